@@ -1,0 +1,82 @@
+PYTHON ?= python3
+VENV := .venv
+PIP := $(VENV)/bin/python -m pip install --quiet --constraint requirements.lock
+DEPLOY := $(VENV)/bin/python -m deploy
+
+# Users' text reaches the tasks through the environment, so that neither make nor a shell reads it as code.
+ARGUMENTS := BLOCK CMD DEST FILE LINK NODE ONLY REPLICATION SRC TESTS
+$(foreach name,$(ARGUMENTS),$(eval export ARG_$(name) := $$(value $(name))))
+unexport $(ARGUMENTS)
+MAKEOVERRIDES :=
+
+.PHONY: help demo up down clean status logs stage get run ssh bench test test-integration lint
+.SILENT:
+
+help: ## list the targets
+	awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-17s %s\n", $$1, $$2}' Makefile
+
+demo: $(VENV)/.deploy ## count words with and without locality, from nothing: [FILE=book.txt] [LINK=100mbit]
+	$(DEPLOY) demo --file="$$ARG_FILE" --link="$$ARG_LINK"
+
+up: $(VENV)/.deploy ## start the testbed, and set or lift the links' rate: [LINK=100mbit]
+	$(DEPLOY) up --link="$$ARG_LINK"
+
+down: $(VENV)/.deploy ## stop the testbed, and keep HDFS's data
+	$(DEPLOY) down
+
+clean: $(VENV)/.deploy ## stop the testbed, and drop HDFS's data
+	$(DEPLOY) clean
+
+status: $(VENV)/.deploy ## show the containers, DataNodes and links
+	$(DEPLOY) status
+
+logs: $(VENV)/.deploy ## print the containers' logs: [NODE=3]
+	$(DEPLOY) logs --node="$$ARG_NODE"
+
+stage: $(VENV)/.deploy ## copy into HDFS: SRC=local DEST=/hdfs/path [REPLICATION=3] [BLOCK=64MiB]
+	$(DEPLOY) stage --src="$$ARG_SRC" --dest="$$ARG_DEST" --replication="$${ARG_REPLICATION:-3}" --block="$${ARG_BLOCK:-64MiB}"
+
+get: $(VENV)/.deploy ## copy out of HDFS: SRC=/hdfs/path DEST=local
+	$(DEPLOY) get --src="$$ARG_SRC" --dest="$$ARG_DEST"
+
+run: $(VENV)/.deploy ## run a command line on the launcher: CMD='mpiloc --help'
+	$(DEPLOY) run --cmd="$$ARG_CMD"
+
+ssh: $(VENV)/.deploy ## log in on a compute node: [NODE=3]
+	$(DEPLOY) ssh --node="$${ARG_NODE:-1}"
+
+bench: $(VENV)/.native ## run the benchmarks: [ONLY=name,name]
+	$(DEPLOY) bench --only="$$ARG_ONLY"
+
+ifeq ($(shell command -v $(CXX)),)
+test: $(VENV)/.deploy
+	$(DEPLOY) test-in-image --select="$$ARG_TESTS"
+else
+test: $(VENV)/.native ## run the tests that need no Docker: [TESTS='a pytest -k expression']
+	$(VENV)/bin/python -m pytest -k "$$ARG_TESTS"
+endif
+
+test-integration: $(VENV)/.libraries ## test containers and jobs, on a testbed of its own: [TESTS=...]
+	$(VENV)/bin/python -m pytest tests/integration -k "$$ARG_TESTS"
+
+lint: $(VENV)/.libraries ## run ruff, mypy and import-linter
+	$(VENV)/bin/ruff check && $(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	PYTHONPATH=app $(VENV)/bin/lint-imports --no-cache
+
+$(VENV)/.deploy: requirements.lock
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	  { echo 'mpiloc needs Python 3.11 or later: install it, or name it with PYTHON=python3.12' >&2; exit 1; }
+	echo 'Installing the tools in $(VENV)' >&2
+	$(PYTHON) -m venv $(VENV) && $(PIP) --upgrade pip && $(PIP) --only-binary :all: --group deploy
+	touch $@
+
+$(VENV)/.libraries: $(VENV)/.deploy
+	echo 'Installing the libraries in $(VENV)' >&2
+	$(PIP) --requirement requirements.lock
+	touch $@
+
+$(VENV)/.native: $(VENV)/.libraries CMakeLists.txt pyproject.toml $(wildcard app/mpiloc/kernels/src/*)
+	echo 'Compiling the kernels' >&2
+	$(PIP) --no-deps --editable .
+	touch $@

@@ -1,0 +1,21 @@
+"""Data locality for MPI programs: MPI-IO on HDFS, and MapReduce where the blocks are.
+
+Names load on first use, so that importing this package is quick and does not start MPI.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mpiloc.api import *  # noqa: F403
+    from mpiloc.file.handle import File as File
+
+
+def __getattr__(name: str) -> object:
+    if name.startswith("__") and name != "__all__":
+        raise AttributeError(name)
+    module = import_module("mpiloc.file.handle" if name == "File" else "mpiloc.api")
+    try:
+        return getattr(module, name)
+    except AttributeError:
+        raise AttributeError(f"module 'mpiloc' has no attribute {name!r}") from None

@@ -1,0 +1,3 @@
+from mpiloc.cli import main
+
+main()

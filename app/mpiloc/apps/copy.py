@@ -1,0 +1,98 @@
+"""Copies files between file systems, on all ranks at once."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from mpi4py import MPI
+
+from mpiloc.comm.failure import FailureGuard, check_launcher
+from mpiloc.comm.group import Group
+from mpiloc.comm.service import Service
+from mpiloc.errors import MpilocError
+from mpiloc.mapreduce.progress import Display, Meter
+from mpiloc.sizes import MIB
+from mpiloc.storage import HostNames, Location, StoredFile
+from mpiloc.storage.listing import walk
+
+BUFFER_BYTES = 1 * MIB
+CHECKSUM_CHUNK = 512
+
+
+class _Copy(NamedTuple):
+    source: StoredFile
+    target: Location
+    # Each becomes a file of its own, which HDFS then joins without copying.
+    pieces: list[tuple[int, int]]
+
+
+def copy_in_parallel(source: str, target: str, *, replication: int | None = None, block_size: int | None = None) -> None:
+    """Each file appears whole, in place of any that was there. Collective.
+
+    HDFS puts a block's first replica on its writer's node, so ranks that take turns spread the blocks evenly.
+    """
+    check_launcher()
+    group = Group(MPI.COMM_WORLD)
+    service, hosts = Service(group), HostNames(group.gather(group.host))
+    staging, copies = group.from_root(lambda: _prepare(Location.parse(source), Location.parse(target), hosts, block_size))
+    fs, display = staging.fs, Display(sum(copy.source.size for copy in copies), "copy")
+    guard, meter, done = FailureGuard(service, staging.discard), Meter(service, enabled=True), 0
+    service.start(fail=guard.end_job, progress=display.update)
+    pieces = [(number, copy, *piece) for number, copy in enumerate(copies) for piece in copy.pieces]
+    with guard.watching():
+        for number, copy, start, end in pieces[group.rank :: group.size]:
+            with fs.create(f"{staging.path}/{number}-{start}", replication=replication, block_size=block_size) as part:
+                for data in _read(copy.source, start, end, group.host):
+                    part.write(data)
+                    meter.update("copy", done := done + len(data))
+        group.barrier()
+        for number, copy in itertools.islice(enumerate(copies), group.rank, None, group.size):
+            first, *rest = (f"{staging.path}/{number}-{start}" for start, _ in copy.pieces)
+            fs.concat(first, rest)
+            fs.rename(first, copy.target.path, replace=True)
+        group.barrier()
+        if group.rank == 0:
+            fs.remove(staging.path)
+        service.close()
+    display.close()
+    group.close()
+
+
+def _prepare(source: Location, target: Location, hosts: HostNames, block_size: int | None) -> tuple[Location, list[_Copy]]:
+    if block_size is not None and (block_size == 0 or block_size % CHECKSUM_CHUNK):
+        raise MpilocError(f"a block size must be a multiple of {CHECKSUM_CHUNK} bytes, and {block_size} is not")
+    top, existing = source.fs.stat(source.path), target.find()
+    if existing and existing.is_directory and not top.is_directory:
+        target /= source.name
+    if source.canonical().contains(target.canonical()):
+        raise MpilocError(f"cannot copy {source} onto itself, or into itself")
+    files = []
+    target.fs.makedirs(target.parent.path)
+    for entry in [top, *walk(source)] if top.is_directory else [top]:
+        destination = target if entry is top else target / "/".join(source.parts_to(Location("", entry.path)))
+        if entry.is_directory:
+            target.fs.makedirs(destination.path)
+        else:
+            files.append((source.fs.locate(entry, hosts), destination))
+    staging = (target / "copy" if top.is_directory else target).hidden_sibling("staging")
+    target.fs.makedirs(staging.path)
+    step = block_size or _default_block_size(staging) if target.is_hdfs else None
+    return staging, [_Copy(file, destination, _ranges(file.size, step)) for file, destination in files]
+
+
+def _default_block_size(directory: Location) -> int:
+    probe = directory / "probe"
+    with probe.fs.create(probe.path):
+        return probe.fs.stat(probe.path).block_size
+
+
+def _ranges(size: int, step: int | None) -> list[tuple[int, int]]:
+    return [(start, min(size, start + step)) for start in range(0, size, step)] if step and size else [(0, size)]
+
+
+def _read(file: StoredFile, start: int, end: int, host: str) -> Iterator[memoryview]:
+    buffer = memoryview(bytearray(BUFFER_BYTES))
+    with closing(Location.parse(file.url).fs.open(file, host=host)) as reader:
+        for offset in range(start, end, BUFFER_BYTES):
+            yield buffer[: reader.read_into(offset, buffer[: end - offset], end).total]

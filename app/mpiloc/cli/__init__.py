@@ -1,0 +1,11 @@
+"""The `mpiloc` command."""
+
+import os
+
+
+def main() -> None:
+    # NumPy's idle linear-algebra threads would spin for a tenth of a second in every rank.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from mpiloc.cli.commands import app
+
+    app()

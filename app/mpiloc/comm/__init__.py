@@ -1,0 +1,1 @@
+"""Talk between ranks that sleeps while it waits. Importing this starts MPI."""

@@ -1,0 +1,88 @@
+"""One rank's error ends the whole job at once, with one message. MPI's default is a hang."""
+
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+from mpi4py import MPI
+
+from mpiloc.comm.service import Service
+from mpiloc.errors import MpilocError, describe
+
+CLEAN_UP_SECONDS = 5
+# How long a failed rank waits for rank 0 to end the job, before it does so itself.
+PATIENCE_SECONDS = CLEAN_UP_SECONDS + 3
+INTERRUPTED = 130
+
+# What launchers tell their processes about the size of the job.
+_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+
+
+def check_launcher() -> None:
+    """Refuse to go on as one of N one-rank jobs, which is what another MPI's launcher starts."""
+    for name in _SIZE_VARIABLES:
+        if MPI.COMM_WORLD.Get_size() == 1 and int(os.environ.get(name, "1")) > 1:
+            raise MpilocError(
+                f"the launcher started {os.environ[name]} processes ({name}), but this one is alone in its MPI job: "
+                f"use the mpiexec that belongs to {MPI.get_vendor()[0]}, or let mpiloc start it with -n"
+            )
+
+
+class FailureGuard:
+    """Failures go to rank 0's service, whose handler `fail` must be `end_job`. So only the first is printed."""
+
+    def __init__(self, service: Service, clean_up: Callable[[], None]) -> None:
+        self._service = service
+        self._clean_up = clean_up
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """A job of one rank has nobody to stop, and simply raises."""
+        group = self._service.group
+        try:
+            yield
+        except BaseException as error:
+            if group.size == 1:
+                self._clean_up_briefly()
+                raise
+            status = INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+            message = explain(error, f"rank {group.rank} on {group.host}")
+            with suppress(MPI.Exception, KeyboardInterrupt):
+                self._service.post(0, "fail", message, status)
+                time.sleep(PATIENCE_SECONDS)
+            self.end_job(message, status)
+
+    def end_job(self, message: str, status: int) -> NoReturn:
+        self._clean_up_briefly()
+        print(message, file=sys.stderr, flush=True)
+        sys.stdout.flush()
+        # The launcher drops output that it has not yet passed on, and MPI would add lines of its own.
+        time.sleep(0.1)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        MPI.COMM_WORLD.Abort(status)
+
+    def _clean_up_briefly(self) -> None:
+        """The failure may be a file system that no longer answers."""
+
+        def clean_up() -> None:
+            with suppress(OSError):
+                self._clean_up()
+
+        cleaner = threading.Thread(target=clean_up, daemon=True)
+        cleaner.start()
+        cleaner.join(CLEAN_UP_SECONDS)
+
+
+def explain(error: BaseException, who: str) -> str:
+    """One line for a fault of the input or the cluster; a traceback where the user's code is involved."""
+    if isinstance(error, KeyboardInterrupt):
+        return "mpiloc: interrupted"
+    packages = {frame.f_globals["__name__"].partition(".")[0] for frame, _ in traceback.walk_tb(error.__traceback__)}
+    if isinstance(error, MpilocError) or (isinstance(error, OSError) and packages <= {"mpiloc", *sys.stdlib_module_names}):
+        return f"mpiloc: {who}: {describe(error)}"
+    return f"mpiloc: {who} failed:\n{''.join(traceback.format_exception(error)).rstrip()}"

@@ -1,0 +1,122 @@
+"""Collective operations on Python objects and on buffers of any size."""
+
+import pickle
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from mpi4py import MPI
+
+from mpiloc.comm.waiting import LONGEST_PAUSE_IN_TRANSFER, duplicate, wait
+from mpiloc.errors import mark_echo
+from mpiloc.sizes import GIB
+
+T = TypeVar("T")
+
+# Libraries older than MPI 4 count a message's bytes in 31 bits.
+MESSAGE_BYTES = 1 * GIB
+
+
+class Group:
+    """A private copy of a communicator. Making one, and every method, is collective."""
+
+    def __init__(self, comm: MPI.Intracomm) -> None:
+        self.comm = duplicate(comm)
+        self.rank = comm.Get_rank()
+        self.size = comm.Get_size()
+        self.host = MPI.Get_processor_name()
+
+    def close(self) -> None:
+        self.comm.Free()
+
+    def barrier(self) -> None:
+        wait([self.comm.Ibarrier()])
+
+    def allgather_ints(self, *numbers: int) -> list[tuple[int, ...]]:
+        everyone = array("q", bytes(8 * len(numbers) * self.size))
+        wait([self.comm.Iallgather(array("q", numbers), everyone)])
+        return list(zip(*[iter(everyone)] * len(numbers), strict=True))
+
+    def any(self, flag: bool) -> bool:
+        answer = array("i", [flag])
+        wait([self.comm.Iallreduce(MPI.IN_PLACE, answer, MPI.MAX)])
+        return bool(answer[0])
+
+    def broadcast(self, value: T, root: int = 0) -> T:
+        data = bytearray(pickle.dumps(value) if self.rank == root else b"")
+        size = array("q", [len(data)])
+        wait([self.comm.Ibcast(size, root)])
+        data.extend(bytes(size[0] - len(data)))
+        wait([self.comm.Ibcast(piece, root) for piece in _messages(data)], LONGEST_PAUSE_IN_TRANSFER)
+        return value if self.rank == root else pickle.loads(data)
+
+    def gather(self, value: T) -> list[T]:
+        """Give rank 0 everyone's value, and the others an empty list."""
+        return [pickle.loads(data) for data in self.exchange({0: pickle.dumps(value)}).values()]
+
+    def allgather(self, value: T) -> list[T]:
+        return self.broadcast(self.gather(value))
+
+    def scatter(self, values: Sequence[T]) -> T:
+        """Give each rank its own of rank 0's values."""
+        own: T = pickle.loads(self.exchange(dict(enumerate(map(pickle.dumps, values))) if self.rank == 0 else {})[0])
+        return own
+
+    def exchange(self, outgoing: Mapping[int, Any], allocate: Callable[[int], Any] = bytearray) -> dict[int, Any]:
+        """Send a buffer to each rank named, and give what came, in order of sender. Empty ones are not sent."""
+        sizes = array("q", (len(outgoing.get(rank, b"")) for rank in range(self.size)))
+        wait([self.comm.Ialltoall(MPI.IN_PLACE, sizes)])
+        incoming, requests = {}, []
+        for rank, size in enumerate(sizes):
+            if size and rank == self.rank:
+                incoming[rank] = outgoing[rank]
+            elif size:
+                incoming[rank] = allocate(size)
+                requests += [self.comm.Irecv(piece, rank) for piece in _messages(incoming[rank])]
+        # Each rank begins with its next neighbour, so that they do not all crowd one link.
+        for rank in sorted(outgoing.keys() - {self.rank}, key=lambda rank: (rank - self.rank) % self.size):
+            requests += [self.comm.Isend(piece, rank) for piece in _messages(outgoing[rank])]
+        wait(requests, LONGEST_PAUSE_IN_TRANSFER)
+        return incoming
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """If the block raises on any rank, raise the lowest such rank's error on all. It must not communicate."""
+        failure = None
+        try:
+            yield
+        except Exception as error:
+            failure = error
+        if self.any(failure is not None):
+            first = self.allgather_ints(failure is not None).index((1,))
+            agreed = self.broadcast(_portable(failure), first)
+            assert agreed is not None
+            raised = failure if failure and first == self.rank else agreed
+            if self.rank != 0:
+                mark_echo(raised)
+            raise raised
+
+    def from_root(self, compute: Callable[[], T]) -> T:
+        """Let rank 0 alone compute, and give all the ranks its result or its error."""
+        result: Any = None
+        with self.together():
+            if self.rank == 0:
+                result = compute()
+        answer: T = self.broadcast(result)
+        return answer
+
+
+def _messages(buffer: Any) -> Iterator[list[Any]]:
+    view = memoryview(buffer)
+    for start in range(0, len(view), MESSAGE_BYTES):
+        yield [view[start : start + MESSAGE_BYTES], MPI.BYTE]
+
+
+def _portable(error: Exception | None) -> Exception | None:
+    """An error that cannot travel would leave the other ranks waiting for it."""
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
+    return error

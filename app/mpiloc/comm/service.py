@@ -1,0 +1,93 @@
+"""A sleeping thread that answers other ranks while this one computes."""
+
+import itertools
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from mpi4py import MPI
+
+from mpiloc.comm.group import Group
+from mpiloc.comm.waiting import duplicate, poll, wait
+from mpiloc.errors import MpilocError
+
+_REQUEST_TAG = 0
+# MPI promises tags up to 32767.
+_REPLY_TAGS = range(1, 32768)
+
+
+class Service:
+    """Making, starting and closing one is collective; `call` and `post` are not, and any thread may use them."""
+
+    def __init__(self, group: Group) -> None:
+        if group.size > 1 and MPI.Query_thread() < MPI.THREAD_MULTIPLE:
+            raise MpilocError("mpiloc needs MPI_THREAD_MULTIPLE, which is mpi4py's default: leave mpi4py.rc as it is")
+        self.group = group
+        self._comm = duplicate(group.comm)
+        self._handlers: dict[str, Callable[..., Any]] = {}
+        self._handling = threading.Lock()
+        self._turns = itertools.count()
+        self._posted: list[MPI.Request] = []
+        self._posting = threading.Lock()
+        self._closed = False
+        self._thread = threading.Thread(target=self._serve, name="mpiloc-service", daemon=True)
+
+    def start(self, **handlers: Callable[..., Any]) -> None:
+        """Answer with these functions, one call at a time. A rank without any runs no thread."""
+        self._handlers = handlers
+        if handlers and self.group.size > 1:
+            self._thread.start()
+
+    def call(self, rank: int, name: str, *arguments: Any) -> Any:
+        """Run a rank's handler, and wait for its result."""
+        if rank == self.group.rank:
+            return self._handle(name, arguments)
+        tag = _REPLY_TAGS[next(self._turns) % len(_REPLY_TAGS)]
+        sent = self._comm.isend((name, arguments, self.group.rank, tag), rank, _REQUEST_TAG)
+        answer = poll(lambda: self._comm.improbe(rank, tag)).recv()
+        wait([sent])
+        return answer
+
+    def post(self, rank: int, name: str, *arguments: Any) -> None:
+        """Have a rank's handler run, without waiting for it."""
+        if rank == self.group.rank:
+            self._handle(name, arguments)
+            return
+        with self._posting:
+            self._posted = [request for request in self._posted if not request.Test()]
+            # Synchronous, so that once all are complete none is left on its way to a closed service.
+            self._posted.append(self._comm.issend((name, arguments, self.group.rank, None), rank, _REQUEST_TAG))
+
+    def close(self) -> None:
+        wait(self._posted)
+        self.group.barrier()
+        self.stop()
+        self._comm.Free()
+
+    def stop(self) -> None:
+        """End this rank's thread, which must not outlive MPI. Not collective."""
+        self._closed = True
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def _handle(self, name: str, arguments: tuple[Any, ...]) -> Any:
+        with self._handling:
+            return self._handlers[name](*arguments)
+
+    def _serve(self) -> None:
+        try:
+            while isinstance(message := poll(self._next_request), MPI.Message):
+                name, arguments, sender, tag = message.recv()
+                answer = self._handle(name, arguments)
+                if tag is not None:
+                    wait([self._comm.isend(answer, sender, tag)])
+        except BaseException:
+            # Without this thread, its callers would wait for ever.
+            traceback.print_exc()
+            self._comm.Abort(1)
+
+    def _next_request(self) -> MPI.Message | bool:
+        # A probe that finds nothing may itself have taken a message off the wire, which only the next one sees.
+        probe = self._comm.improbe
+        return probe(MPI.ANY_SOURCE, _REQUEST_TAG) or probe(MPI.ANY_SOURCE, _REQUEST_TAG) or self._closed

@@ -1,0 +1,35 @@
+"""The errors and warnings that mpiloc addresses to its user."""
+
+import sys
+from functools import cache
+
+
+class MpilocError(Exception):
+    """Something is wrong with the input or the settings, and the message says what."""
+
+
+class MpilocWarning(UserWarning):
+    """The work goes on, but with less than was asked for."""
+
+
+def describe(error: BaseException) -> str:
+    """Give an error's message, without the number that OSError puts before it."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
+def mark_echo(error: BaseException) -> None:
+    """Say that rank 0 raises the same error, so that this rank need not print it as well."""
+    error.__dict__["_mpiloc_echo"] = True
+    _silence_uncaught_echoes()
+
+
+def is_echo(error: BaseException) -> bool:
+    return "_mpiloc_echo" in error.__dict__
+
+
+@cache
+def _silence_uncaught_echoes() -> None:
+    show = sys.excepthook
+    sys.excepthook = lambda kind, error, trace: None if is_echo(error) else show(kind, error, trace)

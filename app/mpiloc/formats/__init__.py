@@ -1,0 +1,1 @@
+"""Turns splits into Arrow batches. Nothing here is collective."""

@@ -1,0 +1,65 @@
+"""What a format is, and what it reads from."""
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from mpiloc.storage import ReadCount, Reader, StoredFile
+from mpiloc.storage.fileobject import ReadableFile
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass
+class ReadTally:
+    local_bytes: int = 0
+    remote_bytes: int = 0
+    # Read outside a split, to finish its last record; another split counts the same bytes as its own.
+    overlap_bytes: int = 0
+    read_seconds: float = 0.0
+
+
+class SplitFile(ReadableFile):
+    """A whole input file, positioned at `start`, of which a format must read the records from `start` to `end`.
+
+    A format sets `batch_offset` to where its next batch begins, for error messages.
+    """
+
+    def __init__(self, file: StoredFile, reader: Reader, start: int, end: int, tally: ReadTally) -> None:
+        super().__init__(file, reader)
+        self.start, self.end = start, end
+        self.batch_offset = start
+        self._tally = tally
+        self.seek(start)
+
+    def _read(self, offset: int, buffer: memoryview) -> ReadCount:
+        began = time.perf_counter()
+        own_length = max(0, min(len(buffer), self.end - offset)) if offset >= self.start else 0
+        own = self._reader.read_into(offset, buffer[:own_length], self.end)
+        other = super()._read(offset + own_length, buffer[own_length:]) if own_length < len(buffer) else ReadCount()
+        self._tally.local_bytes += own.local
+        self._tally.remote_bytes += own.remote
+        self._tally.overlap_bytes += other.total
+        self._tally.read_seconds += time.perf_counter() - began
+        return ReadCount(own.local + other.local, own.remote + other.remote)
+
+
+class Format(ABC):
+    """Files, directories or globs, and the way to read them. Subclass it for a format of your own."""
+
+    def __init__(self, *paths: PathLike) -> None:
+        if not paths:
+            raise ValueError("an input needs at least one path")
+        self.paths = paths
+
+    def can_split(self, url: str) -> bool:
+        """Whether several ranks can share this file. If not, one rank gets it as a single split."""
+        return True
+
+    @abstractmethod
+    def read(self, split: SplitFile) -> Iterator[pa.RecordBatch]:
+        """Give the split's records. However a file is cut, each of its records must come from exactly one split."""

@@ -1,0 +1,13 @@
+"""The C++ hot loops, each behind a typed function. They release the GIL, and none is collective."""
+
+import os
+
+import _mpiloc_native as native
+
+
+def use_simd(wanted: bool) -> bool:
+    """Choose between the SIMD and the portable loops, and tell whether SIMD is now in use."""
+    return bool(native.use_simd(wanted))
+
+
+use_simd(os.environ.get("MPILOC_SIMD") != "0")

@@ -1,0 +1,24 @@
+"""Dividing rows among partitions."""
+
+from collections.abc import Iterator
+
+import _mpiloc_native as native
+import pyarrow as pa
+
+from mpiloc.kernels.columns import as_column, fixed_width_array, fixed_width_bytes
+
+
+def hash_partitions(keys: pa.Array, partitions: int) -> pa.Array:
+    """Choose each key's partition, the same in every process."""
+    return fixed_width_array(pa.int32(), native.hash_partitions(as_column(keys), partitions))
+
+
+def divide(batch: pa.RecordBatch, chosen: pa.Array, partitions: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Give each partition that has rows, with those rows; `chosen` holds a partition's number for each row."""
+    order, ends = native.order_by_partition(fixed_width_bytes(chosen), partitions)
+    ordered = batch.take(fixed_width_array(pa.int32(), order))
+    start = 0
+    for partition, end in enumerate(ends.cast("i")):
+        if end > start:
+            yield partition, ordered.slice(start, end - start)
+        start = end

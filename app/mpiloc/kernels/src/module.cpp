@@ -1,0 +1,21 @@
+#include "bytes.hpp"
+#include "simd.hpp"
+
+void bind_aggregate(nb::module_&);
+void bind_balance(nb::module_&);
+void bind_partition(nb::module_&);
+void bind_replica(nb::module_&);
+void bind_text(nb::module_&);
+void bind_tsv(nb::module_&);
+
+NB_MODULE(_mpiloc_native, module) {
+    // Daemon threads and aborted jobs leave objects alive at exit, which is no leak.
+    nb::set_leak_warnings(false);
+    module.def("use_simd", [](bool wanted) { return simd_enabled = wanted && simd_supported(); });
+    bind_aggregate(module);
+    bind_balance(module);
+    bind_partition(module);
+    bind_replica(module);
+    bind_text(module);
+    bind_tsv(module);
+}

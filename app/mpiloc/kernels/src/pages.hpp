@@ -1,0 +1,38 @@
+// Zeroed memory straight from the system: in huge pages where it offers them, and given back at once when dropped.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <new>
+#include <utility>
+
+class Pages {
+public:
+    explicit Pages(size_t size) : mapped_(size < huge ? size : size + huge) {
+        start_ = mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (start_ == MAP_FAILED) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+        if (size >= huge) madvise(data(), size, MADV_HUGEPAGE);
+#endif
+    }
+    Pages(Pages&& other) noexcept : mapped_(other.mapped_), start_(std::exchange(other.start_, nullptr)) {}
+    Pages& operator=(Pages&& other) noexcept {
+        std::swap(mapped_, other.mapped_);
+        std::swap(start_, other.start_);
+        return *this;
+    }
+    ~Pages() {
+        if (start_) munmap(start_, mapped_);
+    }
+
+    void* data() const {
+        auto address = reinterpret_cast<uintptr_t>(start_);
+        return mapped_ < huge ? start_ : reinterpret_cast<void*>((address + huge - 1) / huge * huge);
+    }
+
+private:
+    static constexpr size_t huge = 2 << 20;
+    size_t mapped_;
+    void* start_;
+};

@@ -1,0 +1,119 @@
+// Cuts text into words and lines.
+#include "column.hpp"
+#include "simd.hpp"
+
+namespace {
+
+// Bit i says whether byte i of 64 is ASCII white space: 9 to 13, or 32.
+struct PortableSpaces {
+    static uint64_t of(const char* bytes) {
+        uint8_t flags[64];
+        for (int i = 0; i < 64; ++i) flags[i] = (bytes[i] == ' ') | (static_cast<uint8_t>(bytes[i] - 9) < 5);
+        uint64_t mask = 0;
+        for (int i = 0; i < 64; i += 8) mask |= (load<uint64_t>(flags + i) * 0x0102040810204080 >> 56) << i;
+        return mask;
+    }
+};
+
+#if HAS_X86_PATHS
+struct Avx2Spaces {
+    X86_PATH static uint64_t of(const char* bytes) {
+        // Each white-space byte stands at the place of its own low four bits, so only those look themselves up.
+        const __m256i table =
+            _mm256_broadcastsi128_si256(_mm_setr_epi8(' ', 0, 0, 0, 0, 0, 0, 0, 0, 9, 10, 11, 12, 13, 0, 0));
+        uint64_t mask = 0;
+        for (int half = 0; half < 64; half += 32) {
+            __m256i chunk = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes + half));
+            uint32_t bits = _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_shuffle_epi8(table, chunk), chunk));
+            mask |= uint64_t{bits} << half;
+        }
+        return mask;
+    }
+};
+#endif
+
+// Writes the places of the set bits. It works in eights, past the count, as that costs less than a wrong branch.
+inline size_t list_bits(uint64_t bits, uint32_t base, uint32_t* out) {
+    int count = std::popcount(bits);
+    for (int done = 0; done < 24 || done < count; done += 8) {
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; ++i) {
+            out[done + i] = base + std::countr_zero(bits);
+            bits &= bits - 1;
+        }
+    }
+    return count;
+}
+
+template <typename Spaces>
+void find_words(const Column& text, Output<View>& words) {
+    constexpr size_t stride = 4096;  // the edges of one stride stay in the first-level cache
+    uint32_t edges[stride + 72];
+    const char* data = text.data();
+    const size_t size = text.data_size();
+    for (size_t row = 0; row < text.rows(); ++row) {
+        size_t at = text[row].data() - data, end = at + text[row].size(), count = 0;
+        uint64_t after_space = 1;
+        // Runs one block past a row that fills its last block, so that padding ends the last word.
+        while (at <= end) {
+            for (size_t stop = at + stride; at < stop && at <= end; at += 64) {
+                const char* block = data + at;
+                char padded[64];
+                if (end - at < 64) {
+                    std::memset(padded, ' ', 64);
+                    block = static_cast<char*>(std::memcpy(padded, block, end - at));
+                }
+                uint64_t spaces = Spaces::of(block);
+                count += list_bits(spaces ^ (spaces << 1 | after_space), at, edges + count);
+                after_space = spaces >> 63;
+            }
+            View* out = words.room(count / 2);
+            for (size_t i = 0; i + 1 < count; i += 2) View::make(out++, data, size, edges[i], edges[i + 1] - edges[i]);
+            words.advance(count / 2);
+            if (count % 2) edges[0] = edges[count - 1];
+            count %= 2;
+        }
+    }
+}
+
+#if HAS_X86_PATHS
+X86_PATH void find_words_avx2(const Column& text, Output<View>& words) { find_words<Avx2Spaces>(text, words); }
+#endif
+
+Memory split_words(nb::handle parts) {
+    Column text(parts);
+    Output<View> words;
+    {
+        nb::gil_scoped_release unlocked;
+        words.room(text.data_size() / 4);
+        auto find = find_words<PortableSpaces>;
+#if HAS_X86_PATHS
+        if (simd_enabled) find = find_words_avx2;
+#endif
+        find(text, words);
+    }
+    return words.release();
+}
+
+nb::tuple split_lines(nb::handle buffer) {
+    Borrowed text(buffer);
+    ColumnBuilder lines;
+    {
+        nb::gil_scoped_release unlocked;
+        lines.data().room(text.size());
+        for (std::string_view rest(text.data(), text.size()); !rest.empty();) {
+            std::string_view line = rest.substr(0, rest.find('\n'));
+            rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+            if (line.ends_with('\r')) line.remove_suffix(1);
+            lines.push(line);
+        }
+    }
+    return lines.release();
+}
+
+}  // namespace
+
+void bind_text(nb::module_& module) {
+    module.def("split_words", split_words);
+    module.def("split_lines", split_lines);
+}

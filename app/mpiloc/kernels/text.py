@@ -1,0 +1,21 @@
+"""Words and lines."""
+
+import _mpiloc_native as native
+import pyarrow as pa
+
+from mpiloc.kernels.columns import WITH_VIEWS, as_column, binary_array
+
+
+def split_words(text: pa.Array) -> pa.Array:
+    """Give the runs of bytes between ASCII white space in all rows, as one binary view. Not collective."""
+    column = as_column(text)
+    if column.layout == WITH_VIEWS:
+        column = as_column(text.cast(pa.binary()))
+    views = native.split_words(column)
+    buffers = [None, pa.py_buffer(views), column.data or pa.py_buffer(b"")]
+    return pa.Array.from_buffers(pa.binary_view(), len(views) // 16, buffers)
+
+
+def split_lines(text: bytes | memoryview) -> pa.Array:
+    """Give the lines without their LF or CRLF."""
+    return binary_array(native.split_lines(text))

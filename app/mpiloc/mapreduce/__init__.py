@@ -1,0 +1,1 @@
+"""The MapReduce engine. MPI starts only when a job runs."""

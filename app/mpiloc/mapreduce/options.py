@@ -1,0 +1,41 @@
+"""The settings of one run."""
+
+from dataclasses import dataclass
+
+from mpiloc.errors import MpilocError
+from mpiloc.formats.base import PathLike
+from mpiloc.sizes import GIB, MIB, format_size, parse_size
+
+DEFAULT_MEMORY = 1 * GIB
+LEAST_MEMORY = 1 * MIB
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keyword arguments of `Job.run`; docs/jobs.md explains them."""
+
+    placement: str = "optimal"
+    split_size: int | str | None = None
+    memory: int | str = DEFAULT_MEMORY
+    direct: bool = True
+    replication: int | None = None
+    overwrite: bool = False
+    report: PathLike | None = None
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.split_size is not None and parse_size(self.split_size) < 1:
+            raise MpilocError("the split size must be at least 1 byte")
+        if self.memory_bytes < LEAST_MEMORY:
+            raise MpilocError(f"a rank needs a memory budget of at least {format_size(LEAST_MEMORY)}")
+        if self.replication is not None and self.replication < 1:
+            raise MpilocError("the replication must be at least 1")
+
+    @property
+    def memory_bytes(self) -> int:
+        return parse_size(self.memory)
+
+    @property
+    def batch_bytes(self) -> int:
+        """The size of the batches that pass between the stages, several of which are alive at a time."""
+        return min(4 * MIB, self.memory_bytes // 32)

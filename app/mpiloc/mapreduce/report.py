@@ -1,0 +1,96 @@
+"""What a job did, as measured while it ran."""
+
+import json
+import resource
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from mpiloc.sizes import format_size
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankReport:
+    host: str
+    input_bytes: int
+    local_bytes: int
+    remote_bytes: int
+    overlap_bytes: int
+    read_seconds: float
+    shuffle_bytes: int
+    peak_rss_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The same on every rank. Nothing here is collective."""
+
+    placement: str
+    seconds: dict[str, float]
+    ranks: list[RankReport]
+
+    @property
+    def input_bytes(self) -> int:
+        return sum(rank.input_bytes for rank in self.ranks)
+
+    @property
+    def local_bytes(self) -> int:
+        return sum(rank.local_bytes for rank in self.ranks)
+
+    @property
+    def remote_bytes(self) -> int:
+        return sum(rank.remote_bytes for rank in self.ranks)
+
+    @property
+    def shuffle_bytes(self) -> int:
+        return sum(rank.shuffle_bytes for rank in self.ranks)
+
+    @property
+    def imbalance(self) -> float:
+        """The busiest rank's input over the mean."""
+        busiest = max(rank.input_bytes for rank in self.ranks)
+        return busiest * len(self.ranks) / self.input_bytes if busiest else 1.0
+
+    def to_json(self) -> str:
+        totals = ("input_bytes", "local_bytes", "remote_bytes", "shuffle_bytes", "imbalance")
+        fields: dict[str, Any] = {"format_version": FORMAT_VERSION, **{name: getattr(self, name) for name in totals}}
+        return json.dumps(fields | asdict(self), indent=2) + "\n"
+
+    def summary(self) -> str:
+        read = self.local_bytes + self.remote_bytes
+        phases = ", ".join(f"{phase} {seconds:.2f}" for phase, seconds in self.seconds.items() if phase != "total")
+        return (
+            f"time     {self.seconds['total']:.2f} s ({phases})\n"
+            f"read     {format_size(self.local_bytes)} local ({self.local_bytes / (read or 1):.1%}), "
+            f"{format_size(self.remote_bytes)} remote\n"
+            f"moved    {format_size(self.shuffle_bytes)} shuffled\n"
+            f"balance  the busiest of {len(self.ranks)} ranks had {self.imbalance:.2f} times the mean input"
+        )
+
+
+class PhaseClock:
+    def __init__(self) -> None:
+        self._began = time.perf_counter()
+        self._seconds: dict[str, float] = {}
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self._seconds[name] = time.perf_counter() - began
+
+    def seconds(self) -> dict[str, float]:
+        return self._seconds | {"total": time.perf_counter() - self._began}
+
+
+def peak_rss_bytes() -> int:
+    if sys.platform == "linux":
+        # getrusage would also count the peak of the process that this one was forked from.
+        return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -1,0 +1,114 @@
+"""The placement that ends soonest.
+
+A rank's time is its local bytes plus REMOTE_COST times its remote bytes. For a given deadline, a maximum flow
+from blocks to their holders tells how much can be read locally; the rest must fit in the time that is left.
+The flow's minimum cut gives the slope with which the local share grows, so Newton's method finds the earliest
+deadline in a few steps, each of which continues the last one's flow.
+"""
+
+import heapq
+from collections.abc import Sequence
+
+from mpiloc.kernels.balance import Flow
+from mpiloc.placement.splits import Plan, Split, deal, even_shares, ranks_by_host
+from mpiloc.sizes import MIB
+
+# Word count through a remote DataNode takes about twice as long as from a local replica.
+REMOTE_COST = 2
+# The cost above is rough, and connections take time: a local block stays local unless moving it gains this much.
+LEAST_GAIN = 0.05
+LEAST_GAIN_BYTES = 1 * MIB
+
+
+def optimal(blocks: Sequence[Split], rank_hosts: Sequence[str], *, least_gain_bytes: int = LEAST_GAIN_BYTES) -> Plan:
+    """Give the busiest rank the least possible load, with remote reads only where they shorten the job."""
+    ranks = ranks_by_host(rank_hosts)
+    problem = _Problem(blocks, {host: len(members) for host, members in ranks.items()})
+    soonest = problem.advance_until_all_fits()
+    amounts = problem.flow.amounts()
+    if problem.unplaced:
+        soonest_local = problem.advance_until_all_is_local()
+        if soonest_local <= soonest * (1 + LEAST_GAIN) + least_gain_bytes:
+            amounts = problem.flow.amounts()
+    local, remote = problem.pieces(amounts)
+
+    plan: Plan = [[] for _ in rank_hosts]
+    loads = [0] * len(rank_hosts)
+    for members, pieces in zip(ranks.values(), local, strict=True):
+        shares = even_shares(sum(piece.length for piece in pieces), len(members))
+        for rank, share, run in zip(members, shares, deal(pieces, shares), strict=True):
+            plan[rank], loads[rank] = run, share
+    for splits, run in zip(plan, deal(remote, _level_out(loads, sum(piece.length for piece in remote))), strict=True):
+        splits += run
+    return plan
+
+
+class _Problem:
+    def __init__(self, blocks: Sequence[Split], ranks_on: dict[str, int]) -> None:
+        node_of = {host: node for node, host in enumerate(ranks_on)}
+        self._blocks = blocks
+        self._ranks = list(ranks_on.values())
+        self._first_edge, self._node_of_edge = [0], []
+        self._total = self._held = 0
+        for block in blocks:
+            holders = [node_of[host] for host in block.hosts if host in node_of]
+            self._node_of_edge += holders
+            self._first_edge.append(len(self._node_of_edge))
+            self._total += block.length
+            self._held += block.length if holders else 0
+        self.flow = Flow([block.length for block in blocks], self._first_edge, self._node_of_edge, len(node_of))
+        self._deadline = 0
+        self._placed = 0
+
+    @property
+    def unplaced(self) -> int:
+        """The bytes that some rank's host holds, but has no time for."""
+        return self._held - self._placed
+
+    def advance_until_all_fits(self) -> int:
+        ranks = sum(self._ranks)
+        # No plan beats an even share, and starting there lets most blocks go whole to one host.
+        self._advance(self._held + REMOTE_COST * (self._total - self._held), ranks)
+        while (excess := self._placed + REMOTE_COST * (self._total - self._placed) - self._deadline * ranks) > 0:
+            self._advance(excess, ranks + (REMOTE_COST - 1) * self._bottleneck_ranks())
+        return self._deadline
+
+    def advance_until_all_is_local(self) -> int:
+        while self.unplaced:
+            self._advance(self.unplaced, self._bottleneck_ranks())
+        return self._deadline
+
+    def _advance(self, work: int, rate: int) -> None:
+        self._deadline += -(-work // rate)
+        self._placed = sum(self.flow.fill(self._deadline * count for count in self._ranks))
+
+    def _bottleneck_ranks(self) -> int:
+        return sum(self._ranks[node] for node in self.flow.bottleneck())
+
+    def pieces(self, amounts: Sequence[int]) -> tuple[Plan, list[Split]]:
+        """Cut the blocks as the flow has divided them: into each node's pieces, and what is left for remote reads."""
+        local: Plan = [[] for _ in self._ranks]
+        remote = []
+        for block, first, last in zip(self._blocks, self._first_edge, self._first_edge[1:], strict=False):
+            taken = 0
+            for edge in range(first, last):
+                if amount := amounts[edge]:
+                    local[self._node_of_edge[edge]].append(block if amount == block.length else block.part(taken, amount))
+                    taken += amount
+            if taken < block.length:
+                remote.append(block.part(taken, block.length - taken))
+        return local, remote
+
+
+def _level_out(loads: Sequence[int], remote_bytes: int) -> list[int]:
+    """Share remote bytes among the least loaded ranks, so that those end together."""
+    low, high = 0, max(loads) + REMOTE_COST * remote_bytes
+    while low < high:
+        level = (low + high + 1) // 2
+        fits = sum(max(0, level - load) // REMOTE_COST for load in loads) <= remote_bytes
+        low, high = (level, high) if fits else (low, level - 1)
+    shares = [max(0, low - load) // REMOTE_COST for load in loads]
+    spare = remote_bytes - sum(shares)
+    for rank in heapq.nsmallest(spare, range(len(loads)), key=lambda rank: loads[rank] + REMOTE_COST * shares[rank]):
+        shares[rank] += 1
+    return shares

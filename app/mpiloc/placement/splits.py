@@ -1,0 +1,66 @@
+"""The unit of work, and the ways to cut it that all placements share."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from mpiloc.storage import StoredFile
+
+
+class Split(NamedTuple):
+    """A range within one block of an input file, and the hosts that hold it. `file` numbers the input's files."""
+
+    file: int
+    offset: int
+    length: int
+    hosts: tuple[str, ...]
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.length
+
+    def part(self, start: int, length: int) -> "Split":
+        return Split(self.file, self.offset + start, length, self.hosts)
+
+
+# The splits of each rank.
+Plan = list[list[Split]]
+
+
+def blocks_of(file: StoredFile, number: int = 0) -> list[Split]:
+    """One split for each block that has bytes. A file without known blocks is one block that no host holds."""
+    blocks = [(0, file.size, ())] if file.blocks is None else file.blocks
+    return [Split(number, offset, length, hosts) for offset, length, hosts in blocks if length]
+
+
+def cut(splits: Iterable[Split], longest: int) -> Iterator[Split]:
+    for split in splits:
+        for start in range(0, split.length, longest):
+            yield split.part(start, min(longest, split.length - start))
+
+
+def even_shares(total: int, count: int) -> list[int]:
+    return [total * (share + 1) // count - total * share // count for share in range(count)]
+
+
+def deal(splits: Iterable[Split], shares: Iterable[int]) -> Plan:
+    """Lay the splits end to end, and cut that line into runs of the given lengths."""
+    waiting = iter(splits)
+    rest: Split | None = None
+    runs: Plan = []
+    for share in shares:
+        run = []
+        while share:
+            split, rest = rest or next(waiting), None
+            if split.length > share:
+                split, rest = split.part(0, share), split.part(share, split.length - share)
+            run.append(split)
+            share -= split.length
+        runs.append(run)
+    return runs
+
+
+def ranks_by_host(rank_hosts: Sequence[str]) -> dict[str, list[int]]:
+    ranks: dict[str, list[int]] = {}
+    for rank, host in enumerate(rank_hosts):
+        ranks.setdefault(host, []).append(rank)
+    return ranks

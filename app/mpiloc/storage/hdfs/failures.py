@@ -1,0 +1,52 @@
+"""Turns Java's exceptions, and those of the Rust client, into Python's own."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_ERRNO_OF_JAVA_CLASS = {
+    "AccessControlException": errno.EACCES,
+    "AlreadyBeingCreatedException": errno.EBUSY,
+    "DSQuotaExceededException": errno.EDQUOT,
+    "FileAlreadyExistsException": errno.EEXIST,
+    "FileNotFoundException": errno.ENOENT,
+    "InvalidPathException": errno.EINVAL,
+    "NSQuotaExceededException": errno.EDQUOT,
+    "ParentNotDirectoryException": errno.ENOTDIR,
+    "SafeModeException": errno.EROFS,
+}
+# How hdfs-native prints a remote exception: RPCError("java.class", "message\n\tat stack...").
+_RPC_ERROR = re.compile(r'RPCError\("([\w.$]+)", "(.*?)(?:\\n|"\)$)')
+
+
+def from_java(java_class: str, message: str, url: str) -> OSError:
+    number = _ERRNO_OF_JAVA_CLASS.get(java_class.rpartition(".")[2], errno.EIO)
+    if "is not a directory" in message:  # the NameNode reports this as a matter of access
+        number = errno.ENOTDIR
+    return OSError(number, message.partition("\n")[0], url)
+
+
+@contextmanager
+def translated(url: str, peer: str) -> Iterator[None]:
+    """Wrap calls of hdfs-native that concern `url` and talk to `peer`."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise _plain(errno.ENOENT, url) from None
+    except FileExistsError:
+        raise _plain(errno.EEXIST, url) from None
+    except IsADirectoryError:
+        raise _plain(errno.EISDIR, url) from None
+    except OSError as error:
+        raise ConnectionError(errno.EHOSTUNREACH, f"No answer from {peer}: {error}", url) from None
+    except RuntimeError as error:
+        if remote := _RPC_ERROR.search(str(error)):
+            raise from_java(remote[1], remote[2].replace('\\"', '"'), url) from None
+        # What follows this phrase is a page of the DataNodes' statistics.
+        raise OSError(errno.EIO, re.sub(r".*(All DataNodes failed).*", r"\1", str(error))[:400], url) from None
+
+
+def _plain(number: int, url: str) -> OSError:
+    return OSError(number, os.strerror(number), url)

@@ -1,0 +1,161 @@
+"""HDFS as a FileSystem."""
+
+import errno
+import os
+import posixpath
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import hdfs_native
+
+from mpiloc.errors import MpilocWarning
+from mpiloc.sizes import MIB
+from mpiloc.storage.hdfs.config import HadoopConfig
+from mpiloc.storage.hdfs.failures import translated
+from mpiloc.storage.hdfs.reader import HdfsReader
+from mpiloc.storage.hdfs.remote import DataNodeStream
+from mpiloc.storage.hdfs.web import WebHdfs
+from mpiloc.storage.hosts import HostNames
+from mpiloc.storage.protocol import Block, BlockId, Entry, Reader, StoredFile, Writer
+
+if TYPE_CHECKING:
+    from hdfs_native._internal import RawFileWriter
+
+
+class Hdfs:
+    def __init__(self, origin: str) -> None:
+        config = HadoopConfig()
+        self._origin = origin
+        self._authority = origin.removeprefix("hdfs://") or config.default_authority()
+        self._folders = config.replica_folders()
+        self._web = WebHdfs(config.web_url(self._authority), origin)
+        # An encryption zone is a directory, so one answer serves all its files.
+        self._is_encrypted = cache(self._web.is_encrypted)
+        self._web_answers = True
+
+    @cached_property
+    def _client(self) -> hdfs_native.Client:
+        # One thread a core in every rank would oversubscribe a node many times.
+        os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
+        return hdfs_native.Client(f"hdfs://{self._authority}")
+
+    def _asking(self, path: str) -> AbstractContextManager[None]:
+        return translated(self._origin + path, f"the NameNode at {self._authority}")
+
+    def stat(self, path: str) -> Entry:
+        with self._asking(path):
+            return _entry(self._client.get_file_info(path))
+
+    def listdir(self, path: str) -> list[Entry]:
+        with self._asking(path):
+            return [_entry(status) for status in self._client.list_status(path)]
+
+    def locate(self, entry: Entry, hosts: HostNames | None) -> StoredFile:
+        file = StoredFile(self._origin + entry.path, entry.size, entry.block_size, entry.replication)
+        if entry.is_directory:
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), file.url)
+        if hosts is not None and self._web_answers:
+            try:
+                return self._with_blocks(file, entry.path, hosts)
+            except ConnectionError as error:
+                self._web_answers = False
+                warnings.warn(f"{error.strerror}. Block locations are unknown, so no read is local", MpilocWarning, 2)
+        return file
+
+    def _with_blocks(self, file: StoredFile, path: str, hosts: HostNames) -> StoredFile:
+        located = self._web.located_blocks(path)
+        entries = located["locatedBlocks"]
+        # Erasure coding's block groups have negative ids, and no host holds a whole one.
+        if any(entry["block"]["blockId"] < 0 for entry in entries):
+            return file
+        blocks = [Block(entry["startOffset"], entry["block"]["numBytes"], _hosts(entry, hosts)) for entry in entries]
+        ids = [_block_id(entry["block"]) for entry in entries]
+        size, unfinished = located["fileLength"], 0
+        if located["isUnderConstruction"] and not located["isLastBlockComplete"] and located["lastLocatedBlock"]:
+            last = located["lastLocatedBlock"]
+            unfinished = self._web.bytes_after(path, last["startOffset"])
+            size = last["startOffset"] + unfinished
+            blocks = [block for block in blocks if block.offset < last["startOffset"]]
+            if unfinished:
+                blocks.append(Block(last["startOffset"], unfinished, _hosts(last, hosts)))
+        in_clear = bool(self._folders) and not self._is_encrypted(posixpath.dirname(path))
+        return replace(file, size=size, blocks=blocks, block_ids=ids if in_clear else None, unfinished=unfinished)
+
+    def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
+        path = file.url.removeprefix(self._origin)
+
+        def connect() -> hdfs_native.FileReader:
+            with self._asking(path):
+                return self._client.read(path)
+
+        stream = DataNodeStream(file, connect)
+        return HdfsReader(file, host, self._folders if direct else (), stream, partial(self._web.read, path))
+
+    @contextmanager
+    def create(self, path: str, *, replication: int | None = None, block_size: int | None = None) -> Iterator[Writer]:
+        options = hdfs_native.WriteOptions(block_size, replication, create_parent=False)
+        with self._asking(path):
+            # The bare writer, since its wrapper would commit a half-written file when it is collected.
+            writer = _Writer(self._client.inner.create(path, options), self._origin + path)
+        try:
+            yield writer
+            writer.close()
+        except BaseException:
+            with suppress(OSError):
+                self.remove(path)
+            raise
+
+    def concat(self, target: str, sources: Sequence[str]) -> None:
+        self._web.concat(target, sources)
+
+    def makedirs(self, path: str) -> None:
+        with self._asking(path):
+            self._client.mkdirs(path, create_parent=True)
+
+    def rename(self, source: str, target: str, *, replace: bool = False) -> None:
+        with self._asking(target):
+            self._client.rename(source, target, overwrite=replace)
+
+    def remove(self, path: str) -> None:
+        with self._asking(path):
+            self._client.delete(path, recursive=True)
+
+
+class _Writer:
+    # The client copies each piece twice, which is cheap only while the piece is in cache.
+    PIECE_BYTES = 1 * MIB
+
+    def __init__(self, file: "RawFileWriter", url: str) -> None:
+        self._file = file
+        self._sending = partial(translated, url, "the DataNodes")
+
+    def write(self, data: bytes | memoryview) -> None:
+        with self._sending():
+            for start in range(0, len(data), self.PIECE_BYTES):
+                # Any buffer but `bytes` is converted one element at a time.
+                self._file.write(bytes(data[start : start + self.PIECE_BYTES]))
+
+    def sync(self) -> None:
+        with self._sending():
+            self._file.hsync()
+
+    def close(self) -> None:
+        with self._sending():
+            self._file.close()
+
+
+def _entry(status: hdfs_native.FileStatus) -> Entry:
+    return Entry(status.path, status.isdir, status.length, status.blocksize or -1, status.replication or 0)
+
+
+def _hosts(located: dict[str, Any], hosts: HostNames) -> tuple[str, ...]:
+    # Sorted, since the NameNode shuffles them, and a plan should not change from run to run.
+    return tuple(sorted({hosts.spell(node["hostName"], node["ipAddr"]) for node in located["locations"]}))
+
+
+def _block_id(block: dict[str, Any]) -> BlockId:
+    return BlockId(block["blockPoolId"], block["blockId"], block["generationStamp"])

@@ -1,0 +1,95 @@
+"""Reads each block by the best way that works: its replica file on this host, or else a DataNode."""
+
+import errno
+import warnings
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from pathlib import Path
+
+from mpiloc.errors import MpilocWarning, describe
+from mpiloc.storage.hdfs.remote import DataNodeStream
+from mpiloc.storage.hdfs.replica import LocalReplica
+from mpiloc.storage.protocol import Block, ReadCount, StoredFile
+
+
+class HdfsReader:
+    def __init__(
+        self,
+        file: StoredFile,
+        host: str,
+        folders: Sequence[Path],
+        stream: DataNodeStream,
+        read_unfinished: Callable[[int, int], bytes],
+    ) -> None:
+        self._file = file
+        self._blocks = file.blocks or [Block(0, file.size, ())]
+        self._host = host
+        self._folders = folders
+        self._stream = stream
+        self._read_unfinished = read_unfinished
+        self._replica: tuple[int, LocalReplica] | None = None
+        self._lost_replicas: set[int] = set()
+
+    def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
+        end = min(offset + len(buffer), self._file.size)
+        position, local, remote = offset, 0, 0
+        while position < end:
+            index = bisect_right(self._blocks, position, key=attrgetter("offset")) - 1
+            block = self._blocks[index]
+            block_end = block.offset + block.length
+            piece = buffer[position - offset : min(end, block_end) - offset]
+            if position >= self._file.size - self._file.unfinished:
+                piece[:] = self._read_unfinished(position, len(piece))
+            elif not self._read_directly(index, position - block.offset, piece):
+                self._read_through_datanode(index, position, piece, min(max(end, horizon), block_end))
+            if self._is_local(index):
+                local += len(piece)
+            else:
+                remote += len(piece)
+            position += len(piece)
+        return ReadCount(local, remote)
+
+    def close(self) -> None:
+        self._close_replica()
+        self._stream.close()
+
+    def _is_local(self, index: int) -> bool:
+        return self._host in self._blocks[index].hosts and index not in self._lost_replicas
+
+    def _read_directly(self, index: int, offset: int, piece: memoryview) -> bool:
+        if not (self._folders and self._file.block_ids and self._is_local(index)):
+            return False
+        try:
+            if self._replica is None or self._replica[0] != index:
+                self._close_replica()
+                replica = LocalReplica(self._folders, self._file.block_ids[index], self._blocks[index].length)
+                self._replica = index, replica
+            self._replica[1].read_into(offset, piece)
+        except PermissionError:
+            # The replica is sound, and its DataNode still serves it on this host.
+            self._folders = ()
+            warnings.warn(f"{self._host} may not read replica files, and asks its DataNode", MpilocWarning, 2)
+            return False
+        except OSError as error:
+            self._lost_replicas.add(index)
+            problem = f"{self._file.url}: {self._host} has no sound replica of block {index} ({describe(error)})"
+            warnings.warn(problem, MpilocWarning, 2)
+            return False
+        return True
+
+    def _read_through_datanode(self, index: int, offset: int, piece: memoryview, horizon: int) -> None:
+        try:
+            self._stream.read_into(offset, piece, horizon)
+        except OSError as error:
+            if error.errno not in (errno.EIO, errno.EHOSTUNREACH) or not self._file.blocks:
+                raise
+            block = self._blocks[index]
+            holders = f"held by {', '.join(block.hosts)}" if block.hosts else "with no live replica"
+            place = f"block {index} (bytes {block.offset} to {block.offset + block.length}, {holders})"
+            raise OSError(errno.EIO, f"Cannot read {place}: {error.strerror}", self._file.url) from None
+
+    def _close_replica(self) -> None:
+        if self._replica:
+            self._replica[1].close()
+            self._replica = None

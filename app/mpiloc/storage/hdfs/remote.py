@@ -1,0 +1,54 @@
+"""Reads through the DataNodes."""
+
+import errno
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import hdfs_native
+
+from mpiloc.storage.hdfs.failures import translated
+from mpiloc.storage.protocol import StoredFile
+
+
+class DataNodeStream:
+    """Keeps one transfer open while reads follow each other.
+
+    The client's own thread reads up to 100 packets (6 MiB) ahead, and fails over between replicas.
+    """
+
+    def __init__(self, file: StoredFile, connect: Callable[[], hdfs_native.FileReader]) -> None:
+        self._file = file
+        self._connect = connect
+        self.close()
+
+    @cached_property
+    def _reader(self) -> hdfs_native.FileReader:
+        reader = self._connect()
+        # Reading past the end would be a Rust panic.
+        if len(reader) < self._file.size - self._file.unfinished:
+            raise OSError(errno.ESTALE, "The file has shrunk since it was opened", self._file.url)
+        return reader
+
+    def read_into(self, offset: int, buffer: memoryview, horizon: int) -> None:
+        """Fill the buffer. A new transfer runs on to `horizon`, which is not past the file's end."""
+        reader, done = self._reader, 0
+        if offset != self._position:
+            self.close()
+        self._position = -1  # so that a failed transfer is not taken up again
+        with translated(self._file.url, "the DataNodes"):
+            while done < len(buffer):
+                if not self._packet:
+                    self._packet = memoryview(next(self._packets, b""))
+                if not self._packet:
+                    self._packets = reader.read_range_stream(offset + done, horizon - offset - done)
+                    self._packet = memoryview(next(self._packets))
+                count = min(len(self._packet), len(buffer) - done)
+                buffer[done : done + count] = self._packet[:count]
+                self._packet = self._packet[count:]
+                done += count
+        self._position = offset + done
+
+    def close(self) -> None:
+        self._packets: Iterator[bytes] = iter(())
+        self._packet = memoryview(b"")
+        self._position = -1

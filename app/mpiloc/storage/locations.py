@@ -1,0 +1,120 @@
+"""Paths, and the file system that each one belongs to."""
+
+import os
+import posixpath
+import re
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+from mpiloc.errors import MpilocError
+from mpiloc.storage.hdfs.config import HadoopConfig
+from mpiloc.storage.posix import PosixFileSystem
+from mpiloc.storage.protocol import Entry, FileSystem
+
+# Not a URL parser's work: as in Hadoop, `%`, `?` and `#` are characters of the name.
+_WITH_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Location:
+    """An absolute path. `origin` is empty for a local one, and `hdfs://` with any authority for HDFS."""
+
+    origin: str
+    path: str
+
+    @classmethod
+    def parse(cls, url: str | os.PathLike[str]) -> Self:
+        text = os.fspath(url)
+        if not text:
+            raise MpilocError("a path cannot be empty")
+        # pathlib and Hadoop both write hdfs:///p with one slash.
+        match = _WITH_SCHEME.fullmatch(re.sub(r"^(hdfs|file):/(?!/)", r"\1:///", text))
+        if match is None:
+            return cls("", str(Path(text).absolute()))
+        scheme, authority, path = match[1].lower(), match[2], match[3]
+        if scheme not in ("hdfs", "file"):
+            raise MpilocError(f"{text}: {scheme}:// is not supported; use hdfs://, file:// or a local path")
+        if not path or (scheme == "file" and authority not in ("", "localhost")):
+            raise MpilocError(
+                f"{text}: what follows {scheme}:// is a host, not a path; did you mean {scheme}:///{authority}{path}?"
+            )
+        if scheme == "file":
+            return cls("", str(Path(path)))
+        return cls(f"hdfs://{authority}", posixpath.normpath("/" + path.lstrip("/")))
+
+    def __str__(self) -> str:
+        return self.origin + self.path
+
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, path=posixpath.join(self.path, name))
+
+    @property
+    def is_hdfs(self) -> bool:
+        return self.origin.startswith("hdfs:")
+
+    @property
+    def fs(self) -> FileSystem:
+        return _file_system(self.origin)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> Self:
+        return replace(self, path=posixpath.dirname(self.path))
+
+    def canonical(self) -> Self:
+        """Spell the location so that two names for one place are equal."""
+        if not self.is_hdfs:
+            return replace(self, path=os.path.realpath(self.path))
+        default = HadoopConfig().get("fs.defaultFS").rstrip("/")
+        return replace(self, origin="hdfs://") if default in (self.origin, f"{self.origin}:8020") else self
+
+    def contains(self, other: "Location") -> bool:
+        return self.origin == other.origin and PurePosixPath(other.path).is_relative_to(self.path)
+
+    def parts_to(self, descendant: "Location") -> tuple[str, ...]:
+        return PurePosixPath(descendant.path).relative_to(self.path).parts
+
+    def hidden_sibling(self, purpose: str) -> Self:
+        """A new name in the same directory, which no job takes for input."""
+        return self.parent / f".{self.name[:40]}.{purpose}-{uuid.uuid4().hex[:12]}"
+
+    def write(self, pieces: Iterable[bytes | memoryview], **layout: int | None) -> None:
+        """Write a file that appears whole, in place of any that is there. `layout` goes to `FileSystem.create`."""
+        draft = self.hidden_sibling("draft")
+        self.fs.makedirs(self.parent.path)
+        with self.fs.create(draft.path, **layout) as file:
+            for piece in pieces:
+                file.write(piece)
+        try:
+            self.fs.rename(draft.path, self.path, replace=True)
+        except OSError as error:
+            self.fs.remove(draft.path)
+            raise OSError(error.errno, error.strerror, str(self)) from None
+
+    def discard(self) -> None:
+        """Remove a directory that others may still be adding files to."""
+        doomed = self.hidden_sibling("discarded")
+        self.fs.rename(self.path, doomed.path)
+        self.fs.remove(doomed.path)
+
+    def find(self) -> Entry | None:
+        try:
+            return self.fs.stat(self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+
+@cache
+def _file_system(origin: str) -> FileSystem:
+    if not origin:
+        return PosixFileSystem()
+    from mpiloc.storage.hdfs.filesystem import Hdfs
+
+    return Hdfs(origin)

@@ -1,0 +1,99 @@
+"""What every back end offers. Failures are Python's own OSError classes, and name the path."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from mpiloc.storage.hosts import HostNames
+
+
+class Entry(NamedTuple):
+    path: str
+    is_directory: bool
+    size: int
+    block_size: int = -1
+    replication: int = 0
+
+
+class Block(NamedTuple):
+    """A range of a file, and the hosts that hold a replica of it."""
+
+    offset: int
+    length: int
+    hosts: tuple[str, ...]
+
+
+class BlockId(NamedTuple):
+    pool: str
+    number: int
+    stamp: int
+
+
+@dataclass(frozen=True, eq=False)
+class StoredFile:
+    """All that a reader must know, so that one process can ask and many can read."""
+
+    url: str
+    size: int
+    block_size: int = -1
+    replication: int = 0
+    # None where the file system cannot tell where the bytes lie.
+    blocks: Sequence[Block] | None = None
+    # One for each block, where replica files hold the file's own bytes.
+    block_ids: Sequence[BlockId] | None = None
+    # How many bytes at the end lie in a block that is still being written.
+    unfinished: int = 0
+
+
+class ReadCount(NamedTuple):
+    local: int = 0
+    remote: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.local + self.remote
+
+
+class Reader(Protocol):
+    """Reads one file, for one thread at a time."""
+
+    def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
+        """Fill the buffer, short only at the file's end. The caller expects to read on to the offset `horizon`."""
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    def write(self, data: bytes | memoryview) -> None: ...
+
+    def sync(self) -> None:
+        """Make what was written durable, and visible to new readers."""
+
+
+class FileSystem(Protocol):
+    def stat(self, path: str) -> Entry: ...
+
+    def listdir(self, path: str) -> list[Entry]: ...
+
+    def locate(self, entry: Entry, hosts: HostNames | None) -> StoredFile:
+        """Describe a file for reading; with `hosts`, also where its blocks lie, in those spellings."""
+
+    def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
+        """Read as a process on `host`. Without `direct`, never from a replica's own file."""
+
+    def create(
+        self, path: str, *, replication: int | None = None, block_size: int | None = None
+    ) -> AbstractContextManager[Writer]:
+        """Write a new file in a directory that exists. If the block raises, the file is removed."""
+
+    def concat(self, target: str, sources: Sequence[str]) -> None:
+        """Move the bytes of the sources, which are not empty and lie beside the target, to the target's end."""
+
+    def makedirs(self, path: str) -> None: ...
+
+    def rename(self, source: str, target: str, *, replace: bool = False) -> None:
+        """Move in one step. With `replace`, a file may take another file's place."""
+
+    def remove(self, path: str) -> None:
+        """Remove a file or a whole tree, if it is there."""

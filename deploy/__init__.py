@@ -1,0 +1,1 @@
+"""Drives the testbed from the host: Compose, the docker SDK, and Fabric over ssh."""

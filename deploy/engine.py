@@ -1,0 +1,46 @@
+"""The host's Docker engine, and what to say when it will not do."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+
+import docker
+
+LEAST_MEMORY_GIB = 4
+
+
+@cache
+def connect() -> docker.DockerClient:
+    if shutil.which("docker") is None:
+        sys.exit("Docker is not installed: install Docker Engine, Docker Desktop or Colima, with the Compose plug-in.")
+    try:
+        client = docker.from_env() if os.environ.get("DOCKER_HOST") else _client_of_active_context()
+        client.ping()
+    except (docker.errors.DockerException, OSError) as error:
+        if "Permission denied" in str(error):
+            sys.exit("Docker refuses this user: run `sudo usermod -aG docker $USER`, and log in again.")
+        sys.exit("Docker is not running: start Docker Desktop, or run `colima start` or `sudo systemctl start docker`.")
+    return client
+
+
+def _client_of_active_context() -> docker.DockerClient:
+    context = docker.ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
+    if context is None:
+        sys.exit("The active Docker context does not exist: choose one of `docker context ls`.")
+    return docker.DockerClient(base_url=context.Host, tls=context.TLSConfig or False)
+
+
+def check_compose() -> None:
+    if subprocess.run(["docker", "compose", "version"], capture_output=True).returncode:
+        sys.exit("Docker has no Compose plug-in: install the package docker-compose-plugin.")
+
+
+def check_memory(total_bytes: int) -> None:
+    # An engine reports a little less than its machine was given.
+    if total_bytes < 0.9 * LEAST_MEMORY_GIB * 2**30:
+        sys.exit(
+            f"Docker has {total_bytes / 2**30:.1f} GiB of memory and the testbed needs {LEAST_MEMORY_GIB}: "
+            f"raise it under Resources in Docker Desktop, or run `colima start --memory {LEAST_MEMORY_GIB}`."
+        )

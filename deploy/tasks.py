@@ -1,0 +1,141 @@
+"""The Fabric tasks behind the make targets."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from fabric import task
+from invoke.context import Context
+from rich.console import Console
+from rich.table import Table
+
+from deploy import demo as demonstration
+from deploy import engine, links, transfer
+from deploy.launcher import Launcher
+from deploy.testbed import CHECKOUT, Testbed, console
+
+
+@task
+def demo(_: Context, file: str = "", link: str = "") -> None:
+    """Count words with and without locality."""
+    demonstration.demo(Testbed(), _local(file) if file else None, link or demonstration.DEFAULT_LINK)
+
+
+@task
+def up(_: Context, link: str = "") -> None:
+    """Start the testbed, and set or lift the links' rate."""
+    if link:
+        links.bits_per_second(link)
+    testbed = Testbed()
+    testbed.up()
+    links.shape(testbed, link)
+    page = f"http://127.0.0.1:{testbed.published_port('namenode', 9870)}"
+    console.print(f"{len(testbed.nodes())} nodes are ready, links {link or 'unshaped'}. The NameNode's page: {page}")
+
+
+@task
+def down(_: Context) -> None:
+    """Stop the testbed, and keep HDFS's data."""
+    Testbed().down(drop_data=False)
+
+
+@task
+def clean(_: Context) -> None:
+    """Stop the testbed, and drop HDFS's data."""
+    Testbed().down(drop_data=True)
+
+
+@task
+def status(_: Context) -> None:
+    """Show the containers, DataNodes and links."""
+    testbed = Testbed()
+    running = testbed.containers()
+    table = Table("container", "state", "HDFS", "link", "published on", title=testbed.project)
+    for service in testbed.services:
+        if (container := running.get(service)) is None:
+            table.add_row(service, "stopped")
+            continue
+        daemon = "NameNode" if service == "namenode" else "DataNode"
+        alive = container.exec_run(["pgrep", "-u", "hdfs", "java"]).exit_code == 0
+        ports = [f"{at['HostIp']}:{at['HostPort']}" for bound in container.ports.values() for at in bound or ()]
+        table.add_row(
+            service,
+            container.status,
+            "" if service == "launcher" else f"{daemon} {'up' if alive else 'down'}",
+            links.rate_of(container) or "unshaped",
+            " ".join(ports),
+        )
+    Console().print(table)
+
+
+@task
+def logs(_: Context, node: str = "") -> None:
+    """Print the containers' logs."""
+    Testbed().compose("logs", "--no-color", "--", *([_service(node)] if node else []), quiet=False)
+
+
+@task
+def stage(_: Context, src: str = "", dest: str = "", replication: str = "3", block: str = "64MiB") -> None:
+    """Copy a file or a directory into HDFS, spread over the nodes."""
+    if not (src and dest):
+        sys.exit("usage: make stage SRC=local DEST=/hdfs/path [REPLICATION=3] [BLOCK=64MiB]")
+    with Launcher(Testbed()) as launcher:
+        transfer.stage(launcher, _local(src), dest, replication=replication, block=block)
+
+
+@task
+def get(_: Context, src: str = "", dest: str = "") -> None:
+    """Copy a file or a directory out of HDFS."""
+    if not (src and dest):
+        sys.exit("usage: make get SRC=/hdfs/path DEST=local")
+    with Launcher(Testbed()) as launcher:
+        transfer.get(launcher, src, _local(dest))
+
+
+@task
+def run(_: Context, cmd: str = "") -> None:
+    """Run a command line on the launcher, and exit with its status."""
+    if not cmd:
+        sys.exit("usage: make run CMD='mpiloc --help'")
+    with Launcher(Testbed()) as launcher:
+        sys.exit(launcher.run(cmd))
+
+
+@task
+def ssh(_: Context, node: str = "1") -> None:
+    """Log in on a compute node."""
+    testbed = Testbed()
+    testbed.container(_service(node))
+    with Launcher(testbed) as launcher:
+        sys.exit(launcher.log_in(_service(node)))
+
+
+@task
+def bench(_: Context, only: str = "") -> None:
+    """Run the benchmarks."""
+    from deploy.bench.suite import run_suite
+
+    run_suite(only.replace(",", " ").split())
+
+
+@task
+def test_in_image(_: Context, select: str = "") -> None:
+    """Run `make test` in the image, for a host with no C++ compiler."""
+    engine.connect()
+    base = ["--build-arg", "BASE_IMAGE"] if os.environ.get("BASE_IMAGE") else []
+    build = ["build", "--network=host", "--file=images/Dockerfile", "--target=test", "--tag=mpiloc-test", *base, "."]
+    container = ["run", "--rm", "--init", "--network=none", "--shm-size=1g", f"--volume={CHECKOUT}:/opt/mpiloc:ro"]
+    pytest = ["mpiloc-test", "python", "-m", "pytest", "-p", "no:cacheprovider", "-k", select]
+    for arguments in (build, [*container, *pytest]):
+        if failure := subprocess.run(["docker", *arguments], cwd=CHECKOUT).returncode:
+            sys.exit(failure)
+
+
+def _service(node: str) -> str:
+    return f"node{node}" if node.isdigit() else node
+
+
+def _local(path: str) -> Path:
+    # Most shells leave the tilde of SRC=~/book.txt alone.
+    return Path(path).expanduser() if path.startswith("~/") else Path(path)

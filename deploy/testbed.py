@@ -1,0 +1,113 @@
+"""The containers of one Compose project."""
+
+import json
+import re
+import subprocess
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from docker.models.containers import Container
+from rich.console import Console
+
+from deploy import engine
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+
+console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+
+
+class Testbed:
+    __test__ = False  # for pytest, which goes by the name
+
+    def __init__(self) -> None:
+        self._docker = engine.connect()
+
+    @cached_property
+    def _config(self) -> dict[str, Any]:
+        answer = subprocess.run(["docker", "compose", "config", "--format=json"], cwd=CHECKOUT, capture_output=True)
+        if answer.returncode:
+            engine.check_compose()
+            sys.exit(answer.stderr.decode().strip())
+        config: dict[str, Any] = json.loads(answer.stdout)
+        return config
+
+    @property
+    def project(self) -> str:
+        return str(self._config["name"])
+
+    @property
+    def services(self) -> list[str]:
+        return sorted(self._config["services"], key=lambda name: (name.startswith("node"), name))
+
+    @property
+    def work(self) -> Path:
+        """The host's folder that is /work in the containers."""
+        return next(Path(at["source"]) for at in self._config["services"]["launcher"]["volumes"] if at["target"] == "/work")
+
+    def containers(self) -> dict[str, Container]:
+        """The running containers, by service."""
+        found = self._docker.containers.list(filters={"label": f"com.docker.compose.project={self.project}"})
+        return dict(sorted((each.labels["com.docker.compose.service"], each) for each in found))
+
+    def nodes(self) -> dict[str, Container]:
+        return {name: container for name, container in self.containers().items() if name.startswith("node")}
+
+    def container(self, service: str) -> Container:
+        if service not in self.services:
+            sys.exit(f"There is no {service}: the testbed has {', '.join(self.services)}.")
+        return self.containers().get(service) or sys.exit(f"The testbed's {service} is not running: run `make up`.")
+
+    def published_port(self, service: str, port: int) -> int:
+        return int(self.container(service).ports[f"{port}/tcp"][0]["HostPort"])
+
+    def compose(self, *arguments: str, quiet: bool = True) -> None:
+        """Exit if Compose fails; a quiet call shows its output only then."""
+        output = subprocess.PIPE if quiet else None
+        command = ["docker", "compose", "--project-name", self.project, *arguments]
+        done = subprocess.run(command, cwd=CHECKOUT, stdout=output, stderr=output and subprocess.STDOUT, text=True)
+        if done.returncode:
+            ending = "\n".join((done.stdout or "").splitlines()[-25:])
+            if re.search("port is already allocated|address already in use", ending):
+                sys.exit(f"{ending.splitlines()[-1]}\nA port is taken: choose others, as in `make up SSH_PORT=2223 WEB_PORT=9871`.")
+            sys.exit(f"{ending}\n`docker compose {arguments[0]}` has failed.")
+
+    def up(self) -> None:
+        """Return once HDFS takes writes and ssh reaches every node."""
+        engine.check_memory(self._docker.info()["MemTotal"])
+        if "_" in self.project:
+            sys.exit(f"Java refuses host names with an underscore, as in {self.project}: set another COMPOSE_PROJECT_NAME.")
+        self.work.mkdir(parents=True, exist_ok=True)
+        with step("Building the image (about three minutes the first time)"):
+            self.compose("build")
+        with step("Starting HDFS and the nodes"):
+            self.compose("up", "--detach", "--remove-orphans")
+            for node in self.nodes().values():
+                execute(node, "start-datanode")
+            # The launcher gives its user the host's id first, and only then starts sshd.
+            launcher = self.container("launcher")
+            execute(launcher, "timeout", "60", "sh", "-c", "until [ -s /run/sshd.pid ]; do sleep 0.2; done")
+            execute(launcher, "await-cluster", user="mpi")
+        if stopped := set(self.services) - set(self.containers()):
+            sys.exit(f"{', '.join(sorted(stopped))} stopped while starting: see `make logs`.")
+
+    def down(self, *, drop_data: bool) -> None:
+        with step("Stopping the testbed and dropping its data" if drop_data else "Stopping the testbed"):
+            self.compose("down", "--remove-orphans", *(["--volumes"] if drop_data else []))
+
+
+def execute(container: Container, *command: str, user: str = "root") -> str:
+    """Run a command in a container, and exit with its output if it fails."""
+    status, output = container.exec_run(list(command), user=user)
+    text = bytes(output).decode(errors="replace")  # type: ignore[arg-type]
+    if status:
+        sys.exit(f"{container.name}: {text.strip() or f'{command[0]} has failed'}")
+    return text
+
+
+def step(what: str) -> Any:
+    """A context that shows a spinner on a terminal, and a line elsewhere."""
+    if not console.is_terminal:
+        console.print(what)
+    return console.status(what)

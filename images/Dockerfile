@@ -1,0 +1,72 @@
+# One image serves the NameNode, the nodes and the launcher. It keeps to the classic builder's syntax.
+ARG BASE_IMAGE=debian:bookworm-slim
+
+FROM ${BASE_IMAGE} AS system
+# Java's packages fail to install without the folder of manual pages, which slim images lack.
+# The host keys that openssh-server makes must not stay in the image.
+RUN mkdir -p /usr/share/man/man1 \
+ && apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+      ca-certificates iproute2 less openjdk-17-jre-headless openssh-client openssh-server procps python3 python3-venv \
+ && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_*
+ENV PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
+    LANG=C.UTF-8 \
+    MPIR_CVAR_CH4_NETMOD=ofi \
+    FI_PROVIDER=tcp
+
+FROM system AS compilers
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends cmake g++ make maven ninja-build python3-dev \
+ && rm -rf /var/lib/apt/lists/*
+
+FROM compilers AS hadoop
+COPY images/hadoop/pom.xml /src/
+RUN mvn --batch-mode --quiet --file /src/pom.xml package
+
+FROM compilers AS libraries
+WORKDIR /src
+COPY pyproject.toml requirements.lock ./
+ENV PIP_CONSTRAINT=/src/requirements.lock PIP_NO_CACHE_DIR=1 PIP_NO_COMPILE=1
+RUN python3 -m venv /opt/venv \
+ && pip install --quiet --upgrade pip \
+ && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" >runtime.txt \
+ && pip install --quiet --requirement runtime.txt mpich --group build
+
+# The package's Python is mounted from the checkout, so that an edit needs no rebuild.
+FROM libraries AS kernels
+COPY CMakeLists.txt ./
+COPY app/mpiloc/kernels/src app/mpiloc/kernels/src
+RUN touch README.md \
+ && pip install --quiet --no-build-isolation --no-deps --root /out . \
+ && rm -rf /out/opt/venv/lib/python3.11/site-packages/mpiloc \
+ && echo /opt/mpiloc/app >/out/opt/venv/lib/python3.11/site-packages/mpiloc-checkout.pth
+
+# `make test` on a host with no C++ compiler.
+FROM libraries AS test
+RUN pip install --quiet --group test
+COPY --from=kernels /out/opt/venv /opt/venv
+WORKDIR /opt/mpiloc
+
+FROM system AS testbed
+COPY --from=hadoop /src/target/hadoop /opt/hadoop
+COPY --from=libraries /opt/venv /opt/venv
+# The mounted checkout is read-only, so byte code lives in a tree of its own.
+ENV HADOOP_CONF_DIR=/etc/hadoop \
+    PYTHONPYCACHEPREFIX=/var/cache/python \
+    SESSION_VARIABLES="PATH LANG MPIR_CVAR_CH4_NETMOD FI_PROVIDER HADOOP_CONF_DIR PYTHONPYCACHEPREFIX HYDRA_HOST_FILE"
+RUN python -m compileall -qq -j0 -x '/(tests?|pip)/' /usr/lib/python3.11 /opt/venv/lib \
+ && useradd --system --uid 900 --user-group hdfs \
+ && useradd --uid 1000 --user-group --groups hdfs --create-home --shell /bin/bash --password '*' mpi \
+ && install -d -o hdfs -g hdfs -m 750 /data \
+ && install -d -m 700 /keys \
+ && install -d -m 1777 /shared \
+ && install -d /work /etc/mpiloc /var/cache/python/opt/mpiloc \
+ && printf 'export PATH=%s\ncd /work\n' "$PATH" >/etc/profile.d/mpiloc.sh
+COPY --from=kernels /out/opt/venv /opt/venv
+COPY images/hadoop/conf /etc/hadoop
+COPY images/ssh/sshd.conf /etc/ssh/sshd_config.d/mpiloc.conf
+COPY images/ssh/ssh.conf /etc/ssh/ssh_config.d/mpiloc.conf
+COPY images/bin /usr/local/bin
+RUN chmod -R a+rX /etc/hadoop /usr/local/bin /etc/ssh/ssh_config.d
+WORKDIR /work
+ENTRYPOINT ["start-role"]
