@@ -15,21 +15,21 @@ LEAST_MEMORY_GIB = 4
 def connect() -> docker.DockerClient:
     if shutil.which("docker") is None:
         sys.exit("Docker is not installed: install Docker Engine, Docker Desktop or Colima, with the Compose plug-in.")
+    host = os.environ.get("DOCKER_HOST")
     try:
-        client = docker.from_env() if os.environ.get("DOCKER_HOST") else _client_of_active_context()
+        if host:
+            client = docker.from_env()
+        else:
+            context = docker.ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
+            if context is None:
+                sys.exit("The active Docker context does not exist: choose one of `docker context ls`.")
+            client = docker.DockerClient(base_url=(host := context.Host), tls=context.TLSConfig or False)
         client.ping()
     except (docker.errors.DockerException, OSError) as error:
         if "Permission denied" in str(error):
             sys.exit("Docker refuses this user: run `sudo usermod -aG docker $USER`, and log in again.")
-        sys.exit("Docker is not running: start Docker Desktop, or run `colima start` or `sudo systemctl start docker`.")
+        sys.exit(f"Docker is not running: start it at {host} (Docker Desktop, `colima start`, `systemctl start docker`).")
     return client
-
-
-def _client_of_active_context() -> docker.DockerClient:
-    context = docker.ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
-    if context is None:
-        sys.exit("The active Docker context does not exist: choose one of `docker context ls`.")
-    return docker.DockerClient(base_url=context.Host, tls=context.TLSConfig or False)
 
 
 def check_compose() -> None:

@@ -34,4 +34,6 @@ def rate_of(node: Container) -> str:
 
 def bytes_received(testbed: Testbed) -> int:
     """The kernel's own count, over all nodes."""
-    return sum(int(execute(node, "cat", "/sys/class/net/eth0/statistics/rx_bytes")) for node in testbed.nodes().values())
+    return sum(
+        int(execute(node, "cat", "/sys/class/net/eth0/statistics/rx_bytes")) for node in testbed.nodes().values()
+    )

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fabric import task
 from invoke.context import Context
+from invoke.tasks import task
 from rich.console import Console
 from rich.table import Table
 

@@ -44,7 +44,9 @@ class Testbed:
     @property
     def work(self) -> Path:
         """The host's folder that is /work in the containers."""
-        return next(Path(at["source"]) for at in self._config["services"]["launcher"]["volumes"] if at["target"] == "/work")
+        return next(
+            Path(at["source"]) for at in self._config["services"]["launcher"]["volumes"] if at["target"] == "/work"
+        )
 
     def containers(self) -> dict[str, Container]:
         """The running containers, by service."""
@@ -60,7 +62,7 @@ class Testbed:
         return self.containers().get(service) or sys.exit(f"The testbed's {service} is not running: run `make up`.")
 
     def published_port(self, service: str, port: int) -> int:
-        return int(self.container(service).ports[f"{port}/tcp"][0]["HostPort"])
+        return int(self.container(service).attrs["NetworkSettings"]["Ports"][f"{port}/tcp"][0]["HostPort"])
 
     def compose(self, *arguments: str, quiet: bool = True) -> None:
         """Exit if Compose fails; a quiet call shows its output only then."""
@@ -70,14 +72,16 @@ class Testbed:
         if done.returncode:
             ending = "\n".join((done.stdout or "").splitlines()[-25:])
             if re.search("port is already allocated|address already in use", ending):
-                sys.exit(f"{ending.splitlines()[-1]}\nA port is taken: choose others, as in `make up SSH_PORT=2223 WEB_PORT=9871`.")
+                sys.exit("A port is taken: choose others, as in `make up SSH_PORT=2223 WEB_PORT=9871`.")
             sys.exit(f"{ending}\n`docker compose {arguments[0]}` has failed.")
 
     def up(self) -> None:
         """Return once HDFS takes writes and ssh reaches every node."""
         engine.check_memory(self._docker.info()["MemTotal"])
         if "_" in self.project:
-            sys.exit(f"Java refuses host names with an underscore, as in {self.project}: set another COMPOSE_PROJECT_NAME.")
+            sys.exit(
+                f"Java refuses host names with an underscore, as in {self.project}: set another COMPOSE_PROJECT_NAME."
+            )
         self.work.mkdir(parents=True, exist_ok=True)
         with step("Building the image (about three minutes the first time)"):
             self.compose("build")

@@ -82,7 +82,9 @@ def _downloads(sftp: SFTPClient, remote: str, local: Path) -> Iterator[Move]:
         yield remote, str(local), status.st_size or 0
 
 
-def _move_all(title: str, move: Callable[[str, str, Callable[[int, int], object]], object], moves: Sequence[Move]) -> None:
+def _move_all(
+    title: str, move: Callable[[str, str, Callable[[int, int], object]], object], moves: Sequence[Move]
+) -> None:
     columns = (title, BarColumn(), DownloadColumn(binary_units=True), TransferSpeedColumn(), TimeRemainingColumn())
     with Progress(*columns, console=console) as progress:
         task, before = progress.add_task(title, total=sum(size for *_, size in moves)), 0

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mpiloc.api import *  # noqa: F403
     from mpiloc.file.handle import File as File
+    from mpiloc.storage.fileobject import open_file
+
+    open = open_file  # noqa: A001
 
 
 def __getattr__(name: str) -> object:

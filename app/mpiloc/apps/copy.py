@@ -1,8 +1,6 @@
 """Copies files between file systems, on all ranks at once."""
 
 import itertools
-from collections.abc import Iterator
-from contextlib import closing
 from typing import NamedTuple
 
 from mpi4py import MPI
@@ -12,12 +10,10 @@ from mpiloc.comm.group import Group
 from mpiloc.comm.service import Service
 from mpiloc.errors import MpilocError
 from mpiloc.mapreduce.progress import Display, Meter
-from mpiloc.sizes import MIB
 from mpiloc.storage import HostNames, Location, StoredFile
 from mpiloc.storage.listing import walk
-
-BUFFER_BYTES = 1 * MIB
-CHECKSUM_CHUNK = 512
+from mpiloc.storage.locations import read_range
+from mpiloc.storage.protocol import BLOCK_SIZE_UNIT
 
 
 class _Copy(NamedTuple):
@@ -27,7 +23,9 @@ class _Copy(NamedTuple):
     pieces: list[tuple[int, int]]
 
 
-def copy_in_parallel(source: str, target: str, *, replication: int | None = None, block_size: int | None = None) -> None:
+def copy_in_parallel(
+    source: str, target: str, *, replication: int | None = None, block_size: int | None = None
+) -> None:
     """Each file appears whole, in place of any that was there. Collective.
 
     HDFS puts a block's first replica on its writer's node, so ranks that take turns spread the blocks evenly.
@@ -35,7 +33,9 @@ def copy_in_parallel(source: str, target: str, *, replication: int | None = None
     check_launcher()
     group = Group(MPI.COMM_WORLD)
     service, hosts = Service(group), HostNames(group.gather(group.host))
-    staging, copies = group.from_root(lambda: _prepare(Location.parse(source), Location.parse(target), hosts, block_size))
+    staging, copies = group.from_root(
+        lambda: _prepare(Location.parse(source), Location.parse(target), hosts, block_size)
+    )
     fs, display = staging.fs, Display(sum(copy.source.size for copy in copies), "copy")
     guard, meter, done = FailureGuard(service, staging.discard), Meter(service, enabled=True), 0
     service.start(fail=guard.end_job, progress=display.update)
@@ -43,7 +43,7 @@ def copy_in_parallel(source: str, target: str, *, replication: int | None = None
     with guard.watching():
         for number, copy, start, end in pieces[group.rank :: group.size]:
             with fs.create(f"{staging.path}/{number}-{start}", replication=replication, block_size=block_size) as part:
-                for data in _read(copy.source, start, end, group.host):
+                for data in read_range(copy.source, start, end, group.host):
                     part.write(data)
                     meter.update("copy", done := done + len(data))
         group.barrier()
@@ -59,9 +59,11 @@ def copy_in_parallel(source: str, target: str, *, replication: int | None = None
     group.close()
 
 
-def _prepare(source: Location, target: Location, hosts: HostNames, block_size: int | None) -> tuple[Location, list[_Copy]]:
-    if block_size is not None and (block_size == 0 or block_size % CHECKSUM_CHUNK):
-        raise MpilocError(f"a block size must be a multiple of {CHECKSUM_CHUNK} bytes, and {block_size} is not")
+def _prepare(
+    source: Location, target: Location, hosts: HostNames, block_size: int | None
+) -> tuple[Location, list[_Copy]]:
+    if block_size is not None and (block_size == 0 or block_size % BLOCK_SIZE_UNIT):
+        raise MpilocError(f"a block size must be a multiple of {BLOCK_SIZE_UNIT} bytes, and {block_size} is not")
     top, existing = source.fs.stat(source.path), target.find()
     if existing and existing.is_directory and not top.is_directory:
         target /= source.name
@@ -89,10 +91,3 @@ def _default_block_size(directory: Location) -> int:
 
 def _ranges(size: int, step: int | None) -> list[tuple[int, int]]:
     return [(start, min(size, start + step)) for start in range(0, size, step)] if step and size else [(0, size)]
-
-
-def _read(file: StoredFile, start: int, end: int, host: str) -> Iterator[memoryview]:
-    buffer = memoryview(bytearray(BUFFER_BYTES))
-    with closing(Location.parse(file.url).fs.open(file, host=host)) as reader:
-        for offset in range(start, end, BUFFER_BYTES):
-            yield buffer[: reader.read_into(offset, buffer[: end - offset], end).total]

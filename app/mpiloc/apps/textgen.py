@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 # English letters by frequency, in thousandths.
 _LETTERS = b"etaoinshrdlcumwfgypbvkjxqz"
@@ -26,14 +27,20 @@ def vocabulary(count: int, seed: int) -> list[bytes]:
     return list(words)
 
 
-def zipf_text(size: int, *, distinct: int, seed: int) -> Iterator[bytes]:
-    """Give pieces of text, `size` bytes in all."""
-    words = pa.array([word + b" " for word in vocabulary(distinct, seed)], pa.binary())
+def zipf_places(distinct: int, seed: int) -> Iterator[NDArray[np.int64]]:
+    """Give the text without end, as places in the vocabulary."""
     random = np.random.default_rng([seed, 1])
-    while size:
+    while True:
         # A place drawn evenly in its logarithm has a chance in inverse proportion to the place.
-        places = ((distinct + 1) ** random.random(_WORDS_A_PIECE)).astype(np.int64) - 1
-        _, offsets, data = words.take(places).buffers()
+        yield ((distinct + 1) ** random.random(_WORDS_A_PIECE)).astype(np.int64) - 1
+
+
+def zipf_text(size: int, *, distinct: int, seed: int) -> Iterator[bytes]:
+    """Give `size` bytes of text, a piece for each piece of `zipf_places`."""
+    words = pa.array([word + b" " for word in vocabulary(distinct, seed)], pa.binary())
+    places = zipf_places(distinct, seed)
+    while size:
+        _, offsets, data = words.take(next(places)).buffers()
         ends = np.frombuffer(offsets, np.int32)[1 : _WORDS_A_PIECE + 1]
         text = np.frombuffer(data, np.uint8)[: ends[-1]].copy()
         text[ends[_WORDS_A_LINE - 1 :: _WORDS_A_LINE] - 1] = ord("\n")

@@ -55,5 +55,6 @@ def textgen(
     from mpiloc.apps.textgen import zipf_text
     from mpiloc.storage import Location
 
-    with plain_messages():
-        Location.parse(output).write(zipf_text(size, distinct=distinct, seed=seed))
+    with plain_messages(), Location.parse(output).replacing() as file:
+        for text in zipf_text(size, distinct=distinct, seed=seed):
+            file.write(text)

@@ -48,7 +48,9 @@ def job_flags(
     ] = "optimal",
     split_size: Annotated[int | None, size_option(about="The longest split. Default: up to 16MiB.")] = None,
     memory: Annotated[int | None, size_option(about="The memory budget of each rank. Default: 1GiB.")] = None,
-    direct: Annotated[bool, typer.Option(help="Read local replicas from their files, not through the DataNode.")] = True,
+    direct: Annotated[
+        bool, typer.Option(help="Read local replicas from their files, not through the DataNode.")
+    ] = True,
     replication: Replication = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT once the job has succeeded.")] = False,
     report: Annotated[str | None, typer.Option(metavar="FILE", help="Write the job's figures there, as JSON.")] = None,

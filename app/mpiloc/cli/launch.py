@@ -34,7 +34,9 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
         # mpiexec would swallow the input of a shell loop around this command.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         # The ranks get the arguments parsed, which spares each of them the import of Typer.
-        os.execv(command[0], [*command, sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)])
+        os.execv(
+            command[0], [*command, sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
+        )
 
 
 def _find_mpiexec(*, one_host: bool) -> str:

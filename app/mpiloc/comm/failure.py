@@ -48,7 +48,7 @@ class FailureGuard:
             yield
         except BaseException as error:
             if group.size == 1:
-                self._clean_up_briefly()
+                _clean_up_briefly(self._clean_up)
                 raise
             status = INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
             message = explain(error, f"rank {group.rank} on {group.host}")
@@ -58,24 +58,29 @@ class FailureGuard:
             self.end_job(message, status)
 
     def end_job(self, message: str, status: int) -> NoReturn:
-        self._clean_up_briefly()
-        print(message, file=sys.stderr, flush=True)
-        sys.stdout.flush()
-        # The launcher drops output that it has not yet passed on, and MPI would add lines of its own.
-        time.sleep(0.1)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        MPI.COMM_WORLD.Abort(status)
+        abort(message, status, self._clean_up)
 
-    def _clean_up_briefly(self) -> None:
-        """The failure may be a file system that no longer answers."""
 
-        def clean_up() -> None:
-            with suppress(OSError):
-                self._clean_up()
+def abort(message: str, status: int, clean_up: Callable[[], None]) -> NoReturn:
+    _clean_up_briefly(clean_up)
+    print(message, file=sys.stderr, flush=True)
+    sys.stdout.flush()
+    # The launcher drops output that it has not yet passed on, and MPI would add lines of its own.
+    time.sleep(0.1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    MPI.COMM_WORLD.Abort(status)
 
-        cleaner = threading.Thread(target=clean_up, daemon=True)
-        cleaner.start()
-        cleaner.join(CLEAN_UP_SECONDS)
+
+def _clean_up_briefly(clean_up: Callable[[], None]) -> None:
+    """The failure may be a file system that no longer answers."""
+
+    def attempt() -> None:
+        with suppress(OSError):
+            clean_up()
+
+    cleaner = threading.Thread(target=attempt, daemon=True)
+    cleaner.start()
+    cleaner.join(CLEAN_UP_SECONDS)
 
 
 def explain(error: BaseException, who: str) -> str:
@@ -83,6 +88,8 @@ def explain(error: BaseException, who: str) -> str:
     if isinstance(error, KeyboardInterrupt):
         return "mpiloc: interrupted"
     packages = {frame.f_globals["__name__"].partition(".")[0] for frame, _ in traceback.walk_tb(error.__traceback__)}
-    if isinstance(error, MpilocError) or (isinstance(error, OSError) and packages <= {"mpiloc", *sys.stdlib_module_names}):
+    if isinstance(error, MpilocError) or (
+        isinstance(error, OSError) and packages <= {"mpiloc", *sys.stdlib_module_names}
+    ):
         return f"mpiloc: {who}: {describe(error)}"
     return f"mpiloc: {who} failed:\n{''.join(traceback.format_exception(error)).rstrip()}"

@@ -40,13 +40,15 @@ class Service:
             self._thread.start()
 
     def call(self, rank: int, name: str, *arguments: Any) -> Any:
-        """Run a rank's handler, and wait for its result."""
+        """Run a rank's handler, and wait for its result or its error."""
         if rank == self.group.rank:
             return self._handle(name, arguments)
         tag = _REPLY_TAGS[next(self._turns) % len(_REPLY_TAGS)]
         sent = self._comm.isend((name, arguments, self.group.rank, tag), rank, _REQUEST_TAG)
         answer = poll(lambda: self._comm.improbe(rank, tag)).recv()
         wait([sent])
+        if isinstance(answer, Exception):
+            raise answer
         return answer
 
     def post(self, rank: int, name: str, *arguments: Any) -> None:
@@ -62,14 +64,10 @@ class Service:
     def close(self) -> None:
         wait(self._posted)
         self.group.barrier()
-        self.stop()
-        self._comm.Free()
-
-    def stop(self) -> None:
-        """End this rank's thread, which must not outlive MPI. Not collective."""
         self._closed = True
         if self._thread.is_alive():
             self._thread.join()
+        self._comm.Free()
 
     def _handle(self, name: str, arguments: tuple[Any, ...]) -> Any:
         with self._handling:
@@ -79,9 +77,14 @@ class Service:
         try:
             while isinstance(message := poll(self._next_request), MPI.Message):
                 name, arguments, sender, tag = message.recv()
-                answer = self._handle(name, arguments)
-                if tag is not None:
-                    wait([self._comm.isend(answer, sender, tag)])
+                if tag is None:
+                    self._handle(name, arguments)
+                    continue
+                try:
+                    answer = self._handle(name, arguments)
+                except Exception as error:
+                    answer = error
+                wait([self._comm.isend(answer, sender, tag)])
         except BaseException:
             # Without this thread, its callers would wait for ever.
             traceback.print_exc()

@@ -37,7 +37,7 @@ class DelimitedText(Format):
         try:
             for offset, text in whole_records(split.readinto, split.start, split.end, self.delimiter, self.max_record):
                 split.batch_offset = offset
-                yield self.parse(text[3:] if offset == 0 and text[:3] == codecs.BOM_UTF8 else text, split)
+                yield self.parse(text[3:] if offset == 0 and bytes(text[:3]) == codecs.BOM_UTF8 else text, split)
         except RecordTooLong as error:
             raise MpilocError(
                 f"{split.name}: the {self.record_name} at byte {error.offset} is longer than "

@@ -15,7 +15,9 @@ class Aggregate:
 
     def finish(self, partial: pa.RecordBatch) -> pa.RecordBatch:
         """Turn the rows of a `PartialTable` into keys and results."""
-        return partial.select(["key", "count" if self.operation == "count" else "value"]).rename_columns(["key", "value"])
+        return partial.select(["key", "count" if self.operation == "count" else "value"]).rename_columns(
+            ["key", "value"]
+        )
 
 
 COUNT = Aggregate("count", "count")

@@ -85,7 +85,8 @@ def run_job(job: "Job", source: Format, sink: FileSink, options: Options, comm: 
     )
     report = group.broadcast(Report(placement=options.placement, seconds=clock.seconds(), ranks=group.gather(own)))
     if group.rank == 0 and options.report:
-        Location.parse(options.report).write([report.to_json().encode()])
+        with Location.parse(options.report).replacing() as file:
+            file.write(report.to_json().encode())
     if group.rank == 0 and options.progress:
         print(report.summary(), file=sys.stderr)
     group.close()

@@ -35,7 +35,9 @@ def find_inputs(source: Format, rank_hosts: Sequence[str]) -> list[StoredFile]:
     return files
 
 
-def plan_tasks(inputs: Sequence[tuple[int, StoredFile]], rank_hosts: Sequence[str], options: Options) -> list[list[Task]]:
+def plan_tasks(
+    inputs: Sequence[tuple[int, StoredFile]], rank_hosts: Sequence[str], options: Options
+) -> list[list[Task]]:
     blocks = [block for number, (_, file) in enumerate(inputs) for block in blocks_of(file, number)]
     _warn_of_strangers(blocks, rank_hosts)
     longest = _split_size(options, sum(block.length for block in blocks) // len(rank_hosts))

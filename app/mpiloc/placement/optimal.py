@@ -93,7 +93,9 @@ class _Problem:
             taken = 0
             for edge in range(first, last):
                 if amount := amounts[edge]:
-                    local[self._node_of_edge[edge]].append(block if amount == block.length else block.part(taken, amount))
+                    local[self._node_of_edge[edge]].append(
+                        block if amount == block.length else block.part(taken, amount)
+                    )
                     taken += amount
             if taken < block.length:
                 remote.append(block.part(taken, block.length - taken))

@@ -1,14 +1,20 @@
-"""A stored file as Python's own kind of file object."""
+"""Stored files as Python's own kind of file object."""
 
 import errno
 import io
 import os
-from typing import TYPE_CHECKING
+import socket
+from contextlib import AbstractContextManager, ExitStack
+from types import TracebackType
+from typing import TYPE_CHECKING, Literal, overload
 
-from mpiloc.storage.protocol import ReadCount, Reader, StoredFile
+from mpiloc.sizes import KIB, parse_size
+from mpiloc.storage.hosts import HostNames
+from mpiloc.storage.locations import Location, open_reader
+from mpiloc.storage.protocol import ReadCount, Reader, StoredFile, Writer
 
 if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
+    from _typeshed import ReadableBuffer, WriteableBuffer
 
 
 class ReadAhead:
@@ -69,3 +75,77 @@ class ReadableFile(io.RawIOBase):
 
     def _read(self, offset: int, buffer: memoryview) -> ReadCount:
         return self._reader.read_into(offset, buffer, self._read_ahead.horizon(offset, len(buffer)))
+
+
+class WritableFile(io.BufferedIOBase):
+    """Writes in order. What it has written is dropped if a `with` block around it raises, or if it is never closed."""
+
+    mode = "wb"
+
+    def __init__(self, name: str, writing: AbstractContextManager[Writer], position: int = 0) -> None:
+        self.name = name
+        self._position = position
+        self._open = ExitStack()
+        self._writer = self._open.enter_context(writing)
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def write(self, data: "ReadableBuffer") -> int:
+        if self.closed:
+            raise ValueError("I/O operation on closed file")
+        view = memoryview(data)
+        if view.nbytes:
+            self._writer.write(view.cast("B"))
+        self._position += view.nbytes
+        return view.nbytes
+
+    def close(self) -> None:
+        self.__exit__(None, None, None)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        super().close()
+        self._open.__exit__(kind, error, trace)
+
+    def __del__(self) -> None:
+        self.__exit__(InterruptedError, InterruptedError(), None)
+
+
+def open_readable(location: Location) -> ReadableFile:
+    host = socket.gethostname()
+    file = location.fs.locate(location.fs.stat(location.path), HostNames([host]))
+    return ReadableFile(file, open_reader(file, host))
+
+
+@overload
+def open_file(url: str | os.PathLike[str], mode: Literal["rb"] = "rb") -> io.BufferedReader: ...
+@overload
+def open_file(
+    url: str | os.PathLike[str],
+    mode: Literal["wb", "ab"],
+    *,
+    replication: int | None = None,
+    block_size: int | str | None = None,
+) -> WritableFile: ...
+def open_file(
+    url: str | os.PathLike[str],
+    mode: str = "rb",
+    *,
+    replication: int | None = None,
+    block_size: int | str | None = None,
+) -> io.BufferedReader | WritableFile:
+    """Open a file in binary mode: `rb` (seekable), `wb` (it appears whole, at close) or `ab`. Not collective."""
+    location = Location.parse(url)
+    if mode == "rb":
+        return io.BufferedReader(open_readable(location), 64 * KIB)
+    if mode not in ("wb", "ab"):
+        raise ValueError(f"the mode must be 'rb', 'wb' or 'ab', not {mode!r}; io.TextIOWrapper turns these into text")
+    if mode == "ab" and (entry := location.find()):
+        return WritableFile(str(location), location.fs.append(location.path), entry.size)
+    size = None if block_size is None else parse_size(block_size)
+    return WritableFile(str(location), location.replacing(replication=replication, block_size=size))

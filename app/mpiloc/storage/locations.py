@@ -1,19 +1,22 @@
 """Paths, and the file system that each one belongs to."""
 
+import errno
 import os
 import posixpath
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Self
 
 from mpiloc.errors import MpilocError
+from mpiloc.sizes import MIB
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.posix import PosixFileSystem
-from mpiloc.storage.protocol import Entry, FileSystem
+from mpiloc.storage.protocol import Entry, FileSystem, Reader, StoredFile, Writer
 
 # Not a URL parser's work: as in Hadoop, `%`, `?` and `#` are characters of the name.
 _WITH_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
@@ -43,7 +46,7 @@ class Location:
                 f"{text}: what follows {scheme}:// is a host, not a path; did you mean {scheme}:///{authority}{path}?"
             )
         if scheme == "file":
-            return cls("", str(Path(path)))
+            return cls("", str(Path("/" + path.lstrip("/"))))
         return cls(f"hdfs://{authority}", posixpath.normpath("/" + path.lstrip("/")))
 
     def __str__(self) -> str:
@@ -83,20 +86,22 @@ class Location:
 
     def hidden_sibling(self, purpose: str) -> Self:
         """A new name in the same directory, which no job takes for input."""
-        return self.parent / f".{self.name[:40]}.{purpose}-{uuid.uuid4().hex[:12]}"
+        # WebHDFS cannot concatenate files with a comma in their path.
+        return self.parent / f".{self.name[:40].replace(',', '-')}.{purpose}-{uuid.uuid4().hex[:12]}"
 
-    def write(self, pieces: Iterable[bytes | memoryview], **layout: int | None) -> None:
-        """Write a file that appears whole, in place of any that is there. `layout` goes to `FileSystem.create`."""
-        draft = self.hidden_sibling("draft")
+    @contextmanager
+    def replacing(self, *, replication: int | None = None, block_size: int | None = None) -> Iterator[Writer]:
+        """Write a file that appears whole, in place of any that is there, or not at all."""
+        draft, old = self.hidden_sibling("draft"), self.find()
+        if old and old.is_directory:
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(self))
+        if old:
+            self.fs.check_access(self.path, write=True)
         self.fs.makedirs(self.parent.path)
-        with self.fs.create(draft.path, **layout) as file:
-            for piece in pieces:
-                file.write(piece)
-        try:
-            self.fs.rename(draft.path, self.path, replace=True)
-        except OSError as error:
-            self.fs.remove(draft.path)
-            raise OSError(error.errno, error.strerror, str(self)) from None
+        permission = old.permission if old else None
+        with self.fs.create(draft.path, replication=replication, block_size=block_size, permission=permission) as file:
+            yield file
+        self.fs.rename(draft.path, self.path, replace=True)
 
     def discard(self) -> None:
         """Remove a directory that others may still be adding files to."""
@@ -109,6 +114,18 @@ class Location:
             return self.fs.stat(self.path)
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+
+def open_reader(file: StoredFile, host: str, *, direct: bool = True) -> Reader:
+    return Location.parse(file.url).fs.open(file, host=host, direct=direct)
+
+
+def read_range(file: StoredFile, start: int, end: int, host: str) -> Iterator[memoryview]:
+    """Give a range's bytes in pieces, each of which is overwritten by the next."""
+    buffer = memoryview(bytearray(min(MIB, end - start)))
+    with closing(open_reader(file, host)) as reader:
+        for offset in range(start, end, MIB):
+            yield buffer[: reader.read_into(offset, buffer[: end - offset], end).total]
 
 
 @cache

@@ -16,7 +16,7 @@ from mpiloc.storage.protocol import Entry, ReadCount, Reader, StoredFile, Writer
 class PosixFileSystem:
     def stat(self, path: str) -> Entry:
         status = Path(path).stat()
-        return Entry(path, stat.S_ISDIR(status.st_mode), status.st_size)
+        return Entry(path, stat.S_ISDIR(status.st_mode), status.st_size, permission=stat.S_IMODE(status.st_mode))
 
     def listdir(self, path: str) -> list[Entry]:
         # A dangling link is listed, so that it fails only if somebody wants to read it.
@@ -31,14 +31,26 @@ class PosixFileSystem:
         return _Reader(file)
 
     @contextmanager
-    def create(self, path: str, *, replication: int | None = None, block_size: int | None = None) -> Iterator[Writer]:
-        file = Path(path).open("xb")  # noqa: SIM115 - a failure to open must not remove the file
+    def create(
+        self, path: str, *, replication: int | None = None, block_size: int | None = None, permission: int | None = None
+    ) -> Iterator[Writer]:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if permission is None else permission)
         try:
-            with file:
+            with os.fdopen(descriptor, "wb") as file:
                 yield _Writer(file)
-        except BaseException:
+        except BaseException as error:
             self.remove(path)
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT) and not error.filename:
+                error.filename = path
             raise
+
+    @contextmanager
+    def append(self, path: str) -> Iterator[Writer]:
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND), "ab") as file:
+            yield _Writer(file)
+
+    def check_access(self, path: str, *, write: bool) -> None:
+        os.close(os.open(path, os.O_WRONLY if write else os.O_RDONLY))
 
     def concat(self, target: str, sources: Sequence[str]) -> None:
         with Path(target).open("ab") as joined:

@@ -1,11 +1,15 @@
 """What every back end offers. Failures are Python's own OSError classes, and name the path."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from mpiloc.storage.hosts import HostNames
+
+# HDFS wants a block size to be a multiple of the bytes that one checksum covers.
+BLOCK_SIZE_UNIT = 512
 
 
 class Entry(NamedTuple):
@@ -14,6 +18,7 @@ class Entry(NamedTuple):
     size: int
     block_size: int = -1
     replication: int = 0
+    permission: int | None = None
 
 
 class Block(NamedTuple):
@@ -44,6 +49,17 @@ class StoredFile:
     block_ids: Sequence[BlockId] | None = None
     # How many bytes at the end lie in a block that is still being written.
     unfinished: int = 0
+
+    def blocks_within(self, start: int, end: int) -> list[Block] | None:
+        """Give the blocks that overlap `[start, end)`."""
+        if self.blocks is None:
+            return None
+        first = bisect_right(self.blocks, start, key=lambda block: block.offset + block.length)
+        return (
+            list(self.blocks[first : bisect_left(self.blocks, end, key=lambda block: block.offset)])
+            if start < end
+            else []
+        )
 
 
 class ReadCount(NamedTuple):
@@ -83,9 +99,15 @@ class FileSystem(Protocol):
         """Read as a process on `host`. Without `direct`, never from a replica's own file."""
 
     def create(
-        self, path: str, *, replication: int | None = None, block_size: int | None = None
+        self, path: str, *, replication: int | None = None, block_size: int | None = None, permission: int | None = None
     ) -> AbstractContextManager[Writer]:
         """Write a new file in a directory that exists. If the block raises, the file is removed."""
+
+    def append(self, path: str) -> AbstractContextManager[Writer]:
+        """Write on at the end of a file."""
+
+    def check_access(self, path: str, *, write: bool) -> None:
+        """Raise PermissionError unless this user may read the file, or write it."""
 
     def concat(self, target: str, sources: Sequence[str]) -> None:
         """Move the bytes of the sources, which are not empty and lie beside the target, to the target's end."""

@@ -4,6 +4,7 @@
 void bind_aggregate(nb::module_&);
 void bind_balance(nb::module_&);
 void bind_partition(nb::module_&);
+void bind_pieces(nb::module_&);
 void bind_replica(nb::module_&);
 void bind_text(nb::module_&);
 void bind_tsv(nb::module_&);
@@ -15,6 +16,7 @@ NB_MODULE(_mpiloc_native, module) {
     bind_aggregate(module);
     bind_balance(module);
     bind_partition(module);
+    bind_pieces(module);
     bind_replica(module);
     bind_text(module);
     bind_tsv(module);

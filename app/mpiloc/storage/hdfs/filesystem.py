@@ -5,7 +5,7 @@ import os
 import posixpath
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -96,8 +96,10 @@ class Hdfs:
         return HdfsReader(file, host, self._folders if direct else (), stream, partial(self._web.read, path))
 
     @contextmanager
-    def create(self, path: str, *, replication: int | None = None, block_size: int | None = None) -> Iterator[Writer]:
-        options = hdfs_native.WriteOptions(block_size, replication, create_parent=False)
+    def create(
+        self, path: str, *, replication: int | None = None, block_size: int | None = None, permission: int | None = None
+    ) -> Iterator[Writer]:
+        options = hdfs_native.WriteOptions(block_size, replication, permission, create_parent=False)
         with self._asking(path):
             # The bare writer, since its wrapper would commit a half-written file when it is collected.
             writer = _Writer(self._client.inner.create(path, options), self._origin + path)
@@ -109,8 +111,41 @@ class Hdfs:
                 self.remove(path)
             raise
 
+    @contextmanager
+    def append(self, path: str) -> Iterator[Writer]:
+        with self._asking(path):
+            writer = _Writer(self._client.inner.append(path), self._origin + path)
+        # Closed after an error too, or the file would stay locked until its lease ran out.
+        with closing(writer):
+            yield writer
+
+    def check_access(self, path: str, *, write: bool) -> None:
+        if write:
+            with suppress(ConnectionError):
+                self._web.check_writable(path)
+        else:
+            with self._asking(path):
+                self._client.read(path)
+
     def concat(self, target: str, sources: Sequence[str]) -> None:
-        self._web.concat(target, sources)
+        if not sources:
+            return
+        if self._can_concat(posixpath.dirname(target)):
+            self._web.concat(target, sources)
+            return
+        with self.append(target) as writer:
+            for source in sources:
+                with self._asking(source):
+                    for packet in self._client.read(source):
+                        writer.write(packet)
+                self.remove(source)
+
+    def _can_concat(self, directory: str) -> bool:
+        """The request separates its paths by commas, and each encrypted file has a key of its own."""
+        try:
+            return "," not in directory and self._web_answers and not self._is_encrypted(directory)
+        except ConnectionError:
+            return False
 
     def makedirs(self, path: str) -> None:
         with self._asking(path):
@@ -149,7 +184,8 @@ class _Writer:
 
 
 def _entry(status: hdfs_native.FileStatus) -> Entry:
-    return Entry(status.path, status.isdir, status.length, status.blocksize or -1, status.replication or 0)
+    layout = status.blocksize or -1, status.replication or 0
+    return Entry(status.path, status.isdir, status.length, *layout, status.permission)
 
 
 def _hosts(located: dict[str, Any], hosts: HostNames) -> tuple[str, ...]:

@@ -19,7 +19,9 @@ class DataNodeStream:
     def __init__(self, file: StoredFile, connect: Callable[[], hdfs_native.FileReader]) -> None:
         self._file = file
         self._connect = connect
-        self.close()
+        self._packets: Iterator[bytes] = iter(())
+        self._packet = memoryview(b"")
+        self._position = 0
 
     @cached_property
     def _reader(self) -> hdfs_native.FileReader:
@@ -41,7 +43,9 @@ class DataNodeStream:
                     self._packet = memoryview(next(self._packets, b""))
                 if not self._packet:
                     self._packets = reader.read_range_stream(offset + done, horizon - offset - done)
-                    self._packet = memoryview(next(self._packets))
+                    self._packet = memoryview(next(self._packets, b""))
+                if not self._packet:
+                    raise RuntimeError("The file is still being written, and its last block needs WebHDFS")
                 count = min(len(self._packet), len(buffer) - done)
                 buffer[done : done + count] = self._packet[:count]
                 self._packet = self._packet[count:]
@@ -49,6 +53,4 @@ class DataNodeStream:
         self._position = offset + done
 
     def close(self) -> None:
-        self._packets: Iterator[bytes] = iter(())
-        self._packet = memoryview(b"")
-        self._position = -1
+        self._packets, self._packet = iter(()), memoryview(b"")

@@ -34,6 +34,9 @@ class WebHdfs:
     def is_encrypted(self, path: str) -> bool:
         return bool(self._call("GET", path, "GETFILESTATUS").json()["FileStatus"].get("encBit"))
 
+    def check_writable(self, path: str) -> None:
+        self._call("GET", path, "CHECKACCESS", fsaction="-w-")
+
     def concat(self, target: str, sources: Sequence[str]) -> None:
         step = max(1, CONCAT_URL_BYTES // max((len(quote(source, safe="")) + 3 for source in sources), default=1))
         for first in range(0, len(sources), step):

@@ -1,0 +1,1 @@
+"""The MPI-IO connector. Importing its modules starts MPI."""

@@ -1,0 +1,61 @@
+"""MPI's error classes, with messages that say why."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mpi4py import MPI
+
+from mpiloc.errors import MpilocError, describe
+
+_CLASS_OF_ERRNO: dict[int | None, int] = {
+    errno.EACCES: MPI.ERR_ACCESS,
+    errno.EBUSY: MPI.ERR_FILE_IN_USE,
+    errno.EDQUOT: MPI.ERR_QUOTA,
+    errno.EEXIST: MPI.ERR_FILE_EXISTS,
+    errno.EINVAL: MPI.ERR_BAD_FILE,
+    errno.EISDIR: MPI.ERR_BAD_FILE,
+    errno.ENOENT: MPI.ERR_NO_SUCH_FILE,
+    errno.ENOSPC: MPI.ERR_NO_SPACE,
+    errno.ENOTDIR: MPI.ERR_BAD_FILE,
+    errno.EROFS: MPI.ERR_READ_ONLY,
+}
+
+
+class FileError(MPI.Exception):
+    """An `MPI.Exception` whose error string names the cause. Nothing here is collective."""
+
+    def __new__(cls, error_class: int, message: str) -> "FileError":
+        return super().__new__(cls, error_class)
+
+    def __init__(self, error_class: int, message: str) -> None:
+        RuntimeError.__init__(self, error_class, message)
+        self._message = message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FileError, self.args
+
+    def Get_error_string(self) -> str:
+        return self._message
+
+    def __str__(self) -> str:
+        return self._message
+
+
+def unsupported(why: str) -> FileError:
+    return FileError(MPI.ERR_UNSUPPORTED_OPERATION, why)
+
+
+def written_twice(url: str, offset: int) -> FileError:
+    return unsupported(f"{url}: byte {offset} is written twice in one opening, and HDFS cannot change written bytes")
+
+
+@contextmanager
+def as_mpi_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(_CLASS_OF_ERRNO.get(error.errno, MPI.ERR_IO), describe(error)) from None
+    except MpilocError as error:
+        raise FileError(MPI.ERR_BAD_FILE, str(error)) from None

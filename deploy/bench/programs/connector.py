@@ -1,0 +1,102 @@
+"""connector.py WAY URL SIZE REQUEST [HINT=VALUE...]: moves a file one way, and prints the seconds as JSON.
+
+The file is a run of 64-bit counters, each holding its own place, so that any request can be checked. Time runs from
+before Open to after Close, on the slowest rank.
+"""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from importlib import import_module
+
+import hdfs_native
+import numpy as np
+from mpi4py import MPI
+
+import mpiloc
+from mpiloc.comm.group import Group
+from mpiloc.storage import HostNames, Location
+
+WAY, URL = sys.argv[1:3]
+SIZE, REQUEST = map(int, sys.argv[3:5])
+HINTS = dict(hint.split("=") for hint in sys.argv[5:])
+PATH = Location.parse(URL).path
+GROUP = Group(MPI.COMM_WORLD)
+SHARE = SIZE // GROUP.size
+os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
+CLIENT = hdfs_native.Client()
+BUFFER = np.ones(REQUEST // 8, np.int64)
+CONTENT = np.arange(GROUP.rank * SHARE // 8, (GROUP.rank + 1) * SHARE // 8) if "write" in WAY.lower() else BUFFER
+# The bare client is fast only with bytes objects, so it gets them ready made.
+REQUESTS = [piece.tobytes() for piece in np.split(CONTENT, SHARE // REQUEST)] if WAY == "bare-write" else []
+
+
+def bare_stream() -> int:
+    return sum(map(len, CLIENT.read(PATH).read_range_stream(0, SIZE)))
+
+
+def bare_read() -> int:
+    file = CLIENT.read(PATH)
+    return sum(len(file.read_range(offset, REQUEST)) for offset in range(0, SIZE, REQUEST))
+
+
+def bare_write() -> int:
+    options = hdfs_native.WriteOptions(replication=int(HINTS["hdfs_replication"]))
+    with CLIENT.create(PATH, options) as file:
+        return sum(map(file.write, REQUESTS))
+
+
+def read() -> int:
+    fh = mpiloc.File.Open(MPI.COMM_WORLD, URL, MPI.MODE_RDONLY, MPI.Info.Create(HINTS))
+    status, total = MPI.Status(), 0
+    # The ranks take turns, which is the pattern that a shared pointer makes.
+    for offset in range(GROUP.rank * REQUEST, SIZE, GROUP.size * REQUEST):
+        getattr(fh, WAY)(*([offset] if WAY == "Read_at" else []), BUFFER, status)
+        if BUFFER[-1] - BUFFER[0] != len(BUFFER) - 1 or (WAY != "Read_shared" and BUFFER[0] != offset // 8):
+            raise ValueError(f"wrong bytes at {offset}")
+        total += status.Get_count()
+    fh.Close()
+    return total
+
+
+def write() -> int:
+    fh = mpiloc.File.Open(MPI.COMM_WORLD, URL, MPI.MODE_WRONLY | MPI.MODE_CREATE, MPI.Info.Create(HINTS))
+    for number, piece in enumerate(np.split(CONTENT, SHARE // REQUEST)):
+        getattr(fh, WAY)(*([GROUP.rank * SHARE + number * REQUEST] if "_at" in WAY else []), piece)
+    fh.Close()
+    return SHARE
+
+
+def check_written() -> None:
+    with mpiloc.open(URL) as file:
+        for offset in range(0, SIZE, 1 << 24):
+            if file.read(1 << 24) != np.arange(offset // 8, min(SIZE, offset + (1 << 24)) // 8).tobytes():
+                raise ValueError(f"wrong bytes from {offset} on")
+
+
+def main() -> None:
+    bare: dict[str, Callable[[], int]] = {"bare-stream": bare_stream, "bare-read": bare_read, "bare-write": bare_write}
+    move = bare.get(WAY) or (write if WAY.startswith("Write") else read)
+    # Imports and first connections are start-up, for both clients.
+    fs = Location.parse(URL).fs
+    CLIENT.get_file_info("/")
+    GROUP.from_root(lambda: fs.locate(fs.stat("/bench/warm-up"), HostNames([])))
+    import_module("mpiloc.file.hdfs_access")
+    if "write" in WAY.lower():
+        GROUP.from_root(lambda: fs.remove(PATH))
+    GROUP.barrier()
+    began = time.perf_counter()
+    moved = move()
+    results = GROUP.gather((moved, time.perf_counter() - began))
+    if GROUP.rank == 0:
+        if sum(moved for moved, _ in results) != SIZE:
+            raise ValueError("some bytes are missing")
+        if "write" in WAY.lower() and "unchecked" not in HINTS:
+            check_written()
+        print(json.dumps({"seconds": max(seconds for _, seconds in results)}))
+    GROUP.barrier()
+
+
+main()

@@ -1,0 +1,83 @@
+"""The tests' handle on their testbed."""
+
+import io
+import json
+import shlex
+import subprocess
+import sys
+import uuid
+from collections import Counter
+
+from deploy.launcher import Launcher
+from deploy.testbed import Testbed, execute
+from tests.support import CHECKOUT, resident, run
+
+NODES = [f"node{number}" for number in range(1, 9)]
+
+
+def make(*arguments, timeout=240, **options):
+    return run("make", "--no-print-directory", *arguments, cwd=CHECKOUT, timeout=timeout, **options)
+
+
+def new_name():
+    return f"t{uuid.uuid4().hex[:8]}"
+
+
+class Cluster:
+    def __init__(self):
+        self.testbed = Testbed()
+        self.work = self.testbed.work
+        self.reconnect()
+
+    def reconnect(self):
+        self.launcher = Launcher(self.testbed)
+
+    def sh(self, command, *, status=0, timeout=120):
+        """Run a command line on the launcher. `status=None` expects a failure that is not the time-out."""
+        streams = io.BytesIO(), io.BytesIO()
+        line = f"timeout -k 5 {timeout} bash -o pipefail -c {shlex.quote(command)}"
+        code = self.launcher.run(line, stdout=streams[0], stderr=streams[1])
+        output = [stream.getvalue().decode(errors="surrogateescape") for stream in streams]
+        assert code not in (0, 124, 137) if status is None else code == status, "\n".join(output)[-6000:]
+        return subprocess.CompletedProcess(command, code, *output)
+
+    def on(self, node, command):
+        """Run a command line as root."""
+        return execute(self.testbed.container(node), "bash", "-c", command)
+
+    def resident(self, ranks, program, *arguments):
+        command = shlex.join(["mpiexec", "-n", str(ranks), "python", f"programs/{program}", *arguments])
+        return resident([sys.executable, "-m", "deploy", "run", f"--cmd=timeout 280 {command}"], cwd=CHECKOUT)
+
+    def stage(self, data, *, replication=3, block="1MiB"):
+        name = new_name()
+        (self.work / name).write_bytes(data)
+        self.sh(f"mpiloc copy {name} hdfs:///in/{name} --replication {replication} --block-size {block} && rm {name}")
+        return f"hdfs:///in/{name}"
+
+    def blocks(self, url):
+        (file,) = json.loads(self.sh(f"mpiloc locate --json {shlex.quote(url)}").stdout)["files"]
+        return file["blocks"]
+
+    def replica_file(self, url, index):
+        """The path of a block's replica, which is the same on each node that holds one."""
+        program = f"""
+from pathlib import Path
+from mpiloc.storage import HostNames, Location
+from mpiloc.storage.hdfs.replica import replica_path
+at = Location.parse({url!r})
+print(replica_path(Path("/data/blocks"), at.fs.locate(at.fs.stat(at.path), HostNames([])).block_ids[{index}]))
+"""
+        return self.sh(f"python -c {shlex.quote(program)}").stdout.strip()
+
+    def wordcount(self, url, flags=""):
+        """Give the counts, the report and the messages of a job that writes to HDFS."""
+        name = new_name()
+        messages = self.sh(f"mpiloc wordcount {url} -o hdfs:///out/{name} --report {name}.json {flags}").stderr
+        rows = self.cat(f"hdfs:///out/{name}").splitlines()
+        counts = Counter({word: int(count) for word, count in map(bytes.split, rows)})
+        assert len(counts) == len(rows)
+        return counts, json.loads((self.work / f"{name}.json").read_text()), messages
+
+    def cat(self, url):
+        return self.sh(f"python programs/cat.py {shlex.quote(url)}").stdout.encode(errors="surrogateescape")

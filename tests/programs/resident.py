@@ -1,0 +1,67 @@
+"""Answers questions, one JSON line each, on all ranks together."""
+
+import json
+import sys
+import traceback
+from contextlib import contextmanager
+
+from mpi4py import MPI
+
+import mpiloc
+from mpiloc.comm.failure import abort
+from mpiloc.comm.group import Group
+from mpiloc.storage import Location
+
+WORLD = Group(MPI.COMM_WORLD)
+
+
+def serve(answer):
+    while (question := WORLD.from_root(lambda: json.loads(sys.stdin.readline() or "null"))) is not None:
+        try:
+            result = answer(question)
+        except BaseException:
+            abort(f"rank {WORLD.rank}: {traceback.format_exc()}", 1, lambda: None)
+        if WORLD.rank == 0:
+            print(json.dumps(result), flush=True)
+
+
+def serve_cases(namespace):
+    """Run the function that each question names, in a new directory below the program's argument."""
+
+    def run_case(name):
+        folder = Location.parse(sys.argv[1]) / name
+        WORLD.from_root(lambda: (folder.fs.remove(folder.path), folder.fs.makedirs(folder.path)))
+        namespace[name](folder)
+        WORLD.barrier()
+        return "passed"
+
+    serve(run_case)
+
+
+@contextmanager
+def raises(kind, phrase=""):
+    """`kind` is a Python class, or one of MPI's error classes."""
+    try:
+        yield
+    except MPI.Exception if isinstance(kind, int) else kind as error:  # noqa: B030
+        assert not isinstance(kind, int) or error.Get_error_class() == kind, (error.Get_error_class(), str(error))
+        assert phrase in str(error), str(error)
+    else:
+        raise AssertionError(f"nothing was raised, instead of {kind} with {phrase!r}")
+
+
+def store(location, data, **layout):
+    def write():
+        with mpiloc.open(str(location), "wb", **layout) as file:
+            file.write(data)
+
+    WORLD.from_root(write)
+
+
+def load(location):
+    with mpiloc.open(str(location)) as file:
+        return file.read()
+
+
+def names_in(folder):
+    return sorted(entry.path.rpartition("/")[2] for entry in folder.fs.listdir(folder.path))

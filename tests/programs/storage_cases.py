@@ -1,0 +1,143 @@
+"""storage_cases.py DIRECTORY: the contract that every back end keeps, and the file objects on top. One rank."""
+
+import gc
+import io
+import os
+from random import Random
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+from pyarrow import fs as arrow_fs
+from resident import load, names_in, raises, serve_cases, store
+
+import mpiloc
+from mpiloc.storage import find_files
+from mpiloc.storage.locations import open_reader
+
+DATA = Random(1).randbytes(10_000)
+ODD_NAMES = ["k=v/a b", "a+b", "a%20b", "50%", "q?#", "größe", "it's", "a,b", "semi;colon", "[x]", "a&b"]
+
+
+def case_reads_of_any_range(folder):
+    store(folder / "f", DATA, block_size=1024)
+    file = folder.fs.locate(folder.fs.stat((folder / "f").path), mpiloc.storage.HostNames([os.uname().nodename]))
+    random = Random(2)
+    for direct in (True, False):
+        reader = open_reader(file, os.uname().nodename, direct=direct)
+        for _ in range(150):
+            offset, buffer = random.randrange(10_100), bytearray(random.choice([0, 1, 511, 513, 3000]))
+            count = reader.read_into(offset, memoryview(buffer), random.randrange(20_000)).total
+            assert buffer[:count] == DATA[offset : offset + len(buffer)]
+        reader.close()
+
+
+def case_odd_names_keep_their_own_content(folder):
+    for name in ODD_NAMES:
+        store(folder / name, name.encode())
+    for name in ODD_NAMES:
+        assert load(folder / name) == name.encode()
+        assert [entry.path for entry in find_files(folder / name)] == [(folder / name).path]
+    assert len(find_files(folder)) == len(ODD_NAMES)
+
+
+def case_listing_skips_what_is_not_data(folder):
+    for name in ("part-0", "_SUCCESS", ".part-0.crc", "_temporary/x", "day=1/part-1", "day=2/other"):
+        store(folder / "_in" / name, b"x")
+
+    def found(pattern):
+        return [entry.path.partition("_in/")[2] for entry in find_files(folder / "_in" / pattern)]
+
+    assert found("") == found("*") == ["day=1/part-1", "day=2/other", "part-0"]
+    assert found("day=?/part-*") == ["day=1/part-1"]
+    assert found("_SUCCESS") == found("_S*") == ["_SUCCESS"]
+    with raises(FileNotFoundError, "No file matches"):
+        found("*.txt")
+    with raises(FileNotFoundError, "nothing"):
+        found("nothing")
+
+
+def case_errors_are_pythons_own(folder):
+    fs, path = folder.fs, folder.path
+    store(folder / "f", b"f")
+    store(folder / "g", b"g")
+    with raises(FileNotFoundError, "missing"):
+        fs.stat(f"{path}/missing")
+    with raises(FileExistsError), fs.create(f"{path}/f"):
+        pass
+    with raises(FileNotFoundError), fs.create(f"{path}/no/parent"):
+        pass
+    with raises(FileExistsError):
+        fs.rename(f"{path}/g", f"{path}/f")
+    with raises(OSError):
+        fs.makedirs(f"{path}/f/below")
+    assert (folder / "f/below").find() is None
+    assert (load(folder / "f"), load(folder / "g")) == (b"f", b"g")
+    fs.rename(f"{path}/g", f"{path}/f", replace=True)
+    fs.remove(f"{path}/missing")
+    assert (load(folder / "f"), names_in(folder)) == (b"g", ["f"])
+
+
+def case_concat_joins_short_blocks(folder):
+    for directory in (folder / "plain", folder / "with,comma"):
+        for name, data in (("a", DATA[:1500]), ("b", DATA[1500:1501]), ("c", DATA[1501:])):
+            store(directory / name, data, block_size=1024)
+        folder.fs.concat((directory / "a").path, [(directory / "b").path, (directory / "c").path])
+        assert (load(directory / "a"), names_in(directory)) == (DATA, ["a"])
+
+
+def case_a_write_commits_or_vanishes(folder):
+    store(folder / "f", b"old")
+    with raises(ZeroDivisionError), mpiloc.open(str(folder / "f"), "wb") as file:
+        file.write(DATA)
+        raise ZeroDivisionError
+    mpiloc.open(str(folder / "f"), "wb").write(b"never closed")
+    gc.collect()
+    assert (load(folder / "f"), names_in(folder)) == (b"old", ["f"])
+    with mpiloc.open(str(folder / "f"), "ab") as file:
+        file.write(b" and new")
+        assert file.tell() == 11
+    assert load(folder / "f") == b"old and new"
+
+
+def case_file_object_seeks_and_reads_lines(folder):
+    store(folder / "f", b"one\ntwo\nthree", block_size=512)
+    with mpiloc.open(str(folder / "f")) as file:
+        assert (file.seek(-5, os.SEEK_END), file.read(), file.seek(99), file.read()) == (8, b"three", 99, b"")
+        file.seek(0)
+        assert list(io.TextIOWrapper(file)) == ["one\n", "two\n", "three"]
+    with raises(ValueError, "mode"):
+        mpiloc.open(str(folder / "f"), "r+b")
+
+
+def case_numpy(folder):
+    array = np.arange(6000.0).reshape(20, 300)
+    for name, write in (("a.npy", lambda f: np.save(f, array)), ("a.npz", lambda f: np.savez(f, a=array))):
+        with mpiloc.open(str(folder / name), "wb") as file:
+            write(file)
+    with mpiloc.open(str(folder / "a.npy")) as plain, mpiloc.open(str(folder / "a.npz")) as zipped:
+        assert np.array_equal(np.load(plain), array)
+        assert np.array_equal(np.load(zipped)["a"], array)
+
+
+def case_arrow_file_system(folder):
+    fs, path = mpiloc.filesystem(f"{folder.origin or 'file://'}/"), folder.path
+    table = pa.table({"n": range(3000), "day": ["mon", "tue", "wed"] * 1000})
+    pq.write_table(table, f"{path}/t.parquet", filesystem=fs, row_group_size=500)
+    assert pq.read_table(f"{path}/t.parquet", filesystem=fs).equals(table)
+    layout = {"format": "parquet", "filesystem": fs}
+    ds.write_dataset(table, f"{path}/set", partitioning=["day"], partitioning_flavor="hive", **layout)
+    assert ds.dataset(f"{path}/set", partitioning="hive", **layout).to_table().sort_by("n").equals(table)
+    fs.copy_file(f"{path}/t.parquet", f"{path}/copy")
+    fs.move(f"{path}/copy", f"{path}/moved")
+    assert load(folder / "moved") == load(folder / "t.parquet")
+    with raises(IsADirectoryError):
+        fs.delete_file(f"{path}/set")
+    fs.delete_dir_contents(f"{path}/set")
+    fs.delete_file(f"{path}/moved")
+    listed = fs.get_file_info(arrow_fs.FileSelector(path, recursive=True))
+    assert [(info.base_name, info.is_file) for info in listed] == [("set", False), ("t.parquet", True)]
+
+
+serve_cases(globals())

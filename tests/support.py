@@ -1,0 +1,84 @@
+"""Starting real ranks, always with a time-out."""
+
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections import Counter
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+PROGRAMS = CHECKOUT / "tests/programs"
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+MPILOC = SCRIPTS / "mpiloc"
+ENVIRONMENT = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "OPENBLAS_NUM_THREADS": "1"}
+
+
+@contextmanager
+def started(command, *, env=None, **options):
+    """A process in a group of its own, none of which outlives the block."""
+    environment = os.environ | ENVIRONMENT | (env or {})
+    with subprocess.Popen(list(map(str, command)), env=environment, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def run(*command, timeout=90, status=0, input=b"", **options):  # noqa: A002
+    """Give the finished process, with its output as text. `status=None` expects any failure."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with started(command, **pipes, **options) as process:
+        output = [stream.decode(errors="surrogateescape") for stream in process.communicate(input, timeout)]
+    assert process.returncode != 0 if status is None else process.returncode == status, "\n".join(output)[-6000:]
+    return subprocess.CompletedProcess(command, process.returncode, *output)
+
+
+def mpiexec(ranks):
+    return [SCRIPTS / "mpiexec", "-n", ranks, sys.executable]
+
+
+@contextmanager
+def resident(command, timeout=120, **options):
+    """Keep a program of programs/resident.py's kind running, so that a property test starts its ranks only once."""
+    with (
+        tempfile.TemporaryFile() as errors,
+        started(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, **options) as process,
+    ):
+
+        def ask(question):
+            with suppress(BrokenPipeError):
+                os.write(process.stdin.fileno(), json.dumps(question).encode() + b"\n")
+            line = process.stdout.readline() if select.select([process.stdout], [], [], timeout)[0] else b""
+            errors.seek(0)
+            assert line.endswith(b"\n"), f"no answer\n{errors.read().decode(errors='replace')[-6000:]}"
+            return json.loads(line)
+
+        yield ask
+        process.communicate(b"null\n", timeout)
+
+
+def output_lines(directory):
+    assert (directory / "_SUCCESS").exists()
+    return [line for part in sorted(directory.glob("part-*")) for line in part.read_bytes().split(b"\n")[:-1]]
+
+
+def read_counts(directory):
+    rows = [line.split(b"\t") for line in output_lines(directory)]
+    counts = Counter({word: int(count) for word, count in rows})
+    assert len(counts) == len(rows), "a key has several rows"
+    return counts
+
+
+def cases_in(program, prefix="case_"):
+    """The names that a program passes to `serve_cases`."""
+    names = re.findall(rf"^def ({prefix}\w+)", (PROGRAMS / program).read_text(), re.MULTILINE)
+    assert names
+    return names

@@ -1,0 +1,128 @@
+import math
+from collections import Counter, defaultdict
+from random import Random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpiloc.kernels.aggregate import HashTable
+from mpiloc.kernels.partition import divide, hash_partitions
+from mpiloc.kernels.pieces import gather, scatter_once
+from mpiloc.kernels.text import split_lines, split_words
+from mpiloc.kernels.tsv import format_tsv
+from tests.strategies import TEXTS, WORDS
+
+pytestmark = pytest.mark.usefixtures("each_path")
+KEYS = WORDS | st.binary(max_size=30)
+
+
+def table_rows(table, batch_bytes=100):
+    rows = {}
+    for keys, values, counts in table.rows(batch_bytes):
+        numbers = [None] * len(keys) if values is None else values.to_pylist()
+        rows.update(zip(keys.to_pylist(), zip(numbers, counts.to_pylist(), strict=True), strict=True))
+    assert len(rows) == len(table)
+    return rows
+
+
+@given(st.lists(TEXTS | st.binary(max_size=200), max_size=4), st.sampled_from([pa.binary(), pa.binary_view()]))
+def test_words_are_those_of_bytes_split(rows, kind):
+    words = split_words(pa.array([b"cut off", *rows], kind)[1:])
+    words.validate(full=True)
+    assert words.to_pylist() == [word for row in rows for word in row.split()]
+
+
+@pytest.mark.parametrize("size", [63, 64, 65, 4095, 4096, 4097, 8192, 20_000])
+def test_words_at_the_edges_of_blocks_and_strides(size):
+    for text in (b"x" * size, (b"x " * size)[:size], (b" x" * size)[:size], Random(size).randbytes(size)):
+        assert split_words(pa.array([text])).to_pylist() == text.split()
+
+
+@given(TEXTS)
+def test_lines_lose_their_endings(text):
+    expected = text.removesuffix(b"\n").split(b"\n") if text else []
+    assert split_lines(text).to_pylist() == [line.removesuffix(b"\r") for line in expected]
+
+
+@given(
+    st.lists(st.lists(st.tuples(KEYS, st.integers(-(2**40), 2**40))), max_size=3),
+    st.sampled_from([("sum", sum), ("min", min), ("max", max)]),
+    st.sampled_from([pa.binary(), pa.binary_view(), pa.large_binary()]),
+)
+def test_the_table_aggregates_like_python(batches, operation, kind):
+    table, groups = HashTable(operation[0], seed=0), defaultdict(list)
+    for batch in batches:
+        table.add(pa.array([key for key, _ in batch], kind), pa.array([value for _, value in batch], pa.int64()))
+        for key, value in batch:
+            groups[key].append(value)
+    assert table_rows(table) == {key: (operation[1](values), len(values)) for key, values in groups.items()}
+
+
+def test_the_table_grows_and_merges_partial_counts():
+    random = Random(1)
+    words = [b"%d" % random.randrange(60_000) * random.randint(1, 4) for _ in range(300_000)]
+    first, second = HashTable("count", seed=0), HashTable("count", seed=1)
+    first.add(split_words(pa.array([b" ".join(words)])))
+    for keys, _, counts in [*first.rows(1 << 16)] * 2:
+        second.add(keys, counts=counts)
+    assert table_rows(second, 1 << 20) == {word: (None, 2 * count) for word, count in Counter(words).items()}
+    assert second.peak_bytes(10 * len(second)) > second.peak_bytes() > 32 * len(second)
+
+
+def test_sums_turn_real_with_the_first_float_and_never_wrap():
+    table = HashTable("sum", seed=0)
+    table.add(pa.array([b"a", b"b"]), pa.array([1, 2**62]))
+    with pytest.raises(OverflowError):
+        table.add(pa.array([b"b"]), pa.array([2**62]))
+    table.add(pa.array([b"a"]), pa.array([0.5]))
+    table.add(pa.array([b"a"]), pa.array([1], pa.int8()))
+    assert table_rows(table) == {b"a": (2.5, 3), b"b": (2.0**62, 1)}
+
+
+@pytest.mark.parametrize("values", [[1.0, math.nan], [math.nan, 1.0]])
+def test_nan_wins_in_any_order(values):
+    table = HashTable("min", seed=0)
+    table.add(pa.array([b"k", b"k"]), pa.array(values))
+    assert math.isnan(table_rows(table)[b"k"][0])
+
+
+@given(st.lists(KEYS, min_size=1), st.integers(1, 9))
+def test_equal_keys_meet_in_one_partition(keys, partitions):
+    batch = pa.record_batch({"key": pa.array(keys, pa.binary())})
+    chosen = hash_partitions(batch["key"], partitions)
+    assert chosen.equals(hash_partitions(batch["key"].cast(pa.binary_view()), partitions))
+    parts = [rows["key"].to_pylist() for _, rows in divide(batch, chosen, partitions)]
+    assert sorted(key for part in parts for key in part) == sorted(keys)
+    assert sum(len(set(part)) for part in parts) == len(set(keys))
+
+
+@pytest.mark.parametrize("keys", [pa.array(range(0, 800_000, 8)), pa.array([f"user-{n}" for n in range(100_000)])])
+def test_regular_keys_spread_evenly(keys):
+    assert max(Counter(hash_partitions(keys, 8).to_pylist()).values()) < 1.05 * len(keys) / 8
+
+
+def test_tsv_keeps_bytes_and_refuses_separators():
+    assert format_tsv([pa.array([b"r\xe9\\", b""]), pa.array([-(2**63), 7])]) == b"r\xe9\\\t-9223372036854775808\n\t7\n"
+    with pytest.raises(ValueError, match="tab"):
+        format_tsv([pa.array(["a\tb"])])
+
+
+@given(st.lists(st.tuples(st.integers(0, 300), st.integers(0, 150)), max_size=5))
+def test_scatter_finds_the_first_byte_written_twice_and_gather_undoes_it(pieces):
+    offsets, lengths = (np.array([piece[i] for piece in pieces], np.int64) for i in (0, 1))
+    data, spread = Random(1).randbytes(lengths.sum()), bytearray(512)
+    places = [place for offset, length in pieces for place in range(offset, offset + length)]
+    twice = next((place for at, place in enumerate(places) if place in places[:at]), None)
+    assert scatter_once(data, offsets, lengths, spread, bytearray(64)) == twice
+    if twice is None:
+        gather(spread, offsets, lengths, packed := bytearray(len(data)))
+        assert packed == data
+
+
+@pytest.mark.parametrize(("offset", "length"), [(-1, 1), (9, 2), (0, -1), (0, 5)])
+def test_gather_stays_within_its_buffers(offset, length):
+    with pytest.raises(IndexError):
+        gather(bytes(10), np.array([offset]), np.array([length]), bytearray(4))
