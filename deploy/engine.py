@@ -28,7 +28,9 @@ def connect() -> docker.DockerClient:
     except (docker.errors.DockerException, OSError) as error:
         if "Permission denied" in str(error):
             sys.exit("Docker refuses this user: run `sudo usermod -aG docker $USER`, and log in again.")
-        sys.exit(f"Docker is not running: start it at {host} (Docker Desktop, `colima start`, `systemctl start docker`).")
+        sys.exit(
+            f"Docker is not running: start it at {host} (Docker Desktop, `colima start`, `systemctl start docker`)."
+        )
     return client
 
 

@@ -2,7 +2,9 @@
 
 from hypothesis import strategies as st
 
-WORDS = st.sampled_from([b"a", b"fig", b"r\xe9", b"\x00", b"\x1c\x85\xa0", b"twelve-bytes", b"thirteen-byte", b"x" * 700])
+WORDS = st.sampled_from(
+    [b"a", b"fig", b"r\xe9", b"\x00", b"\x1c\x85\xa0", b"twelve-bytes", b"thirteen-byte", b"x" * 700]
+)
 SPACES = st.sampled_from([b" ", b"\n", b"\r\n", b"\t", b"\x0b", b"\x0c", b"\r", b"  \n\n"])
 TEXTS = st.lists(WORDS | SPACES | st.binary(max_size=3).map(lambda data: b"w" + data), max_size=60).map(b"".join)
 PLACEMENTS = st.sampled_from(["optimal", "paper", "blind"])

@@ -87,7 +87,12 @@ def test_ranks_on_a_host_with_no_blocks_get_a_warning(cluster):
 
 @pytest.mark.parametrize(
     "damage",
-    ["printf XXXX | dd of={} bs=1 seek=700000 conv=notrunc", "truncate -s 600000 {}", "rm {}", "truncate -s 3 {}_*.meta"],
+    [
+        "printf XXXX | dd of={} bs=1 seek=700000 conv=notrunc",
+        "truncate -s 600000 {}",
+        "rm {}",
+        "truncate -s 3 {}_*.meta",
+    ],
 )
 def test_a_damaged_local_replica_falls_over_to_another(cluster, damage):
     text = few_words(MIB)

@@ -31,7 +31,9 @@ def test_nothing_is_privileged_and_ports_are_on_loopback(cluster):
     published = {}
     for service, container in cluster.testbed.containers().items():
         assert not container.attrs["HostConfig"]["Privileged"]
-        published |= {(service, port): [at["HostIp"] for at in bound] for port, bound in container.ports.items() if bound}
+        published |= {
+            (service, port): [at["HostIp"] for at in bound] for port, bound in container.ports.items() if bound
+        }
     assert published == {("launcher", "22/tcp"): ["127.0.0.1"], ("namenode", "9870/tcp"): ["127.0.0.1"]}
     assert "0" not in cluster.sh("mpiexec id -u; id -u").stdout.split()
 
@@ -47,7 +49,7 @@ def test_keys_are_private_and_not_in_the_image(cluster):
 
 
 def test_a_command_line_arrives_byte_for_byte(cluster):
-    text = "R&D run $5 $(shell touch injected) `id` \"it's\" \\ # größe %s"
+    text = 'R&D run $5 $(shell touch injected) `id` "it\'s" \\ # größe %s'
     assert make("run", f"CMD=cat <<'END'\n{text}\nEND").stdout == text + "\n"
     assert not (CHECKOUT / "injected").exists()
     assert make("run", "CMD=wc -c", input=bytes(1_000_000)).stdout == "1000000\n"
@@ -84,7 +86,9 @@ def test_stage_and_get_keep_names_and_bytes(cluster, tmp_path):
     make("stage", f"SRC={tmp_path}/in", f"DEST={dest}", "REPLICATION=2", "BLOCK=1MiB")
     assert [len(block["hosts"]) for block in cluster.blocks(f"hdfs://{dest}/it's here $5")] == [2, 2, 2]
     make("get", f"SRC={dest}", f"DEST={tmp_path}/out")
-    assert {str(at.relative_to(tmp_path / "out")): at.read_bytes() for at in (tmp_path / "out").rglob("*") if at.is_file()} == files
+    assert {
+        str(at.relative_to(tmp_path / "out")): at.read_bytes() for at in (tmp_path / "out").rglob("*") if at.is_file()
+    } == files
     assert "No such file" in make("get", "SRC=/nothing", f"DEST={tmp_path}/x", status=2).stderr
     assert "multiple of 512" in make("stage", f"SRC={tmp_path}/in", "DEST=/x", "BLOCK=1000", status=2).stderr
     assert cluster.sh("find /shared -name '.scratch-*'").stdout == ""
@@ -94,12 +98,14 @@ def test_work_is_shared_and_belongs_to_the_hosts_user(cluster):
     folder = cluster.work / new_name()
     folder.mkdir()
     for version in ("first", "second"):
-        (folder / "job.py").write_text(f"import pathlib; pathlib.Path(__file__).with_name('out').write_text('{version}')")
+        (folder / "job.py").write_text(
+            f"import pathlib; pathlib.Path(__file__).with_name('out').write_text('{version}')"
+        )
         cluster.sh(f"mpiexec -n 1 python {folder.name}/job.py")
         assert ((folder / "out").read_text(), (folder / "out").stat().st_uid) == (version, os.getuid())
-    assert cluster.sh("python -c 'import mpiloc, _mpiloc_native as n; print(mpiloc.__file__, n.__file__[:9])'").stdout == (
-        "/opt/mpiloc/app/mpiloc/__init__.py /opt/venv\n"
-    )
+    assert cluster.sh(
+        "python -c 'import mpiloc, _mpiloc_native as n; print(mpiloc.__file__, n.__file__[:9])'"
+    ).stdout == ("/opt/mpiloc/app/mpiloc/__init__.py /opt/venv\n")
 
 
 def test_up_sets_and_lifts_the_links_rate(cluster):

@@ -26,7 +26,11 @@ def answer(question):
     for entry in find_files(base / "out") if WORLD.rank == 0 else ():
         with mpiloc.open(base.origin + entry.path) as part:
             rows += part.read()
-    return {"rows": rows.hex(), "input_bytes": report.input_bytes, "read_bytes": report.local_bytes + report.remote_bytes}
+    return {
+        "rows": rows.hex(),
+        "input_bytes": report.input_bytes,
+        "read_bytes": report.local_bytes + report.remote_bytes,
+    }
 
 
 serve(answer)

@@ -100,7 +100,11 @@ def case_every_form_of_buffer(folder):
         (lambda b: (b, 1, 3, MPI.INT), 4, bytes(12) + DATA[:4]),
         (lambda b: [b, None, MPI.SHORT], 16, DATA[:16]),
         (lambda b: [b, 1, backwards], 8, DATA[4:8] + DATA[:4] + bytes(8)),
-        (lambda b: [MPI.BOTTOM, 1, MPI.INT.Create_hindexed([2], [MPI.Get_address(b)]).Commit()], 8, DATA[:8] + bytes(8)),
+        (
+            lambda b: [MPI.BOTTOM, 1, MPI.INT.Create_hindexed([2], [MPI.Get_address(b)]).Commit()],
+            8,
+            DATA[:8] + bytes(8),
+        ),
         (lambda b: [None, 0, MPI.INT], 0, bytes(16)),
     ):
         buffer = np.zeros(4, np.int32)
@@ -248,7 +252,10 @@ def hdfs_ranks_write_to_their_own_nodes_and_find_their_blocks(folder):
         assert [block.length for block in fh.Get_blocks()] == [4096, 1904] * RANKS
         assert fh.Get_locality(5999, 6001)[0] == [[hosts[0]], [hosts[1]]]
         assert fh.Get_locality(6000, 6000)[0] == fh.Get_locality(10**9, 10**10)[0] == []
-        assert [(split.offset, split.length) for split in fh.Get_splits()] == [(6000 * RANK, 4096), (6000 * RANK + 4096, 1904)]
+        assert [(split.offset, split.length) for split in fh.Get_splits()] == [
+            (6000 * RANK, 4096),
+            (6000 * RANK + 4096, 1904),
+        ]
         fh.Close()
     fh, buffer = opened(folder / "f", hdfs_set_locality=0), bytearray(6000)
     fh.Read_at(6000, buffer)

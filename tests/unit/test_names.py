@@ -26,7 +26,8 @@ def test_paths(url, origin, path):
 
 
 @pytest.mark.parametrize(
-    ("url", "advice"), [("hdfs://name", "hdfs:///name"), ("file://tmp/x", "file:///tmp/x"), ("s3://b/k", "not supported"), ("", "empty")]
+    ("url", "advice"),
+    [("hdfs://name", "hdfs:///name"), ("file://tmp/x", "file:///tmp/x"), ("s3://b/k", "not supported"), ("", "empty")],
 )
 def test_bad_paths(url, advice):
     with pytest.raises(MpilocError, match=advice):
@@ -50,7 +51,9 @@ def test_hosts_are_spelled_as_the_ranks_spell_them(rank_host, datanode, address,
     assert HostNames([rank_host]).spell(datanode, address) == spelled
 
 
-@pytest.mark.parametrize(("text", "size"), [("4096", 4096), ("64MiB", 64 << 20), ("2 GB", 2 * 10**9), ("1.5k", 1536), (7, 7)])
+@pytest.mark.parametrize(
+    ("text", "size"), [("4096", 4096), ("64MiB", 64 << 20), ("2 GB", 2 * 10**9), ("1.5k", 1536), (7, 7)]
+)
 def test_sizes(text, size):
     assert parse_size(text) == size
 
@@ -69,7 +72,9 @@ def test_settings_come_from_hadoop_conf_dir(tmp_path, monkeypatch):
         "dfs.datanode.data.dir": "[SSD]file://${root}1,\n ${root}2",
         "mpiloc.read.direct": "true",
     }
-    properties = "".join(f"<property><name>{name}</name><value>{value}</value></property>" for name, value in settings.items())
+    properties = "".join(
+        f"<property><name>{name}</name><value>{value}</value></property>" for name, value in settings.items()
+    )
     (tmp_path / "hdfs-site.xml").write_text(f"<configuration>{properties}</configuration>")
     monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
     config = HadoopConfig()

@@ -25,7 +25,9 @@ def loads(plan):
 
 
 def remote_bytes(plan, hosts):
-    return sum(split.length for splits, host in zip(plan, hosts, strict=True) for split in splits if host not in split.hosts)
+    return sum(
+        split.length for splits, host in zip(plan, hosts, strict=True) for split in splits if host not in split.hosts
+    )
 
 
 def cost(split, host):
@@ -69,7 +71,11 @@ def test_local_plans_are_as_good_as_brute_force(blocks, hosts):
 def test_plans_with_remote_reads_are_as_good_as_brute_force(blocks, hosts):
     best = brute_force(blocks, hosts, local_only=False)
     # A remote byte cannot be cut, so it may overhang by all but one unit of its cost.
-    assert best <= finish_time(optimal(blocks, hosts, least_gain_bytes=0), hosts) <= best * (1 + LEAST_GAIN) + REMOTE_COST - 1
+    assert (
+        best
+        <= finish_time(optimal(blocks, hosts, least_gain_bytes=0), hosts)
+        <= best * (1 + LEAST_GAIN) + REMOTE_COST - 1
+    )
 
 
 @given(files(10**9, 40), st.lists(st.sampled_from("abcde"), min_size=1, max_size=12))
@@ -111,7 +117,10 @@ def test_paper_takes_the_holder_with_fewest_blocks_and_divides_among_its_ranks()
 
 def test_blind_gives_contiguous_ranges():
     plan = blind(file_of((10, "b"), (10, "a"), (10, "a")), "ab")
-    assert [[(split.offset, split.end) for split in splits] for splits in plan] == [[(0, 10), (10, 15)], [(15, 20), (20, 30)]]
+    assert [[(split.offset, split.end) for split in splits] for splits in plan] == [
+        [(0, 10), (10, 15)],
+        [(15, 20), (20, 30)],
+    ]
 
 
 def test_an_unknown_placement_lists_the_known():

@@ -100,6 +100,15 @@ class HdfsFileState(File):
         """Not collective."""
         return self._open.group.comm.Get_group()
 
+    # mpi4py's own two properties ask the MPI library, where the others go through the methods.
+    @property
+    def group_rank(self) -> int:  # type: ignore[override]
+        return self._open.group.rank
+
+    @property
+    def group_size(self) -> int:  # type: ignore[override]
+        return self._open.group.size
+
     def Get_info(self) -> MPI.Info:
         """Give the hints in force. Not collective."""
         return self._open.hints.to_info()

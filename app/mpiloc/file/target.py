@@ -46,7 +46,9 @@ class Target:
         except BaseException:
             fs.remove(staging.path)
             raise
-        return cls(location, staging, old, hints.block_size or probe.block_size, probe.replication, probe.permission, exclusive)
+        return cls(
+            location, staging, old, hints.block_size or probe.block_size, probe.replication, probe.permission, exclusive
+        )
 
     @property
     def old_size(self) -> int:

@@ -31,4 +31,6 @@ loads = [sum(split.length for split in splits) for splits in plan]
 local = sum(split.length for splits, host in zip(plan, hosts, strict=True) for split in splits if host in split.hosts)
 if sum(loads) != sum(lengths):
     sys.exit("the plan does not cover the blocks")
-print(json.dumps({"seconds": seconds, "local %": 100 * local / sum(loads), "imbalance": max(loads) * nodes / sum(loads)}))
+print(
+    json.dumps({"seconds": seconds, "local %": 100 * local / sum(loads), "imbalance": max(loads) * nodes / sum(loads)})
+)
