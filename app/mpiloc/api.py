@@ -2,12 +2,20 @@
 
 from mpiloc.errors import MpilocError, MpilocWarning
 from mpiloc.formats.base import Format, SplitFile
+from mpiloc.formats.fasta import Fasta as fasta
+from mpiloc.formats.fixed import FixedWidth as fixed_width
+from mpiloc.formats.parquet import Parquet as parquet
 from mpiloc.formats.text import Lines as lines
 from mpiloc.formats.text import Passages as passages
 from mpiloc.kernels.text import split_words
-from mpiloc.mapreduce.aggregates import COUNT, MAX, MIN, SUM
+from mpiloc.mapreduce.aggregates import COUNT, MAX, MEAN, MIN, SUM
+from mpiloc.mapreduce.current import count, input_position
 from mpiloc.mapreduce.job import Job
 from mpiloc.mapreduce.report import Report
+from mpiloc.mapreduce.result import Result
+from mpiloc.mapreduce.sinks import JsonLines as jsonl
+from mpiloc.mapreduce.sinks import ParquetSink as to_parquet
+from mpiloc.mapreduce.sinks import RecordsSink as to_fixed_width
 from mpiloc.mapreduce.sinks import Tsv as tsv
 from mpiloc.placement import Split
 from mpiloc.storage import Block
@@ -17,6 +25,7 @@ from mpiloc.storage.fileobject import open_file as open  # noqa: A004, F401 - le
 __all__ = [
     "COUNT",
     "MAX",
+    "MEAN",
     "MIN",
     "SUM",
     "Block",
@@ -25,11 +34,20 @@ __all__ = [
     "MpilocError",
     "MpilocWarning",
     "Report",
+    "Result",
     "Split",
     "SplitFile",
+    "count",
+    "fasta",
     "filesystem",
+    "fixed_width",
+    "input_position",
+    "jsonl",
     "lines",
+    "parquet",
     "passages",
     "split_words",
+    "to_fixed_width",
+    "to_parquet",
     "tsv",
 ]

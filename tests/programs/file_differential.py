@@ -177,7 +177,8 @@ def write_phase(fh, program):
 
 
 def read_plain(fh, random, content):
-    etype, displacement = random.choice(ETYPES), random.choice([0, 5])
+    # MPICH refuses to seek to the end of a view that begins past it.
+    etype, displacement = random.choice(ETYPES), min(len(content), random.choice([0, 5]))
     fh.Set_view(displacement, etype)
     for _ in range(3):
         buffer = bytearray(etype.size * random.choice([0, 1, 100, 5000]))

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from mpi4py import MPI
 
-from mpiloc.comm.failure import FailureGuard, check_launcher
+from mpiloc.comm.failure import check_launcher, supervised
 from mpiloc.comm.group import Group
-from mpiloc.comm.service import Service
 from mpiloc.errors import MpilocError
 from mpiloc.mapreduce.progress import Display, Meter
 from mpiloc.storage import HostNames, Location, StoredFile
@@ -32,15 +31,14 @@ def copy_in_parallel(
     """
     check_launcher()
     group = Group(MPI.COMM_WORLD)
-    service, hosts = Service(group), HostNames(group.gather(group.host))
+    hosts = group.allgather(group.host)
     staging, copies = group.from_root(
-        lambda: _prepare(Location.parse(source), Location.parse(target), hosts, block_size)
+        lambda: _prepare(Location.parse(source), Location.parse(target), HostNames(hosts), block_size)
     )
     fs, display = staging.fs, Display(sum(copy.source.size for copy in copies), "copy")
-    guard, meter, done = FailureGuard(service, staging.discard), Meter(service, enabled=True), 0
-    service.start(fail=guard.end_job, progress=display.update)
     pieces = [(number, copy, *piece) for number, copy in enumerate(copies) for piece in copy.pieces]
-    with guard.watching():
+    with supervised(group, hosts, staging.discard, progress=display.update) as service:
+        meter, done = Meter(service, enabled=True), 0
         for number, copy, start, end in pieces[group.rank :: group.size]:
             with fs.create(f"{staging.path}/{number}-{start}", replication=replication, block_size=block_size) as part:
                 for data in read_range(copy.source, start, end, group.host):
@@ -54,7 +52,6 @@ def copy_in_parallel(
         group.barrier()
         if group.rank == 0:
             fs.remove(staging.path)
-        service.close()
     display.close()
     group.close()
 

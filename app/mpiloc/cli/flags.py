@@ -30,6 +30,10 @@ Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, di
 Output = Annotated[str, typer.Option("-o", "--output", metavar="OUT", help="The directory to create.")]
 Replication = Annotated[int | None, typer.Option(min=1, help="Replicas of each block written to HDFS.")]
 MaxRecord = Annotated[int | None, size_option(about="The longest record to accept. Default: 64MiB.")]
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Turn the input from this encoding into UTF-8. Default: keep its bytes."),
+]
 
 
 def launch_flags(
@@ -48,6 +52,21 @@ def job_flags(
     ] = "optimal",
     split_size: Annotated[int | None, size_option(about="The longest split. Default: up to 16MiB.")] = None,
     memory: Annotated[int | None, size_option(about="The memory budget of each rank. Default: 1GiB.")] = None,
+    spill_dir: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Where each rank puts what exceeds its budget. Default: TMPDIR.")
+    ] = None,
+    steal: Annotated[bool, typer.Option(help="Under optimal, let idle ranks take splits from a slow one.")] = True,
+    shuffle: Annotated[
+        Literal["mpi", "files", "indexed", "served"], typer.Option(help="How the map's output reaches the reducers.")
+    ] = "mpi",
+    shuffle_dir: Annotated[
+        str | None, typer.Option(metavar="DIR", help="A shared directory for the shuffle's files. Default: beside OUT.")
+    ] = None,
+    compress: Annotated[Literal["lz4", "zstd"] | None, typer.Option(help="Compress the shuffle.")] = None,
+    striping_factor: Annotated[
+        int | None, typer.Option(min=-1, help="On Lustre, the stripes of each new file; -1 is all targets.")
+    ] = None,
+    striping_unit: Annotated[int | None, size_option(about="On Lustre, the size of a stripe.")] = None,
     direct: Annotated[
         bool, typer.Option(help="Read local replicas from their files, not through the DataNode.")
     ] = True,

@@ -5,17 +5,18 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mpiloc.errors import MpilocError, describe, is_echo
+from mpiloc.errors import MpilocError, describe
 
 
 @contextmanager
-def plain_messages() -> Iterator[None]:
+def plain_messages(*, quiet: bool = False) -> Iterator[None]:
+    """An error that gets this far on several ranks has been raised on all of them, so all but one are `quiet`."""
     warnings.formatwarning = lambda message, *_, **__: f"mpiloc: warning: {message}\n"
     try:
         yield
     except BrokenPipeError:
         raise
     except (MpilocError, OSError) as error:
-        sys.exit(1 if is_echo(error) else f"mpiloc: {describe(error)}")
+        sys.exit(1 if quiet else f"mpiloc: {describe(error)}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 from mpiloc.cli.messages import plain_messages
@@ -11,7 +13,55 @@ def wordcount(inputs: list[str], output: str, **options: Any) -> None:
     from mpiloc import passages, tsv
     from mpiloc.apps.wordcount import WORDCOUNT
 
-    WORDCOUNT.run(passages(*inputs, **_take(options, "max_record")), tsv(output), **options)
+    WORDCOUNT.run(passages(*inputs, **_take(options, "encoding", "max_record")), tsv(output), **options)
+
+
+def protein(inputs: list[str], output: str, pattern: Sequence[str] = (), patterns: str = "", **options: Any) -> None:
+    from mpi4py import MPI
+
+    from mpiloc import fasta, tsv
+    from mpiloc.apps.protein import protein_job, read_patterns
+    from mpiloc.comm.group import Group
+
+    with closing(Group(MPI.COMM_WORLD)) as group:
+        listed = group.from_root(lambda: read_patterns(patterns)) if patterns else []
+        with group.together():
+            job = protein_job([*pattern, *listed])
+    job.run(fasta(*inputs, **_take(options, "encoding", "max_record")), tsv(output), **options)
+
+
+def teragen(rows: int, output: str, **options: Any) -> None:
+    from mpiloc.apps import terasort
+
+    terasort.teragen(rows, output, **options)
+
+
+def terasort(inputs: list[str], output: str, **options: Any) -> None:
+    from mpiloc.apps import terasort
+
+    terasort.terasort(inputs, output, **options)
+
+
+def teravalidate(path: str, **options: Any) -> None:
+    from mpiloc.apps import terasort
+
+    verdict = terasort.teravalidate(path, **options)
+    compared = f", which is {verdict.compared_with}" if verdict.compared_with else ""
+    _print_once(f"{verdict.rows} records in order\nchecksum {verdict.checksum} (0x{verdict.checksum:x}){compared}")
+
+
+def dfsio(action: str, directory: str, files: int, size: int, **options: Any) -> None:
+    from mpiloc.apps import dfsio
+
+    figures = (dfsio.write if action == "write" else dfsio.read)(directory, files, size, **options)
+    _print_once(
+        "\n".join(
+            [
+                f"----- TestDFSIO ----- : {action}",
+                *(f"{name:>22}: {round(value, 3)}" for name, value in figures.items()),
+            ]
+        )
+    )
 
 
 def copy(source: str, target: str, **layout: int) -> None:
@@ -24,8 +74,18 @@ def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: options.pop(name) for name in names if name in options}
 
 
+def _print_once(text: str) -> None:
+    from mpi4py import MPI
+
+    if MPI.COMM_WORLD.rank == 0:
+        print(text, flush=True)
+
+
 def run_program(name: str, arguments: dict[str, Any]) -> None:
-    with plain_messages():
+    # First, since a launcher may wait for ever on ranks that end before they have joined the job.
+    from mpi4py import MPI
+
+    with plain_messages(quiet=MPI.COMM_WORLD.rank != 0):
         globals()[name](**arguments)
 
 

@@ -7,14 +7,16 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from mpi4py import MPI
 
+from mpiloc.comm.group import Group
+from mpiloc.comm.lifeline import Lifeline
 from mpiloc.comm.service import Service
 from mpiloc.errors import MpilocError, describe
 
-CLEAN_UP_SECONDS = 5
+CLEAN_UP_SECONDS = 3
 # How long a failed rank waits for rank 0 to end the job, before it does so itself.
 PATIENCE_SECONDS = CLEAN_UP_SECONDS + 3
 INTERRUPTED = 130
@@ -33,32 +35,38 @@ def check_launcher() -> None:
             )
 
 
-class FailureGuard:
-    """Failures go to rank 0's service, whose handler `fail` must be `end_job`. So only the first is printed."""
+@contextmanager
+def supervised(
+    group: Group, hosts: list[str], clean_up: Callable[[], None], **handlers: Callable[..., Any]
+) -> Iterator[Service]:
+    """Run a block in which any rank's error, death or silence ends the job. Collective.
 
-    def __init__(self, service: Service, clean_up: Callable[[], None]) -> None:
-        self._service = service
-        self._clean_up = clean_up
+    It gives a service with the handlers. A job of one rank has nobody to stop, and simply raises.
+    """
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        """A job of one rank has nobody to stop, and simply raises."""
-        group = self._service.group
-        try:
-            yield
-        except BaseException as error:
-            if group.size == 1:
-                _clean_up_briefly(self._clean_up)
-                raise
-            status = INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
-            message = explain(error, f"rank {group.rank} on {group.host}")
-            with suppress(MPI.Exception, KeyboardInterrupt):
-                self._service.post(0, "fail", message, status)
-                time.sleep(PATIENCE_SECONDS)
-            self.end_job(message, status)
+    def end_job(message: str, status: int) -> NoReturn:
+        abort(message, status, clean_up)
 
-    def end_job(self, message: str, status: int) -> NoReturn:
-        abort(message, status, self._clean_up)
+    def report(message: str, status: int = 1) -> NoReturn:
+        # Failures go to rank 0, so that only the first is printed.
+        with suppress(MPI.Exception, KeyboardInterrupt):
+            service.post(0, "fail", message, status)
+            time.sleep(PATIENCE_SECONDS)
+        end_job(message, status)
+
+    service = Service(group)
+    service.start(fail=end_job, **handlers)
+    try:
+        lifeline = Lifeline(group, hosts, report)
+        yield service
+        service.close()
+        lifeline.release()
+    except BaseException as error:
+        if group.size == 1:
+            _clean_up_briefly(clean_up)
+            raise
+        status = INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+        report(explain(error, f"rank {group.rank} on {group.host}"), status)
 
 
 def abort(message: str, status: int, clean_up: Callable[[], None]) -> NoReturn:

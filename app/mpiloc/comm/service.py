@@ -61,6 +61,10 @@ class Service:
             # Synchronous, so that once all are complete none is left on its way to a closed service.
             self._posted.append(self._comm.issend((name, arguments, self.group.rank, None), rank, _REQUEST_TAG))
 
+    def begin_barrier(self) -> MPI.Request:
+        """Collective, but apart from the group's own collectives, which ranks may call before or after it."""
+        return self._comm.Ibarrier()
+
     def close(self) -> None:
         wait(self._posted)
         self.group.barrier()

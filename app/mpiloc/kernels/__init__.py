@@ -1,4 +1,4 @@
-"""The C++ hot loops, each behind a typed function. They release the GIL, and none is collective."""
+"""The C++ hot loops, each behind a typed function. None is collective."""
 
 import os
 

@@ -1,7 +1,11 @@
 """Arrow arrays as the kernels take and return them; src/column.hpp is the other side."""
 
+from array import array
+from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 WITH_OFFSETS, WITH_VIEWS, FIXED_WIDTH = range(3)
@@ -14,33 +18,48 @@ class Column(NamedTuple):
     data: pa.Buffer | None
 
 
-def as_column(array: pa.Array) -> Column:
+def as_column(column: pa.Array) -> Column:
     """See each value of an array without nulls as a byte string."""
-    if array.null_count:
+    if column.null_count:
         raise ValueError("a null cannot stand here")
-    kind, rows, first = array.type, len(array), array.offset
+    kind, rows, first = column.type, len(column), column.offset
     if rows == 0:
         return Column(FIXED_WIDTH, 0, None, None)
     if isinstance(kind, pa.BaseExtensionType):
-        return as_column(array.storage)
-    _, values, *data = array.buffers()
+        return as_column(column.storage)
+    _, values, *data = column.buffers()
     if kind in (pa.binary_view(), pa.string_view()) and len(data) == 1:
         return Column(WITH_VIEWS, rows, values.slice(16 * first, 16 * rows), data[0])
     if kind in (pa.binary(), pa.string()):
         return Column(WITH_OFFSETS, rows, values.slice(4 * first, 4 * rows + 4), data[0])
     if kind in (pa.binary_view(), pa.string_view(), pa.large_binary(), pa.large_string()):
-        return as_column(array.cast(pa.binary()))
-    return Column(FIXED_WIDTH, rows, None, fixed_width_bytes(array))
+        return as_column(column.cast(pa.binary()))
+    return Column(FIXED_WIDTH, rows, None, fixed_width_bytes(column))
 
 
-def fixed_width_bytes(array: pa.Array) -> pa.Buffer:
-    width = array.type.byte_width
-    return array.buffers()[1].slice(width * array.offset, width * len(array))
+def fixed_width_bytes(column: pa.Array) -> pa.Buffer:
+    width = column.type.byte_width
+    return column.buffers()[1].slice(width * column.offset, width * len(column))
+
+
+def leading_bytes(records: pa.Array, count: int) -> pa.Array:
+    """Give the first bytes of each value of a fixed-width column."""
+    whole = np.dtype({"names": ["head"], "formats": [f"V{count}"], "itemsize": records.type.byte_width})
+    return fixed_width_array(
+        pa.binary(count), memoryview(np.frombuffer(fixed_width_bytes(records), whole)["head"].tobytes())
+    )
 
 
 def binary_array(buffers: tuple[memoryview, memoryview]) -> pa.Array:
     """Wrap a kernel's offsets and data."""
     return pa.Array.from_buffers(pa.binary(), len(buffers[0]) // 4 - 1, [None, *map(pa.py_buffer, buffers)])
+
+
+def binary_column(values: Iterable[bytes]) -> pa.Array:
+    """`pa.array` would import pandas, where it is installed, which takes longer than a small job."""
+    listed = list(values)
+    offsets = array("i", accumulate(map(len, listed), initial=0))
+    return binary_array((memoryview(offsets).cast("B"), memoryview(b"".join(listed))))
 
 
 def fixed_width_array(kind: pa.DataType, data: memoryview | pa.Buffer) -> pa.Array:

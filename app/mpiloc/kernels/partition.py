@@ -8,9 +8,9 @@ import pyarrow as pa
 from mpiloc.kernels.columns import as_column, fixed_width_array, fixed_width_bytes
 
 
-def hash_partitions(keys: pa.Array, partitions: int) -> pa.Array:
-    """Choose each key's partition, the same in every process."""
-    return fixed_width_array(pa.int32(), native.hash_partitions(as_column(keys), partitions))
+def hash_partitions(keys: pa.Array, partitions: int, salt: int = 0) -> pa.Array:
+    """Choose each key's partition, the same in every process. Dividing a partition again needs another salt."""
+    return fixed_width_array(pa.int32(), native.hash_partitions(as_column(keys), partitions, salt))
 
 
 def divide(batch: pa.RecordBatch, chosen: pa.Array, partitions: int) -> Iterator[tuple[int, pa.RecordBatch]]:

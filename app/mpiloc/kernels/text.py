@@ -16,6 +16,12 @@ def split_words(text: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(pa.binary_view(), len(views) // 16, buffers)
 
 
+def join_lines(lines: pa.Array) -> bytes:
+    """Give the rows, each with a line feed after it."""
+    text: bytes = native.join_lines(as_column(lines))
+    return text
+
+
 def split_lines(text: bytes | memoryview) -> pa.Array:
-    """Give the lines without their LF or CRLF."""
+    """Give the lines without their LF, CRLF or CR."""
     return binary_array(native.split_lines(text))

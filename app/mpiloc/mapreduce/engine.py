@@ -1,93 +1,173 @@
 """One rank's part of a job."""
 
 import sys
-from collections import deque
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from itertools import chain
 
 import pyarrow as pa
 from mpi4py import MPI
 
-from mpiloc.comm.failure import FailureGuard, check_launcher
+from mpiloc.comm.failure import check_launcher, supervised
 from mpiloc.comm.group import Group
 from mpiloc.comm.service import Service
 from mpiloc.formats.base import Format, ReadTally, SplitFile
-from mpiloc.kernels.partition import divide, hash_partitions
-from mpiloc.mapreduce.aggregates import PartialTable
+from mpiloc.kernels.partition import divide
+from mpiloc.mapreduce import current
+from mpiloc.mapreduce.folders import JobFolders
+from mpiloc.mapreduce.job import Job, Source
 from mpiloc.mapreduce.options import Options
-from mpiloc.mapreduce.output import StagedOutput
-from mpiloc.mapreduce.planning import Task, find_inputs, plan_tasks
+from mpiloc.mapreduce.partitioning import KeySample, Partitioner, by_function, by_hash
+from mpiloc.mapreduce.planning import Share, plan_job
 from mpiloc.mapreduce.progress import Display, Meter
 from mpiloc.mapreduce.report import PhaseClock, RankReport, Report, peak_rss_bytes
-from mpiloc.mapreduce.shuffle import MpiShuffle
+from mpiloc.mapreduce.result import Result
+from mpiloc.mapreduce.shuffle import MpiShuffle, Shuffle
 from mpiloc.mapreduce.sinks import FileSink
+from mpiloc.mapreduce.spool import SpillArea, Spool
+from mpiloc.mapreduce.stages import Batches, Stages
+from mpiloc.mapreduce.stealing import TaskQueue
+from mpiloc.sizes import MIB
 from mpiloc.storage import Location
-
-if TYPE_CHECKING:
-    from mpiloc.mapreduce.job import Job
+from mpiloc.storage.locations import open_reader
 
 
-def run_job(job: "Job", source: Format, sink: FileSink, options: Options, comm: MPI.Intracomm | None) -> Report:
+def run_job(
+    job: Job, sources: Sequence[Source], sink: FileSink | None, options: Options, comm: MPI.Intracomm | None
+) -> Report | Result:
     check_launcher()
-    clock, group = PhaseClock(), Group(comm or MPI.COMM_WORLD)
-    service = Service(group)
-    with clock.phase("plan"):
-        hosts, plan = group.gather(group.host), []
-        with group.together():
-            if group.rank == 0:
-                plan = plan_tasks([(0, file) for file in find_inputs(source, hosts)], hosts, options)
-        tasks = deque(group.scatter(plan))
-        output = group.from_root(lambda: StagedOutput.stage(sink.path, source.paths, overwrite=options.overwrite))
-    input_bytes = sum(task.split.length for task in tasks)
-    display = Display(sum(task.split.length for tasks in plan for task in tasks), "map")
-    guard = FailureGuard(service, output.staging.discard)
-    service.start(fail=guard.end_job, progress=display.update)
-    meter, tally = Meter(service, enabled=options.progress), ReadTally()
-    shuffle = MpiShuffle(group, options.memory_bytes // 16)
-
-    def batches(task: Task) -> Iterator[pa.RecordBatch]:
-        reader = Location.parse(task.file.url).fs.open(task.file, host=group.host, direct=options.direct)
-        with SplitFile(task.file, reader, task.split.offset, task.split.end, tally) as split:
-            yield from source.read(split)
-
-    with guard.watching():
-        with clock.phase("map"):
-            combiner = PartialTable(job.reduce, seed=0)
-            while tasks:
-                for batch in batches(tasks.popleft()):
-                    combiner.add(job.map_batch(batch))
-                    meter.update("map", tally.local_bytes + tally.remote_bytes)
-            for pairs in combiner.partials(options.batch_bytes):
-                for partition, rows in divide(pairs, hash_partitions(pairs["key"], group.size), group.size):
-                    shuffle.send(partition, rows)
-            del combiner
-            group.barrier()
-        with clock.phase("shuffle"):
-            reducer = PartialTable(job.reduce, seed=1)
-            for pairs in shuffle.receive():
-                reducer.add(pairs)
-        with clock.phase("reduce"):
-            with output.create_part(group.rank, options.replication) as part:
-                sink.write(map(job.reduce.finish, reducer.partials(options.batch_bytes)), part)
-            group.barrier()
-        with clock.phase("commit"):
-            if group.rank == 0:
-                output.commit()
-            service.close()
-    display.close()
-    own = RankReport(
-        host=group.host,
-        input_bytes=input_bytes,
-        shuffle_bytes=shuffle.sent_bytes,
-        peak_rss_bytes=peak_rss_bytes(),
-        **asdict(tally),
-    )
-    report = group.broadcast(Report(placement=options.placement, seconds=clock.seconds(), ranks=group.gather(own)))
+    with closing(Group(comm or MPI.COMM_WORLD)) as group:
+        run = _Run(job, sources, sink, options, group)
+        report = run.execute()
     if group.rank == 0 and options.report:
         with Location.parse(options.report).replacing() as file:
             file.write(report.to_json().encode())
-    if group.rank == 0 and options.progress:
+    if group.rank == 0 and options.progress and sink:
         print(report.summary(), file=sys.stderr)
-    group.close()
-    return report
+    return report if sink else Result(run.kept, comm, report)
+
+
+class _Run:
+    def __init__(
+        self, job: Job, sources: Sequence[Source], sink: FileSink | None, options: Options, group: Group
+    ) -> None:
+        self._job, self._sources, self._sink, self._options, self._group = job, sources, sink, options, group
+        self._clock, self._tally = PhaseClock(), ReadTally()
+        self._area = SpillArea(options.spill_dir)
+        self._stages = Stages(job, options, self._area)
+        self.kept = Spool(self._area, options.memory_bytes // 4)
+        current.take_counters()
+        with self._clock.phase("plan"):
+            self._plan()
+        self._shuffle = self._choose_shuffle()
+
+    def execute(self) -> Report:
+        """A byte's way: split, batch, map, combine, partition, shuffle, reduce, staged part, committed directory."""
+        group, clock, stages = self._group, self._clock, self._stages
+        handlers = {"progress": self._display.update, "give": self._queue.give}
+        with closing(self._display), supervised(group, self._hosts, self._folders.discard, **handlers) as service:
+            meter = Meter(service, enabled=self._options.progress)
+            with clock.phase("map"):
+                pairs = stages.combine(self._map(service, meter))
+                if self._job.shuffles:
+                    waiting, partitioner = self._hold(pairs)
+                else:
+                    self._deliver(pairs)
+            if self._job.shuffles:
+                with clock.phase("shuffle"):
+                    outgoing = chain.from_iterable(
+                        divide(batch, partitioner(batch.column(0)), group.size) for batch in waiting.drain()
+                    )
+                    rows = stages.reduce(meter.counting("shuffle", self._shuffle.exchange(outgoing)))
+                with clock.phase("reduce"):
+                    self._deliver(meter.counting("reduce", rows))
+            with clock.phase("commit"):
+                if group.rank == 0:
+                    self._folders.commit()
+            return self._report()
+
+    def _plan(self) -> None:
+        group, options = self._group, self._options
+        formats = {number: source for number, source in enumerate(self._sources) if isinstance(source, Format)}
+        self._hosts, plan = group.allgather(group.host), list[Share]()
+        with group.together():
+            if group.rank == 0:
+                plan = plan_job(formats, self._hosts, options)
+        self._share = group.scatter(plan)
+        self._queue = TaskQueue(self._share.tasks, group.host)
+        self._display = Display(sum(task.split.length for share in plan for task in share.tasks), "map")
+        inputs = [path for source in formats.values() for path in source.paths]
+        self._folders = JobFolders.create(group, self._sink.path if self._sink else None, inputs, options)
+
+    def _choose_shuffle(self) -> Shuffle:
+        options = self._options
+        if self._folders.shuffle is None:
+            return MpiShuffle(self._group, options.compress, min(32 * MIB, options.memory_bytes // 32))
+        from mpiloc.mapreduce.file_shuffles import FILE_SHUFFLES
+
+        return FILE_SHUFFLES[options.shuffle](self._group, options.compress, self._folders.shuffle)
+
+    def _map(self, service: Service, meter: Meter) -> Batches:
+        mappers = [self._stages.mapper(number, source) for number, source in enumerate(self._sources)]
+        for source, mapper in zip(self._sources, mappers, strict=True):
+            for batch in source.spool if isinstance(source, Result) else ():
+                yield from mapper(batch)
+        tasks, tally = self._queue.own(), self._tally
+        if self._takes_over():
+            tasks = chain(tasks, self._queue.stolen(service, self._share.holders))
+        for number, file, (_, offset, length, _) in tasks:
+            source, reader = self._sources[number], open_reader(file, self._group.host, direct=self._options.direct)
+            assert isinstance(source, Format)
+            with SplitFile(file, reader, offset, offset + length, tally) as split, current.reading(split):
+                for batch in source.read(split):
+                    yield from mappers[number](batch)
+                    meter.update("map", tally.local_bytes + tally.remote_bytes)
+
+    def _takes_over(self) -> bool:
+        return self._options.steal and self._options.placement == "optimal" and self._group.size > 1
+
+    def _hold(self, pairs: Iterable[pa.RecordBatch]) -> tuple[Spool, Partitioner]:
+        """Keep the map's output until every rank has its own: only then are the key ranges known."""
+        job, group, checker = self._job, self._group, self._stages.checker
+        waiting = Spool(self._area, self._options.memory_bytes // 4)
+        sample = KeySample(group.rank) if job.sort and not job.partition else None
+        for batch in pairs:
+            waiting.put(batch)
+            if sample:
+                sample.add(batch.column(0))
+        for layout, has_floats in group.allgather((checker.layout, checker.has_floats)):
+            checker.agree(layout, has_floats)
+        if sample:
+            return waiting, sample.by_range(group, may_split_keys=job.reduce is None)
+        return waiting, by_function(job.partition, group.size) if job.partition else by_hash(group.size)
+
+    def _deliver(self, rows: Iterator[pa.RecordBatch]) -> None:
+        output = self._folders.output
+        if self._sink and output:
+            prepared = self._sink.prepare(rows, self._group, self.kept)
+            with output.create_part(self._group.rank, self._options.replication, self._area.directory) as part:
+                self._sink.write(prepared, part)
+        else:
+            for batch in rows:
+                self.kept.put(batch)
+        self._group.barrier()
+
+    def _report(self) -> Report:
+        own = RankReport(
+            host=self._group.host,
+            input_bytes=self._queue.done_bytes,
+            stolen_bytes=self._queue.stolen_bytes,
+            shuffle_bytes=self._shuffle.sent_bytes,
+            spill_bytes=self._area.written_bytes,
+            peak_rss_bytes=peak_rss_bytes(),
+            **asdict(self._tally),
+        )
+        everyone, totals = self._group.gather((own, current.take_counters())), Counter[str]()
+        for _, counters in everyone:
+            totals.update(counters)
+        ranks, seconds = [rank for rank, _ in everyone], self._clock.seconds()
+        return self._group.broadcast(
+            Report(placement=self._options.placement, seconds=seconds, counters=dict(totals), ranks=ranks)
+        )

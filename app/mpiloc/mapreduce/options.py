@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
 from mpiloc.sizes import GIB, MIB, format_size, parse_size
+from mpiloc.storage.lustre import Striping
 
 DEFAULT_MEMORY = 1 * GIB
 LEAST_MEMORY = 1 * MIB
+SHUFFLES = ("mpi", "files", "indexed", "served")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +19,14 @@ class Options:
     placement: str = "optimal"
     split_size: int | str | None = None
     memory: int | str = DEFAULT_MEMORY
+    spill_dir: PathLike | None = None
+    steal: bool = True
     direct: bool = True
+    shuffle: str = "mpi"
+    shuffle_dir: PathLike | None = None
+    compress: str | None = None
+    striping_factor: int = 0
+    striping_unit: int | str = 0
     replication: int | None = None
     overwrite: bool = False
     report: PathLike | None = None
@@ -30,6 +39,15 @@ class Options:
             raise MpilocError(f"a rank needs a memory budget of at least {format_size(LEAST_MEMORY)}")
         if self.replication is not None and self.replication < 1:
             raise MpilocError("the replication must be at least 1")
+        if self.shuffle not in SHUFFLES:
+            raise MpilocError(f"{self.shuffle!r} is not a shuffle; choose from {', '.join(SHUFFLES)}")
+        if self.compress not in (None, "lz4", "zstd"):
+            raise MpilocError(f"the shuffle is compressed with lz4 or zstd, not {self.compress!r}")
+        self.striping.check()
+
+    @property
+    def striping(self) -> Striping:
+        return Striping(self.striping_factor, parse_size(self.striping_unit))
 
     @property
     def memory_bytes(self) -> int:

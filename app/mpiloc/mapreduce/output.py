@@ -10,6 +10,8 @@ from typing import Self
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
 from mpiloc.storage import Location, Writer
+from mpiloc.storage.lustre import Striping, set_striping
+from mpiloc.storage.resuming import create_resuming
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class StagedOutput:
     overwrite: bool
 
     @classmethod
-    def stage(cls, path: PathLike, inputs: Iterable[PathLike], *, overwrite: bool) -> Self:
+    def stage(cls, path: PathLike, inputs: Iterable[PathLike], striping: Striping, *, overwrite: bool) -> Self:
         target = Location.parse(path).canonical()
         for source in (Location.parse(url).canonical() for url in inputs):
             if target.contains(source):
@@ -34,10 +36,12 @@ class StagedOutput:
             raise _exists(target)
         staging = target.hidden_sibling("staging")
         target.fs.makedirs(staging.path)
+        if not target.is_hdfs:
+            set_striping(staging.path, striping)
         return cls(target, staging, overwrite)
 
-    def create_part(self, number: int, replication: int | None) -> AbstractContextManager[Writer]:
-        return self.target.fs.create((self.staging / f"part-{number:05}").path, replication=replication)
+    def create_part(self, number: int, replication: int | None, scratch: str | None) -> AbstractContextManager[Writer]:
+        return create_resuming(self.staging / f"part-{number:05}", replication=replication, scratch=scratch)
 
     def commit(self) -> None:
         fs = self.target.fs

@@ -1,14 +1,13 @@
 """Rank 0's work before the map: find the input, ask where it lies, and share it out."""
 
 import warnings
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mpiloc.errors import MpilocWarning
 from mpiloc.formats.base import Format
 from mpiloc.mapreduce.options import Options
-from mpiloc.placement import Split, blocks_of, cut, place
+from mpiloc.placement import Split, align, as_one, blocks_of, cut, place, place_whole
 from mpiloc.sizes import KIB, MIB, parse_size
 from mpiloc.storage import HostNames, Location, StoredFile, find_files
 
@@ -24,25 +23,53 @@ class Task(NamedTuple):
     split: Split
 
 
-def find_inputs(source: Format, rank_hosts: Sequence[str]) -> list[StoredFile]:
+class Share(NamedTuple):
+    """A rank's tasks, and the other ranks that have tasks of which its host holds a replica."""
+
+    tasks: list[Task]
+    holders: list[int]
+
+
+def plan_job(formats: Mapping[int, Format], rank_hosts: Sequence[str], options: Options) -> list[Share]:
     hosts = HostNames(rank_hosts)
+    inputs = [(number, file) for number, source in formats.items() for file in _find_inputs(source, hosts)]
+    files = [file for _, file in inputs]
+    blocks: list[Split] = []
+    whole: list[Split] = []
+    for number, (source, file) in enumerate(inputs):
+        if formats[source].can_split(file.url):
+            blocks += blocks_of(file, number)
+        elif file.size:
+            whole.append(as_one(blocks_of(file, number)))
+    _warn_of_strangers([*blocks, *whole], rank_hosts)
+    longest = _split_size(options, sum(block.length for block in blocks) // len(rank_hosts))
+    divided = place(blocks, rank_hosts, options.placement)
+    undivided = place_whole(whole, rank_hosts, blind=options.placement == "blind")
+    plan = [[*large, *align(cut(small, longest), files)] for large, small in zip(undivided, divided, strict=True)]
+    holders: dict[str, dict[int, None]] = {host: {} for host in rank_hosts}
+    for rank, splits in enumerate(plan):
+        for host in {host for split in splits for host in split.hosts} & holders.keys():
+            holders[host][rank] = None
+    return [
+        Share([Task(*inputs[split.file], split) for split in splits], [at for at in holders[host] if at != rank])
+        for rank, (host, splits) in enumerate(zip(rank_hosts, plan, strict=True))
+    ]
+
+
+def _find_inputs(source: Format, hosts: HostNames) -> list[StoredFile]:
     files: list[StoredFile] = []
     for location in map(Location.parse, source.paths):
         entries = find_files(location)
-        with ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
-            each = pool.map if location.is_hdfs else map
-            files += each(location.fs.locate, entries, [hosts] * len(entries))
+        if location.is_hdfs:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
+                files += pool.map(location.fs.locate, entries, [hosts] * len(entries))
+        else:
+            files += [location.fs.locate(entry, hosts) for entry in entries]
+    for file in files:
+        source.check(file)
     return files
-
-
-def plan_tasks(
-    inputs: Sequence[tuple[int, StoredFile]], rank_hosts: Sequence[str], options: Options
-) -> list[list[Task]]:
-    blocks = [block for number, (_, file) in enumerate(inputs) for block in blocks_of(file, number)]
-    _warn_of_strangers(blocks, rank_hosts)
-    longest = _split_size(options, sum(block.length for block in blocks) // len(rank_hosts))
-    plan = place(blocks, rank_hosts, options.placement)
-    return [[Task(*inputs[split.file], split) for split in cut(splits, longest)] for splits in plan]
 
 
 def _split_size(options: Options, bytes_per_rank: int) -> int:

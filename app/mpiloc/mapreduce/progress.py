@@ -3,7 +3,10 @@
 import os
 import sys
 import time
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from mpiloc.comm.service import Service
 from mpiloc.sizes import format_size
@@ -27,6 +30,12 @@ class Meter:
         if self._enabled and (now := time.monotonic()) >= self._due:
             self._due = now + SECONDS_BETWEEN_UPDATES
             self._service.post(0, "progress", phase, self._service.group.rank, done)
+
+    def counting(self, phase: str, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        done = 0
+        for batch in batches:
+            self.update(phase, done := done + batch.nbytes)
+            yield batch
 
 
 class Display:

@@ -23,7 +23,9 @@ class RankReport:
     remote_bytes: int
     overlap_bytes: int
     read_seconds: float
+    stolen_bytes: int
     shuffle_bytes: int
+    spill_bytes: int
     peak_rss_bytes: int
 
 
@@ -33,6 +35,7 @@ class Report:
 
     placement: str
     seconds: dict[str, float]
+    counters: dict[str, int]
     ranks: list[RankReport]
 
     @property
@@ -52,13 +55,29 @@ class Report:
         return sum(rank.shuffle_bytes for rank in self.ranks)
 
     @property
+    def spill_bytes(self) -> int:
+        return sum(rank.spill_bytes for rank in self.ranks)
+
+    @property
+    def stolen_bytes(self) -> int:
+        return sum(rank.stolen_bytes for rank in self.ranks)
+
+    @property
     def imbalance(self) -> float:
         """The busiest rank's input over the mean."""
         busiest = max(rank.input_bytes for rank in self.ranks)
         return busiest * len(self.ranks) / self.input_bytes if busiest else 1.0
 
     def to_json(self) -> str:
-        totals = ("input_bytes", "local_bytes", "remote_bytes", "shuffle_bytes", "imbalance")
+        totals = (
+            "input_bytes",
+            "local_bytes",
+            "remote_bytes",
+            "shuffle_bytes",
+            "spill_bytes",
+            "stolen_bytes",
+            "imbalance",
+        )
         fields: dict[str, Any] = {"format_version": FORMAT_VERSION, **{name: getattr(self, name) for name in totals}}
         return json.dumps(fields | asdict(self), indent=2) + "\n"
 
@@ -67,11 +86,12 @@ class Report:
         phases = ", ".join(f"{phase} {seconds:.2f}" for phase, seconds in self.seconds.items() if phase != "total")
         return (
             f"time     {self.seconds['total']:.2f} s ({phases})\n"
-            f"read     {format_size(self.local_bytes)} local ({self.local_bytes / (read or 1):.1%}), "
+            f"read     {format_size(self.local_bytes)} local ({self.local_bytes / read if read else 1:.1%}), "
             f"{format_size(self.remote_bytes)} remote\n"
-            f"moved    {format_size(self.shuffle_bytes)} shuffled\n"
+            f"moved    {format_size(self.shuffle_bytes)} shuffled, {format_size(self.spill_bytes)} spilled, "
+            f"{format_size(self.stolen_bytes)} of input taken over\n"
             f"balance  the busiest of {len(self.ranks)} ranks had {self.imbalance:.2f} times the mean input"
-        )
+        ) + "".join(f"\ncounter  {name}: {amount}" for name, amount in self.counters.items())
 
 
 class PhaseClock:

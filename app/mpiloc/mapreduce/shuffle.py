@@ -1,50 +1,52 @@
 """Carries each partition's batches from all the mappers to the rank that reduces it."""
 
-from collections import deque
-from collections.abc import Iterator
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
 from mpiloc.comm.group import Group
+from mpiloc.mapreduce.batches import from_frames, rows_in, sliced, to_frame
+
+Outgoing = Iterable[tuple[int, pa.RecordBatch]]
 
 
-class Shuffle(Protocol):
-    sent_bytes: int
+class Shuffle(ABC):
+    """`sent_bytes` counts what has left this rank: for other ranks, or for files."""
 
-    def send(self, partition: int, batch: pa.RecordBatch) -> None:
-        """Take a batch during the map. Not collective."""
-
-    def receive(self) -> Iterator[pa.RecordBatch]:
-        """Give this rank's partition, after the map. Collective."""
-
-
-class MpiShuffle:
-    """Exchanges the batches as Arrow IPC, in rounds in which no rank takes much more than `round_bytes`."""
-
-    def __init__(self, group: Group, round_bytes: int) -> None:
+    def __init__(self, group: Group, compression: str | None) -> None:
         self.sent_bytes = 0
         self._group = group
+        self._compression = compression
+
+    @abstractmethod
+    def exchange(self, outgoing: Outgoing) -> Iterator[pa.RecordBatch]:
+        """Send each batch to the rank beside it, and give those that come. Collective."""
+
+
+class MpiShuffle(Shuffle):
+    """Works in rounds, in which no rank sends or takes much more than `round_bytes`."""
+
+    def __init__(self, group: Group, compression: str | None, round_bytes: int) -> None:
+        super().__init__(group, compression)
         self._quota = max(1, round_bytes // group.size)
-        self._waiting: list[deque[pa.Buffer]] = [deque() for _ in range(group.size)]
 
-    def send(self, partition: int, batch: pa.RecordBatch) -> None:
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, batch.schema) as writer:
-            writer.write_batch(batch)
-        self._waiting[partition].append(sink.getvalue())
-
-    def receive(self) -> Iterator[pa.RecordBatch]:
-        while self._group.any(any(self._waiting)):
-            outgoing = {rank: self._take(frames) for rank, frames in enumerate(self._waiting) if frames}
-            self.sent_bytes += sum(len(data) for rank, data in outgoing.items() if rank != self._group.rank)
-            for data in self._group.exchange(outgoing, pa.allocate_buffer).values():
-                stream = pa.BufferReader(data)
-                while stream.tell() < len(data):
-                    yield from pa.ipc.open_stream(stream)
-
-    def _take(self, frames: deque[pa.Buffer]) -> pa.Buffer:
-        sink = pa.BufferOutputStream()
-        while frames and sink.tell() < self._quota:
-            sink.write(frames.popleft())
-        return sink.getvalue()
+    def exchange(self, outgoing: Outgoing) -> Iterator[pa.RecordBatch]:
+        pieces = ((rank, piece) for rank, batch in outgoing for piece in sliced(batch, rows_in(batch, self._quota)))
+        more = True
+        while more:
+            frames: dict[int, pa.BufferOutputStream] = {}
+            more = False
+            for rank, piece in pieces:
+                if rank == self._group.rank:
+                    # A copy, since the slice would hold on to the other ranks' rows.
+                    yield pa.concat_batches([piece])
+                    continue
+                stream = frames.setdefault(rank, pa.BufferOutputStream())
+                self.sent_bytes += stream.write(to_frame(piece, self._compression))
+                if more := stream.tell() >= self._quota:
+                    break
+            buffers = {rank: stream.getvalue() for rank, stream in frames.items()}
+            for data in self._group.exchange(buffers, pa.allocate_buffer).values():
+                yield from from_frames(data, len(data))
+            more = self._group.any(more)

@@ -5,9 +5,23 @@ from collections.abc import Callable, Sequence
 from mpiloc.errors import MpilocError
 from mpiloc.placement.baselines import blind, paper
 from mpiloc.placement.optimal import optimal
-from mpiloc.placement.splits import Plan, Split, blocks_of, cut
+from mpiloc.placement.splits import Plan, Split, align, blocks_of, cut
+from mpiloc.placement.whole import as_one, place_whole
 
-__all__ = ["PLACEMENTS", "Plan", "Split", "blind", "blocks_of", "cut", "optimal", "paper", "place"]
+__all__ = [
+    "PLACEMENTS",
+    "Plan",
+    "Split",
+    "align",
+    "as_one",
+    "blind",
+    "blocks_of",
+    "cut",
+    "optimal",
+    "paper",
+    "place",
+    "place_whole",
+]
 
 PLACEMENTS: dict[str, Callable[[Sequence[Split], Sequence[str]], Plan]] = {
     "optimal": optimal,

@@ -38,6 +38,19 @@ def cut(splits: Iterable[Split], longest: int) -> Iterator[Split]:
             yield split.part(start, min(longest, split.length - start))
 
 
+def align(splits: Iterable[Split], files: Sequence[StoredFile]) -> Iterator[Split]:
+    """Move the ends of striped files' splits to the nearest edge of a stripe. Splits that met still meet."""
+    for split in splits:
+        file = files[split.file]
+        stripe = file.block_size if file.is_striped else 1
+        start, end = (
+            min(file.size, (offset + stripe // 2) // stripe * stripe) if offset < file.size else offset
+            for offset in (split.offset, split.end)
+        )
+        if start < end:
+            yield Split(split.file, start, end - start, split.hosts)
+
+
 def even_shares(total: int, count: int) -> list[int]:
     return [total * (share + 1) // count - total * share // count for share in range(count)]
 

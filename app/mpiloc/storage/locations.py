@@ -15,6 +15,7 @@ from typing import Self
 from mpiloc.errors import MpilocError
 from mpiloc.sizes import MIB
 from mpiloc.storage.hdfs.config import HadoopConfig
+from mpiloc.storage.lustre import mounted_path
 from mpiloc.storage.posix import PosixFileSystem
 from mpiloc.storage.protocol import Entry, FileSystem, Reader, StoredFile, Writer
 
@@ -24,7 +25,7 @@ _WITH_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]*)(.*)", re.IGNORECASE | 
 
 @dataclass(frozen=True)
 class Location:
-    """An absolute path. `origin` is empty for a local one, and `hdfs://` with any authority for HDFS."""
+    """An absolute path. `origin` is `hdfs://` with any authority for HDFS, and empty for a mounted file system."""
 
     origin: str
     path: str
@@ -35,19 +36,20 @@ class Location:
         if not text:
             raise MpilocError("a path cannot be empty")
         # pathlib and Hadoop both write hdfs:///p with one slash.
-        match = _WITH_SCHEME.fullmatch(re.sub(r"^(hdfs|file):/(?!/)", r"\1:///", text))
+        match = _WITH_SCHEME.fullmatch(re.sub(r"^(hdfs|file|lustre):/(?!/)", r"\1:///", text))
         if match is None:
             return cls("", str(Path(text).absolute()))
         scheme, authority, path = match[1].lower(), match[2], match[3]
-        if scheme not in ("hdfs", "file"):
-            raise MpilocError(f"{text}: {scheme}:// is not supported; use hdfs://, file:// or a local path")
-        if not path or (scheme == "file" and authority not in ("", "localhost")):
+        if scheme not in ("hdfs", "file", "lustre"):
+            raise MpilocError(f"{text}: {scheme}:// is not supported; use hdfs://, lustre://, file:// or a local path")
+        if not path or (scheme != "hdfs" and authority not in ("", "localhost")):
             raise MpilocError(
                 f"{text}: what follows {scheme}:// is a host, not a path; did you mean {scheme}:///{authority}{path}?"
             )
         if scheme == "file":
             return cls("", str(Path("/" + path.lstrip("/"))))
-        return cls(f"hdfs://{authority}", posixpath.normpath("/" + path.lstrip("/")))
+        path = posixpath.normpath("/" + path.lstrip("/"))
+        return cls("", mounted_path(path)) if scheme == "lustre" else cls(f"hdfs://{authority}", path)
 
     def __str__(self) -> str:
         return self.origin + self.path

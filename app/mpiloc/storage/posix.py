@@ -1,4 +1,4 @@
-"""Files that the operating system has mounted."""
+"""Files that the operating system has mounted. On Lustre, a file's block size is its stripe size."""
 
 import errno
 import os
@@ -10,6 +10,7 @@ from io import BufferedWriter
 from pathlib import Path
 
 from mpiloc.storage.hosts import HostNames
+from mpiloc.storage.lustre import striping_of
 from mpiloc.storage.protocol import Entry, ReadCount, Reader, StoredFile, Writer
 
 
@@ -25,7 +26,8 @@ class PosixFileSystem:
     def locate(self, entry: Entry, hosts: HostNames | None) -> StoredFile:
         if not stat.S_ISREG(Path(entry.path).stat().st_mode):
             raise OSError(errno.ESPIPE, "Not a regular file, so the ranks cannot share it", entry.path)
-        return StoredFile(entry.path, entry.size)
+        striping = striping_of(entry.path)
+        return StoredFile(entry.path, entry.size, striping.unit if striping and striping.unit else -1)
 
     def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
         return _Reader(file)

@@ -50,6 +50,10 @@ class StoredFile:
     # How many bytes at the end lie in a block that is still being written.
     unfinished: int = 0
 
+    @property
+    def is_striped(self) -> bool:
+        return self.block_size > 0 and not self.url.startswith("hdfs:")
+
     def blocks_within(self, start: int, end: int) -> list[Block] | None:
         """Give the blocks that overlap `[start, end)`."""
         if self.blocks is None:

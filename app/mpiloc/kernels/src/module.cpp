@@ -3,11 +3,16 @@
 
 void bind_aggregate(nb::module_&);
 void bind_balance(nb::module_&);
+void bind_fasta(nb::module_&);
+void bind_pack(nb::module_&);
 void bind_partition(nb::module_&);
 void bind_pieces(nb::module_&);
 void bind_replica(nb::module_&);
+void bind_sort(nb::module_&);
+void bind_tera(nb::module_&);
 void bind_text(nb::module_&);
 void bind_tsv(nb::module_&);
+void bind_unpack(nb::module_&);
 
 NB_MODULE(_mpiloc_native, module) {
     // Daemon threads and aborted jobs leave objects alive at exit, which is no leak.
@@ -15,9 +20,14 @@ NB_MODULE(_mpiloc_native, module) {
     module.def("use_simd", [](bool wanted) { return simd_enabled = wanted && simd_supported(); });
     bind_aggregate(module);
     bind_balance(module);
+    bind_fasta(module);
+    bind_pack(module);
     bind_partition(module);
     bind_pieces(module);
     bind_replica(module);
+    bind_sort(module);
+    bind_tera(module);
     bind_text(module);
     bind_tsv(module);
+    bind_unpack(module);
 }

@@ -7,13 +7,15 @@
 
 namespace {
 
-Memory hash_partitions(nb::handle key_parts, uint32_t partitions) {
+Memory hash_partitions(nb::handle key_parts, uint32_t partitions, uint64_t salt) {
     Column keys(key_parts);
     Output<int32_t> chosen;
     {
         nb::gil_scoped_release unlocked;
         int32_t* out = chosen.room(keys.rows());
-        for (size_t row = 0; row < keys.rows(); ++row) out[row] = (hash_bytes(keys[row]) >> 32) * partitions >> 32;
+        for (size_t row = 0; row < keys.rows(); ++row) {
+            out[row] = (fold(hash_bytes(keys[row]) ^ salt * salt_c, salt_a) >> 32) * partitions >> 32;
+        }
         chosen.advance(keys.rows());
     }
     return chosen.release();

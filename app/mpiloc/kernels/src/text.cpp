@@ -1,5 +1,6 @@
 // Cuts text into words and lines.
 #include "column.hpp"
+#include "lines.hpp"
 #include "simd.hpp"
 
 namespace {
@@ -101,14 +102,23 @@ nb::tuple split_lines(nb::handle buffer) {
     {
         nb::gil_scoped_release unlocked;
         lines.data().room(text.size());
-        for (std::string_view rest(text.data(), text.size()); !rest.empty();) {
-            std::string_view line = rest.substr(0, rest.find('\n'));
-            rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-            if (line.ends_with('\r')) line.remove_suffix(1);
-            lines.push(line);
-        }
+        for (Lines source({text.data(), text.size()}); source.more();) lines.push(source.next());
     }
     return lines.release();
+}
+
+nb::object join_lines(nb::handle parts) {
+    Column lines(parts);
+    size_t size = lines.rows();
+    for (size_t row = 0; row < lines.rows(); ++row) size += lines[row].size();
+    nb::object text = nb::steal(PyBytes_FromStringAndSize(nullptr, size));
+    if (!text.is_valid()) throw nb::python_error();
+    char* out = PyBytes_AS_STRING(text.ptr());
+    for (size_t row = 0; row < lines.rows(); ++row) {
+        out = std::ranges::copy(lines[row], out).out;
+        *out++ = '\n';
+    }
+    return text;
 }
 
 }  // namespace
@@ -116,4 +126,5 @@ nb::tuple split_lines(nb::handle buffer) {
 void bind_text(nb::module_& module) {
     module.def("split_words", split_words);
     module.def("split_lines", split_lines);
+    module.def("join_lines", join_lines);
 }

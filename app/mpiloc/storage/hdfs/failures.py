@@ -25,6 +25,8 @@ def from_java(java_class: str, message: str, url: str) -> OSError:
     number = _ERRNO_OF_JAVA_CLASS.get(java_class.rpartition(".")[2], errno.EIO)
     if "is not a directory" in message:  # the NameNode reports this as a matter of access
         number = errno.ENOTDIR
+    if "could only be written to" in message:
+        number, message = errno.ENOSPC, "No DataNode has room for another block, or none is alive"
     return OSError(number, message.partition("\n")[0], url)
 
 

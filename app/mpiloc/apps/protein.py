@@ -1,0 +1,113 @@
+"""Finds peptides and motifs in sequences: one hit for each place where a match starts."""
+
+import io
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import hyperscan
+import numpy as np
+import pyarrow as pa
+
+import mpiloc
+from mpiloc.apps.prosite import Motif, parse_motif
+from mpiloc.errors import MpilocError
+from mpiloc.kernels.columns import as_column, binary_column, fixed_width_array
+from mpiloc.kernels.packed import to_python
+from mpiloc.kernels.pieces import Ints
+from mpiloc.kernels.text import join_lines
+
+# Hits wait as Python objects, so a scan that finds many hands them on in parts.
+HITS_A_BATCH = 1 << 16
+
+
+def protein_job(patterns: Sequence[str]) -> mpiloc.Job:
+    if not patterns:
+        raise MpilocError("there is nothing to find: give --pattern or --patterns")
+    return mpiloc.Job(map_batch=Matcher([parse_motif(pattern) for pattern in dict.fromkeys(patterns)]))
+
+
+def read_patterns(url: str) -> list[str]:
+    """One pattern a line. Blank lines, and those that begin with #, are passed over."""
+    try:
+        with io.TextIOWrapper(mpiloc.open(url), "utf-8-sig") as file:
+            lines = [line.strip() for line in file]
+    except UnicodeError:
+        raise MpilocError(f"{url} is not UTF-8 text; if it is UTF-16, save it again as UTF-8") from None
+    patterns = {number: line for number, line in enumerate(lines, 1) if line and not line.startswith("#")}
+    for number, pattern in patterns.items():
+        try:
+            parse_motif(pattern)
+        except MpilocError as error:
+            raise MpilocError(f"{url}, line {number}: {error}") from None
+    return list(patterns.values())
+
+
+class Matcher:
+    """Hyperscan tells where matches end. That gives the start of a motif of one length; the other motifs are sought
+    backward, and Python's `re` then finds the end, taking each repeat as far as it can."""
+
+    def __init__(self, motifs: Sequence[Motif]) -> None:
+        self._motifs = motifs
+        self._lengths = np.array([motif.length or 0 for motif in motifs])
+        self._forward = _compile({at: motif.forward for at, motif in enumerate(motifs) if motif.length})
+        self._backward = _compile({at: motif.backward for at, motif in enumerate(motifs) if not motif.length})
+
+    def __call__(self, records: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        text = join_lines(records["sequence"])
+        forward, backward = _scan(self._forward, text), _scan(self._backward, text[::-1] if self._backward else b"")
+        if not forward.size + backward.size:
+            return
+        motifs = np.concatenate([forward[0], backward[0]])
+        starts = np.concatenate([forward[1] - self._lengths[forward[0]], len(text) - backward[1]])
+        order = np.lexsort((motifs, starts))
+        for first in range(0, len(order), HITS_A_BATCH):
+            part = order[first : first + HITS_A_BATCH]
+            yield self._rows(records, text, motifs[part], starts[part])
+
+    def _rows(self, records: pa.RecordBatch, text: bytes, motifs: Ints, starts: Ints) -> pa.RecordBatch:
+        ends = starts + self._lengths[motifs]
+        for hit in np.flatnonzero(ends == starts).tolist():
+            match = _greedy(self._motifs[motifs[hit]].forward).match(text, starts[hit])
+            assert match is not None
+            ends[hit] = match.end()
+        offsets = np.frombuffer(as_column(records["sequence"]).positions or b"", np.int32)
+        firsts = offsets - offsets[0] + np.arange(len(offsets))
+        owners = np.searchsorted(firsts, starts, "right") - 1
+        ids = to_python(records["id"])
+        columns = {
+            "id": binary_column(ids[owner] for owner in owners.tolist()),
+            "pattern": binary_column(self._motifs[motif].text.encode() for motif in motifs.tolist()),
+            "start": fixed_width_array(pa.int64(), (starts - firsts[owners] + 1).data.cast("B")),
+            "end": fixed_width_array(pa.int64(), (ends - firsts[owners]).data.cast("B")),
+            "match": binary_column(text[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)),
+        }
+        return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+
+
+def _compile(expressions: dict[int, bytes]) -> hyperscan.Database | None:
+    if not expressions:
+        return None
+    database = hyperscan.Database(mode=hyperscan.HS_MODE_BLOCK)
+    flags = hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_MULTILINE
+    try:
+        database.compile(
+            expressions=list(expressions.values()), ids=list(expressions), flags=[flags] * len(expressions)
+        )
+    except hyperscan.error as error:
+        raise MpilocError(f"the patterns are too much for the matcher: {error}") from None
+    return database
+
+
+def _scan(database: hyperscan.Database | None, text: bytes) -> Ints:
+    """Give the motifs' numbers and the matches' ends, as two rows."""
+    found = array("q")
+    if database and text:
+        database.scan(text, lambda motif, _, end, *__: found.extend((motif, end)))
+    return np.frombuffer(found, np.int64).reshape(-1, 2).T
+
+
+@cache
+def _greedy(expression: bytes) -> re.Pattern[bytes]:
+    return re.compile(expression, re.IGNORECASE | re.MULTILINE)

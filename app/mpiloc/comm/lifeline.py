@@ -1,0 +1,80 @@
+"""Notices a rank that has vanished, or whose host is cut off. MPI libraries wait for such a rank for ever.
+
+The ranks form a ring of idle TCP connections. The kernel answers their keep-alive probes, so a rank that computes
+for hours, even holding the GIL, is never taken for dead.
+"""
+
+import os
+import select
+import socket
+import threading
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+
+from mpiloc.comm.group import Group
+from mpiloc.errors import MpilocWarning
+
+CONNECT_SECONDS = 5
+# Silence for 4 + 4 x 2 seconds ends a connection.
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 4, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 4}
+_GOODBYE = b"."
+
+
+class Lifeline:
+    """Making one is collective. Each rank watches the next, and calls `on_loss` from a thread with a message."""
+
+    def __init__(self, group: Group, hosts: list[str], on_loss: Callable[[str], None]) -> None:
+        self._to_watcher: socket.socket | None = None
+        if group.size == 1:
+            return
+        watched = (group.rank + 1) % group.size
+        one_host = len(set(hosts)) == 1
+        with socket.create_server(("127.0.0.1" if one_host else "", 0)) as listener:
+            own_token = int.from_bytes(os.urandom(7))
+            port, token = group.allgather_ints(listener.getsockname()[1], own_token)[watched]
+            try:
+                line = socket.create_connection(("127.0.0.1" if one_host else hosts[watched], port), CONNECT_SECONDS)
+                line.sendall(token.to_bytes(7))
+                failed = False
+            except OSError:
+                failed = True
+            if group.any(failed):
+                if group.rank == 0:
+                    problem = "the ranks cannot reach each other by TCP, so a lost node would hang this job"
+                    warnings.warn(problem, MpilocWarning, 2)
+                return
+            self._to_watcher = _accept(listener, own_token.to_bytes(7))
+        who = f"rank {watched} on {hosts[watched]}"
+        threading.Thread(target=_watch, args=(line, who, on_loss), name="mpiloc-lifeline", daemon=True).start()
+
+    def release(self) -> None:
+        """Tell the watcher that this rank may end from now on. Not collective."""
+        if self._to_watcher:
+            with suppress(OSError), self._to_watcher:
+                self._to_watcher.sendall(_GOODBYE)
+
+
+def _accept(listener: socket.socket, token: bytes) -> socket.socket:
+    """The watcher has connected by now, but a port scanner may have too."""
+    listener.settimeout(CONNECT_SECONDS)
+    while True:
+        line, _ = listener.accept()
+        with suppress(OSError):
+            if select.select([line], [], [], CONNECT_SECONDS)[0] and line.recv(len(token)) == token:
+                return line
+        line.close()
+
+
+def _watch(line: socket.socket, who: str, on_loss: Callable[[str], None]) -> None:
+    with line:
+        line.settimeout(None)
+        line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEP_ALIVE.items():
+            if hasattr(socket, name):
+                line.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        try:
+            if line.recv(1) != _GOODBYE:
+                on_loss(f"mpiloc: {who} has died")
+        except OSError:
+            on_loss(f"mpiloc: {who} no longer answers: its host is down or cut off")

@@ -1,0 +1,44 @@
+"""Sequences in FASTA."""
+
+import codecs
+import re
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from mpiloc.errors import MpilocError
+from mpiloc.formats.base import SplitFile
+from mpiloc.formats.text import DelimitedText
+from mpiloc.kernels.fasta import NotFasta, split_fasta
+from mpiloc.kernels.packed import decode
+
+
+class FastaRecord(NamedTuple):
+    id: str
+    description: str
+    sequence: str
+
+
+class Fasta(DelimitedText):
+    """In batches the binary columns `id`, `description` and `sequence`; as records, named tuples of `str`."""
+
+    delimiter = re.compile(rb"[\n\r](?=>)")
+    record_name = "sequence"
+
+    def check_head(self, head: bytes, url: str) -> None:
+        super().check_head(head, url)
+        if head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in b">;":
+            raise MpilocError(f"{url} is not FASTA: it does not begin with '>'")
+
+    def parse(self, text: memoryview, split: SplitFile) -> pa.RecordBatch:
+        try:
+            return pa.RecordBatch.from_arrays(split_fasta(text), list(FastaRecord._fields))
+        except NotFasta as fault:
+            found = bytes(text[fault.offset : fault.offset + 20])
+            raise MpilocError(
+                f"{split.name} is not FASTA: {found!r} at byte {split.batch_offset + fault.offset} is no part of a "
+                "sequence, and a header needs '>' at the start of a line"
+            ) from None
+
+    def records(self, batch: pa.RecordBatch) -> list[Any]:
+        return list(map(FastaRecord, *map(decode, batch.columns)))

@@ -1,0 +1,50 @@
+"""The order of keys. Binary keys sort by unsigned bytes, text by code point, and numbers by value."""
+
+from array import array
+from collections.abc import Sequence
+
+import _mpiloc_native as native
+import pyarrow as pa
+
+from mpiloc.kernels.columns import as_column, fixed_width_array, fixed_width_bytes
+
+# While it sorts, for each row: two entries and a place in the order.
+SORT_BYTES_A_ROW = 36
+
+
+def comparable(keys: pa.Array) -> pa.Array:
+    """Give each key as bytes that sort as it does. Numbers must have 64 bits."""
+    kind = keys.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return keys.storage
+    if kind == pa.string():
+        return keys.view(pa.binary())
+    if kind == pa.binary() or pa.types.is_fixed_size_binary(kind):
+        return keys
+    if kind.bit_width == 32:  # a date or a time of day
+        keys = keys.view(pa.int32()).cast(pa.int64())
+    letter = {pa.float64(): "f", pa.uint64(): "u"}.get(kind, "i")
+    return fixed_width_array(
+        pa.binary(8), native.ordered_numbers(fixed_width_bytes(keys) if len(keys) else None, letter)
+    )
+
+
+def sort_order(keys: pa.Array) -> pa.Array:
+    """Give the rows' numbers in the order of their keys; equal keys keep their order."""
+    return fixed_width_array(pa.int32(), native.sort_order(as_column(comparable(keys))))
+
+
+def group_starts(keys: pa.Array) -> list[int]:
+    """Give the first row of each run of equal keys."""
+    return [0, *native.find_steps(as_column(keys), False).cast("i")] if len(keys) else []
+
+
+def first_descent(keys: pa.Array) -> int | None:
+    """Give the first row whose key is less than the one before."""
+    return next(iter(native.find_steps(as_column(comparable(keys)), True).cast("i")), None)
+
+
+def range_partitions(keys: pa.Array, bounds: pa.Array, shares: Sequence[float], rows_before: int) -> pa.Array:
+    """Count the bounds up to each key. Of the keys equal to a bound, its share does not count it."""
+    columns = as_column(comparable(keys)), as_column(bounds)
+    return fixed_width_array(pa.int32(), native.range_partitions(*columns, array("d", shares), rows_before % 2**32))

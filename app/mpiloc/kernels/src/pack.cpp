@@ -1,0 +1,152 @@
+// Python objects into columns. It holds the GIL throughout.
+#include <limits>
+
+#include "column.hpp"
+#include "packed.hpp"
+
+namespace {
+
+[[noreturn]] void refuse(const char* format, nb::handle culprit, PyObject* kind = PyExc_TypeError) {
+    PyErr_Format(kind, format, culprit.ptr());
+    throw nb::python_error();
+}
+
+void pack_number(Output<char>& out, double nearest, int lack, bool is_real) {
+    char* at = out.room(1 + number_bytes);
+    uint64_t bits = __builtin_bswap64(ordered_bits(nearest));
+    uint16_t rest = __builtin_bswap16(lack + 0x8000);
+    at[0] = number_tag;
+    std::memcpy(at + 1, &bits, 8);
+    std::memcpy(at + 9, &rest, 2);
+    at[11] = is_real;
+    out.advance(1 + number_bytes);
+}
+
+void pack_integer(Output<char>& out, nb::handle object) {
+    int overflow;
+    long long small = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
+    if (!overflow && small < (1ll << 53) && small > -(1ll << 53)) return pack_number(out, small, 0, false);
+    __int128 whole = overflow ? __int128{PyLong_AsUnsignedLongLong(object.ptr())} : __int128{small};
+    if (PyErr_Occurred()) {
+        PyErr_Clear();
+        refuse("%.60R does not fit in 64 bits; emit it as text or bytes", object, PyExc_OverflowError);
+    }
+    auto nearest = static_cast<double>(whole);
+    pack_number(out, nearest, static_cast<int>(whole - static_cast<__int128>(nearest)), false);
+}
+
+void pack_string(Output<char>& out, Tag tag, std::string_view bytes, bool nested) {
+    out.push(tag);
+    for (size_t zero; nested && (zero = bytes.find('\0')) != bytes.npos; bytes.remove_prefix(zero + 1)) {
+        out.append(bytes.data(), zero + 1);
+        out.push('\xff');
+    }
+    out.append(bytes.data(), bytes.size());
+    if (nested) out.push(end_tag);
+}
+
+// NumPy's scalars stand for the Python value that `item` gives.
+nb::object plain(nb::handle object) {
+    if (!nb::hasattr(object, "item") || !nb::hasattr(object, "shape") || nb::len(nb::getattr(object, "shape"))) return {};
+    nb::object item = object.attr("item")();
+    return nb::hasattr(item, "item") ? nb::object() : item;
+}
+
+void pack(Output<char>& out, nb::handle object, bool is_key, int depth = 0) {
+    PyObject* raw = object.ptr();
+    if (depth > deepest_nesting) throw std::invalid_argument("a key or value is nested more than 100 deep");
+    if (PyUnicode_Check(raw) && PyUnicode_IS_ASCII(raw)) {
+        auto* ascii = static_cast<const char*>(PyUnicode_DATA(raw));
+        pack_string(out, text_tag, {ascii, static_cast<size_t>(PyUnicode_GET_LENGTH(raw))}, depth);
+    } else if (PyUnicode_Check(raw)) {
+        auto encoded = nb::steal<nb::bytes>(PyUnicode_AsEncodedString(raw, "utf-8", "surrogateescape"));
+        if (!encoded.is_valid()) throw nb::python_error();
+        pack_string(out, text_tag, {encoded.c_str(), encoded.size()}, depth);
+    } else if (PyBool_Check(raw) || object.is_none()) {
+        out.push(object.is_none() ? none_tag : raw == Py_True ? true_tag : false_tag);
+    } else if (PyLong_Check(raw)) {
+        pack_integer(out, object);
+    } else if (PyFloat_Check(raw)) {
+        double number = PyFloat_AS_DOUBLE(raw);
+        // As a key, zero has no sign, and all NaNs are one.
+        if (is_key) number = number == number ? number + 0.0 : std::numeric_limits<double>::quiet_NaN();
+        pack_number(out, number, 0, true);
+    } else if (PyBytes_Check(raw) || PyByteArray_Check(raw) || PyMemoryView_Check(raw)) {
+        Borrowed bytes(object);
+        pack_string(out, bytes_tag, {bytes.data(), bytes.size()}, depth);
+    } else if (PyTuple_Check(raw) || PyList_Check(raw)) {
+        out.push(PyList_Check(raw) ? list_tag : tuple_tag);
+        for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(raw); ++i) {
+            pack(out, nb::borrow(PySequence_Fast_GET_ITEM(raw, i)), is_key, depth + 1);
+        }
+        out.push(end_tag);
+    } else if (nb::object item = plain(object); item.is_valid()) {
+        pack(out, item, is_key, depth);
+    } else {
+        refuse("%.80R cannot be a key or a value: use bytes, text, numbers, None, and tuples or lists of them", object);
+    }
+}
+
+// Integers, until the first float turns them all into floats.
+struct Numbers {
+    Output<uint64_t> bits;
+    bool real = false;
+
+    void push(nb::handle object) {
+        PyObject* raw = object.ptr();
+        bool is_integer = PyLong_Check(raw) || PyIndex_Check(raw);
+        if (is_integer && !real) {
+            long long number = PyLong_AsLongLong(raw);
+            if (number == -1 && PyErr_Occurred()) throw nb::python_error();
+            return bits.push(number);
+        }
+        double number = PyFloat_AsDouble(raw);
+        if (number == -1 && PyErr_Occurred()) {
+            PyErr_Clear();
+            refuse("this aggregate takes numbers, not %.80R; a reduce function takes any value", object);
+        }
+        for (uint64_t& earlier : std::span(bits.data(), real ? 0 : bits.size())) {
+            earlier = std::bit_cast<uint64_t>(static_cast<double>(static_cast<int64_t>(earlier)));
+        }
+        real = true;
+        bits.push(std::bit_cast<uint64_t>(number));
+    }
+};
+
+enum Shape { keys_of_pairs, pairs_with_numbers, pairs, values_alone, keys_alone };
+
+// Takes about `limit` bytes from an iterator. Gives keys, packed values, numbers, and whether those are floats.
+nb::tuple pack_some(nb::handle iterator, int shape, size_t limit) {
+    ColumnBuilder keys, values;
+    Numbers numbers;
+    if (!PyIter_Check(iterator.ptr())) refuse("%.80R is not an iterator", iterator);
+    for (size_t rows = 0; keys.data().size() + values.data().size() + 12 * rows < limit; ++rows) {
+        nb::object item = nb::steal(PyIter_Next(iterator.ptr()));
+        if (!item.is_valid()) {
+            if (PyErr_Occurred()) throw nb::python_error();
+            break;
+        }
+        nb::handle key = item, value = item;
+        if (shape < values_alone) {
+            if (!PyTuple_Check(item.ptr()) || PyTuple_GET_SIZE(item.ptr()) != 2) {
+                refuse("the function must yield (key, value) pairs, and %.80R is not one", item);
+            }
+            key = PyTuple_GET_ITEM(item.ptr(), 0), value = PyTuple_GET_ITEM(item.ptr(), 1);
+        }
+        if (shape != values_alone) {
+            pack(keys.data(), key, true);
+            keys.end_row();
+        }
+        if (shape == pairs_with_numbers) {
+            numbers.push(value);
+        } else if (shape == pairs || shape == values_alone) {
+            pack(values.data(), value, false);
+            values.end_row();
+        }
+    }
+    return nb::make_tuple(keys.release(), values.release(), numbers.bits.release(), numbers.real);
+}
+
+}  // namespace
+
+void bind_pack(nb::module_& module) { module.def("pack_some", pack_some); }

@@ -1,0 +1,41 @@
+"""What a user's function can ask of the job that runs it, and tell it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mpiloc.errors import MpilocError
+from mpiloc.formats.base import SplitFile
+
+_counters: Counter[str] = Counter()
+_splits: list[SplitFile] = []
+
+
+def count(name: str, amount: int = 1) -> None:
+    """Add to a counter. `report.counters` has the sums over all the ranks. Not collective."""
+    _counters[name] += amount
+
+
+def input_position() -> tuple[str, int]:
+    """Give the file that the map is reading, and the offset at which the current batch begins. Not collective."""
+    if not _splits:
+        raise MpilocError("only a map over files has an input position")
+    return _splits[-1].name, _splits[-1].batch_offset
+
+
+def take_counters() -> Counter[str]:
+    taken = _counters.copy()
+    _counters.clear()
+    return taken
+
+
+@contextmanager
+def reading(split: SplitFile) -> Iterator[None]:
+    _splits.append(split)
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        error.add_note(f"while mapping {split.name}, in the batch at byte offset {split.batch_offset}")
+        raise
+    finally:
+        _splits.remove(split)

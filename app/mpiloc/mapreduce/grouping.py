@@ -1,0 +1,64 @@
+"""Reducing and combining with a Python function of a key and its values."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, groupby
+from operator import itemgetter
+from types import GeneratorType
+from typing import Any
+
+import pyarrow as pa
+
+from mpiloc.kernels.packed import Shape, pack_batches, to_python
+from mpiloc.kernels.sort import comparable, group_starts
+from mpiloc.mapreduce.batches import ROWS_IN_PYTHON, joined, python_rows, sliced
+from mpiloc.mapreduce.sorting import in_order, sorting_cost
+
+ReduceFunction = Callable[[Any, Iterator[Any]], Any]
+
+
+def reduce_sorted(function: ReduceFunction, ordered: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    """A function that yields gives pairs; any other returns its key's value. The values stream past it once."""
+
+    def pairs() -> Iterator[Any]:
+        for _, pieces in groupby(_runs(ordered), itemgetter(0)):
+            _, key, values = next(pieces)
+            try:
+                result = function(key, chain(values, chain.from_iterable(map(itemgetter(2), pieces))))  # noqa: B031
+                yield from result if isinstance(result, GeneratorType) else [(key, result)]
+            except Exception as error:
+                error.add_note(f"while reducing the key {key!r:.200}")
+                raise
+
+    return pack_batches(pairs(), Shape.PAIRS, size)
+
+
+def _runs(ordered: Iterable[pa.RecordBatch]) -> Iterator[tuple[bytes, Any, list[Any]]]:
+    """Give a key's bytes, the key and some of its values. The bytes tell 1 from 1.0, and match NaN with NaN."""
+    for whole in ordered:
+        for batch in sliced(whole, ROWS_IN_PYTHON):
+            keys, *others = batch.columns
+            values = python_rows(others) if others else [None] * len(keys)
+            starts = group_starts(keys)
+            raw, objects = to_python(comparable(keys)), to_python(keys)
+            for start, end in zip(starts, [*starts[1:], len(keys)], strict=True):
+                yield raw[start], objects[start], values[start:end]
+
+
+class FunctionCombiner:
+    def __init__(self, function: ReduceFunction, budget: int, batch_bytes: int) -> None:
+        self._function = function
+        self._budget, self._batch_bytes = budget // 2, batch_bytes
+        self._waiting: list[pa.RecordBatch] = []
+        self._held = 0
+
+    def has_room(self, pairs: pa.RecordBatch) -> bool:
+        return not self._waiting or self._held + sorting_cost(pairs) <= self._budget
+
+    def add(self, pairs: pa.RecordBatch) -> None:
+        self._waiting.append(pairs)
+        self._held += sorting_cost(pairs)
+
+    def flush(self) -> Iterator[pa.RecordBatch]:
+        if self._waiting:
+            whole, self._waiting, self._held = joined(self._waiting), [], 0
+            yield from reduce_sorted(self._function, in_order(whole, self._batch_bytes), self._batch_bytes)

@@ -1,0 +1,52 @@
+"""Runs a user's map over batches. A per-record function is an adapter on the batch path."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from operator import length_hint
+from typing import Any
+
+import pyarrow as pa
+
+from mpiloc.kernels.packed import Shape, pack_batches
+from mpiloc.mapreduce.batches import ROWS_IN_PYTHON, sliced
+from mpiloc.sizes import KIB
+
+RecordMap = Callable[[Any], Iterable[Any] | None]
+BatchMap = Callable[[pa.RecordBatch], pa.RecordBatch | pa.Table | Iterable[pa.RecordBatch] | None]
+Mapper = Callable[[pa.RecordBatch], Iterator[pa.RecordBatch]]
+
+# Small enough to be combined while it is still in cache.
+PACKED_BYTES = 256 * KIB
+
+
+def per_batch(function: BatchMap, prepare: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Mapper:
+    def mapper(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        result = function(prepare(batch))
+        for each in () if result is None else [result] if isinstance(result, pa.RecordBatch | pa.Table) else result:
+            if not isinstance(each, pa.RecordBatch | pa.Table) or not each.num_columns:
+                raise TypeError(f"map_batch must give Arrow batches or tables with columns, not {each!r:.80}")
+            yield from each.to_batches() if isinstance(each, pa.Table) else [each]
+
+    return mapper
+
+
+def per_record(function: RecordMap, to_records: Callable[[pa.RecordBatch], list[Any]], shape: Shape) -> Mapper:
+    def results(records: Iterator[Any]) -> Iterator[Iterable[Any]]:
+        # In a generator, a StopIteration of the user's is an error; under `map` it would end the input in silence.
+        for record in records:
+            result = function(record)
+            if type(result) in (str, bytes):
+                raise TypeError(f"map must yield its results or return a list of them, not {result!r:.80}")
+            if result is not None:
+                yield result
+
+    def mapper(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        for records in map(to_records, sliced(batch, ROWS_IN_PYTHON)):
+            remaining = iter(records)
+            try:
+                yield from pack_batches(chain.from_iterable(results(remaining)), shape, PACKED_BYTES)
+            except Exception as error:
+                error.add_note(f"at the record {records[-1 - length_hint(remaining)]!r:.200}")
+                raise
+
+    return mapper

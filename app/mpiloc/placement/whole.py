@@ -1,0 +1,34 @@
+"""The placement of files that cannot be split, such as compressed ones."""
+
+import heapq
+from collections.abc import Sequence
+
+from mpiloc.placement.optimal import REMOTE_COST
+from mpiloc.placement.splits import Plan, Split, ranks_by_host
+
+
+def as_one(blocks: Sequence[Split]) -> Split:
+    """Join a file's blocks. Its hosts are those that hold at least half of it."""
+    size, held = sum(block.length for block in blocks), dict[str, int]()
+    for block in blocks:
+        for host in block.hosts:
+            held[host] = held.get(host, 0) + block.length
+    return Split(blocks[0].file, 0, size, tuple(host for host, length in held.items() if 2 * length >= size))
+
+
+def place_whole(files: Sequence[Split], rank_hosts: Sequence[str], *, blind: bool) -> Plan:
+    """Give each file, the longest first, to the rank that would finish it soonest."""
+    ranks = ranks_by_host(rank_hosts)
+    plan: Plan = [[] for _ in rank_hosts]
+    loads = [0] * len(rank_hosts)
+    idlest = [(0, rank) for rank in range(len(rank_hosts))]
+    for file in sorted(files, key=lambda file: -file.length):
+        while idlest[0][0] != loads[idlest[0][1]]:
+            heapq.heappop(idlest)
+        holders = [] if blind else [rank for host in file.hosts for rank in ranks.get(host, ())]
+        offers = [(loads[rank] + file.length, rank) for rank in holders]
+        load, rank = min([*offers, (idlest[0][0] + file.length * (REMOTE_COST if holders else 1), idlest[0][1])])
+        plan[rank].append(file)
+        loads[rank] = load
+        heapq.heappush(idlest, (load, rank))
+    return plan
