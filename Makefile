@@ -4,22 +4,23 @@ PIP := $(VENV)/bin/python -m pip install --quiet --constraint requirements.lock
 DEPLOY := $(VENV)/bin/python -m deploy
 
 # Users' text reaches the tasks through the environment, so that neither make nor a shell reads it as code.
-ARGUMENTS := BLOCK CMD DEST FILE LINK NODE ONLY REPLICATION SRC TESTS
+ARGUMENTS := BLOCK CMD DEST FILE INVENTORY LINK NODE NODES ONLY PROFILE REPLICATION ROUNDS RUNS SCALE SEED SRC TESTS WHEELS
 $(foreach name,$(ARGUMENTS),$(eval export ARG_$(name) := $$(value $(name))))
 unexport $(ARGUMENTS)
 MAKEOVERRIDES :=
+ON_CLUSTER := --inventory="$$ARG_INVENTORY"
 
-.PHONY: help demo up down clean status logs stage get run ssh bench test test-integration lint
+.PHONY: help demo up down clean status logs stage get run ssh install bench bench-peers chaos test test-sanitized test-integration lint
 .SILENT:
 
 help: ## list the targets
 	awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-17s %s\n", $$1, $$2}' Makefile
 
 demo: $(VENV)/.deploy ## count words with and without locality, from nothing: [FILE=book.txt] [LINK=100mbit]
-	$(DEPLOY) demo --file="$$ARG_FILE" --link="$$ARG_LINK"
+	$(DEPLOY) demo --file="$$ARG_FILE" --link="$$ARG_LINK" --nodes="$$ARG_NODES"
 
-up: $(VENV)/.deploy ## start the testbed, and set or lift the links' rate: [LINK=100mbit]
-	$(DEPLOY) up --link="$$ARG_LINK"
+up: $(VENV)/.deploy ## start the testbed, and set or lift the links' rate: [LINK=100mbit] [NODES=3]
+	$(DEPLOY) up --link="$$ARG_LINK" --nodes="$$ARG_NODES"
 
 down: $(VENV)/.deploy ## stop the testbed, and keep HDFS's data
 	$(DEPLOY) down
@@ -34,16 +35,22 @@ logs: $(VENV)/.deploy ## print the containers' logs: [NODE=3]
 	$(DEPLOY) logs --node="$$ARG_NODE"
 
 stage: $(VENV)/.deploy ## copy into HDFS: SRC=local DEST=/hdfs/path [REPLICATION=3] [BLOCK=64MiB]
-	$(DEPLOY) stage --src="$$ARG_SRC" --dest="$$ARG_DEST" --replication="$${ARG_REPLICATION:-3}" --block="$${ARG_BLOCK:-64MiB}"
+	$(DEPLOY) stage --src="$$ARG_SRC" --dest="$$ARG_DEST" --replication="$${ARG_REPLICATION:-3}" --block="$${ARG_BLOCK:-64MiB}" $(ON_CLUSTER)
 
 get: $(VENV)/.deploy ## copy out of HDFS: SRC=/hdfs/path DEST=local
-	$(DEPLOY) get --src="$$ARG_SRC" --dest="$$ARG_DEST"
+	$(DEPLOY) get --src="$$ARG_SRC" --dest="$$ARG_DEST" $(ON_CLUSTER)
 
 run: $(VENV)/.deploy ## run a command line on the launcher: CMD='mpiloc --help'
-	$(DEPLOY) run --cmd="$$ARG_CMD"
+	$(DEPLOY) run --cmd="$$ARG_CMD" $(ON_CLUSTER)
 
 ssh: $(VENV)/.deploy ## log in on a compute node: [NODE=3]
 	$(DEPLOY) ssh --node="$${ARG_NODE:-1}"
+
+install: $(VENV)/.deploy ## install on your own cluster, where stage, get, run and bench then work too: INVENTORY=cluster.toml
+	$(DEPLOY) install --wheels="$$ARG_WHEELS" $(ON_CLUSTER)
+
+chaos: $(VENV)/.deploy ## run random jobs under random faults, on a testbed of its own: [ROUNDS=20] [SEED=1]
+	$(DEPLOY) chaos --rounds="$$ARG_ROUNDS" --seed="$$ARG_SEED"
 
 bench: $(VENV)/.native ## run the benchmarks: [ONLY=name,name]
 	$(DEPLOY) bench --only="$$ARG_ONLY"
@@ -55,6 +62,9 @@ else
 test: $(VENV)/.native ## run the tests that need no Docker: [TESTS='a pytest -k expression']
 	$(VENV)/bin/python -m pytest -k "$$ARG_TESTS"
 endif
+
+test-sanitized: $(VENV)/.native ## run the kernels' tests under AddressSanitizer and UBSan, on Linux with GCC
+	$(VENV)/bin/python tests/sanitized.py
 
 test-integration: $(VENV)/.libraries ## test containers and jobs, on a testbed of its own: [TESTS=...]
 	$(VENV)/bin/python -m pytest tests/integration -k "$$ARG_TESTS"

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from deploy import links, transfer
-from deploy.launcher import Launcher
+from deploy.launcher import Launcher, TestbedLauncher
 from deploy.testbed import Testbed, console
 
 # Eight nodes on a laptop's cores outrun a faster link, and then it hardly matters where a block is read.
@@ -25,14 +25,14 @@ def block_size_for(size: int) -> int:
     return min(LARGEST_BLOCK, 512 * max(1, -(-size // (512 * BLOCKS))))
 
 
-def demo(testbed: Testbed, file: Path | None, link: str) -> None:
+def demo(testbed: Testbed, file: Path | None, link: str, nodes: str) -> None:
     links.bits_per_second(link)
     if file and not file.is_file():
         sys.exit(f"{file} is not a file.")
-    testbed.up()
+    testbed.up(nodes)
     former_link = links.rate_of(testbed.container("node1"))
     try:
-        with Launcher(testbed) as launcher:
+        with TestbedLauncher(testbed) as launcher:
             links.shape(testbed, "")
             text = _stage_text(launcher, file)
             print(launcher.check("mpiloc", "locate", text), end="", flush=True)

@@ -8,8 +8,6 @@ from functools import cache
 
 import docker
 
-LEAST_MEMORY_GIB = 4
-
 
 @cache
 def connect() -> docker.DockerClient:
@@ -39,10 +37,11 @@ def check_compose() -> None:
         sys.exit("Docker has no Compose plug-in: install the package docker-compose-plugin.")
 
 
-def check_memory(total_bytes: int) -> None:
+def check_memory(total_bytes: int, nodes: int = 8) -> None:
+    least_gib = 2 + nodes // 4
     # An engine reports a little less than its machine was given.
-    if total_bytes < 0.9 * LEAST_MEMORY_GIB * 2**30:
+    if total_bytes < 0.9 * least_gib * 2**30:
         sys.exit(
-            f"Docker has {total_bytes / 2**30:.1f} GiB of memory and the testbed needs {LEAST_MEMORY_GIB}: "
-            f"raise it under Resources in Docker Desktop, or run `colima start --memory {LEAST_MEMORY_GIB}`."
+            f"Docker has {total_bytes / 2**30:.1f} GiB of memory and the testbed needs {least_gib}: "
+            f"raise it under Resources in Docker Desktop, or run `colima start --memory {least_gib}`; NODES=3 needs 2."
         )

@@ -9,7 +9,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import BinaryIO, Self
 
 import paramiko
@@ -21,13 +21,12 @@ INTERRUPTED = 130
 
 
 class Launcher:
-    def __init__(self, testbed: Testbed) -> None:
-        self._container = testbed.container("launcher")
-        # The keys stay in their volume and in this process; nothing is written on the host.
-        host_key, _, user_key = execute(self._container, "cat", "/keys/host.pub", "/keys/user").partition("\n")
-        self._host_key = host_key
-        self._user_key = paramiko.Ed25519Key.from_private_key(io.StringIO(user_key))
-        self.connection = self._connect("127.0.0.1", testbed.published_port("launcher", 22))
+    """The host from which jobs start. `prelude` runs before each command, and all the nodes see `shared`."""
+
+    def __init__(self, connection: Connection, prelude: str, shared: str) -> None:
+        self.connection = connection
+        self.shared = shared
+        self._prelude = prelude
 
     def __enter__(self) -> Self:
         return self
@@ -36,13 +35,13 @@ class Launcher:
         self.connection.close()
 
     def run(self, command: str, *, stdout: BinaryIO | None = None, stderr: BinaryIO | None = None) -> int:
-        """Run a command line in /work, pass its output on byte for byte, and give its exit status."""
+        """Run a command line in the work directory, pass its output on byte for byte, and give its exit status."""
         on_terminal = stderr is None and sys.stderr.isatty() and (stdout is not None or sys.stdout.isatty())
         terminal = f"TTY_COMPATIBLE=1 TERM=xterm-256color COLUMNS={shutil.get_terminal_size().columns}"
         # sshd makes the shell the head of a process group, which is how Ctrl-C finds all that it has started.
         marker = f"/tmp/run-{uuid.uuid4().hex}"
         script = (
-            f"echo $$ >{marker}; trap 'rm -f {marker}' EXIT; write-hostfile; cd /work; "
+            f"echo $$ >{marker}; trap 'rm -f {marker}' EXIT; {self._prelude}; "
             f"{terminal if on_terminal else ''} bash -c -- {shlex.quote(command)}"
         )
         with self._sharing_work(), self.connection.create_session() as channel:
@@ -71,22 +70,38 @@ class Launcher:
             sys.exit(status)
         return output.getvalue().decode(errors="replace")
 
+    @contextmanager
+    def scratch(self) -> Iterator[str]:
+        """A new directory that all the nodes see."""
+        path = f"{self.shared}/.scratch-{uuid.uuid4().hex}"
+        self.connection.sftp().mkdir(path)
+        try:
+            yield path
+        finally:
+            self.connection.run(shlex.join(["rm", "-rf", path]), hide=True, warn=True, in_stream=False)
+
+    def _sharing_work(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+class TestbedLauncher(Launcher):
+    __test__ = False
+
+    def __init__(self, testbed: Testbed) -> None:
+        self._container = testbed.container("launcher")
+        # The keys stay in their volume and in this process; nothing is written on the host.
+        host_key, _, user_key = execute(self._container, "cat", "/keys/host.pub", "/keys/user").partition("\n")
+        self._host_key = host_key
+        self._user_key = paramiko.Ed25519Key.from_private_key(io.StringIO(user_key))
+        connection = self._connect("127.0.0.1", testbed.published_port("launcher", 22))
+        super().__init__(connection, "write-hostfile; cd /work", "/shared")
+
     def log_in(self, node: str) -> int:
         with self._sharing_work(), self._connect(node, 22, gateway=self.connection) as connection:
             if sys.stdin.isatty():
                 return int(connection.shell().exited)
             # A shell on a terminal would never see the end of piped input.
             return int(connection.run("bash --login", warn=True, echo_stdin=False).exited)
-
-    @contextmanager
-    def scratch(self) -> Iterator[str]:
-        """A new directory that all the nodes see."""
-        path = f"/shared/.scratch-{uuid.uuid4().hex}"
-        self.connection.sftp().mkdir(path)
-        try:
-            yield path
-        finally:
-            execute(self._container, "rm", "-rf", path, user="mpi")
 
     @contextmanager
     def _sharing_work(self) -> Iterator[None]:
@@ -112,11 +127,15 @@ class Launcher:
         assert known is not None
         connection.client.get_host_keys().add(name, known.key.get_name(), known.key)
         connection.client.set_missing_host_key_policy(paramiko.RejectPolicy())
-        try:
-            connection.open()
-        except (OSError, paramiko.SSHException) as error:
-            sys.exit(f"ssh does not reach {host if gateway else 'the launcher'} ({error}): run `make up`.")
+        open_or_exit(connection, host if gateway else "the launcher", "run `make up`")
         return connection
+
+
+def open_or_exit(connection: Connection, name: str, fix: str) -> None:
+    try:
+        connection.open()
+    except (OSError, paramiko.SSHException) as error:
+        sys.exit(f"ssh does not reach {name} ({error}): {fix}.")
 
 
 def _forward_input(channel: paramiko.Channel) -> None:

@@ -12,23 +12,24 @@ from rich.table import Table
 
 from deploy import demo as demonstration
 from deploy import engine, links, transfer
-from deploy.launcher import Launcher
+from deploy.inventory import Inventory, InventoryLauncher
+from deploy.launcher import Launcher, TestbedLauncher
 from deploy.testbed import CHECKOUT, Testbed, console
 
 
 @task
-def demo(_: Context, file: str = "", link: str = "") -> None:
+def demo(_: Context, file: str = "", link: str = "", nodes: str = "") -> None:
     """Count words with and without locality."""
-    demonstration.demo(Testbed(), _local(file) if file else None, link or demonstration.DEFAULT_LINK)
+    demonstration.demo(Testbed(), _local(file) if file else None, link or demonstration.DEFAULT_LINK, nodes)
 
 
 @task
-def up(_: Context, link: str = "") -> None:
+def up(_: Context, link: str = "", nodes: str = "") -> None:
     """Start the testbed, and set or lift the links' rate."""
     if link:
         links.bits_per_second(link)
     testbed = Testbed()
-    testbed.up()
+    testbed.up(nodes)
     links.shape(testbed, link)
     page = f"http://127.0.0.1:{testbed.published_port('namenode', 9870)}"
     console.print(f"{len(testbed.nodes())} nodes are ready, links {link or 'unshaped'}. The NameNode's page: {page}")
@@ -76,30 +77,53 @@ def logs(_: Context, node: str = "") -> None:
 
 
 @task
-def stage(_: Context, src: str = "", dest: str = "", replication: str = "3", block: str = "64MiB") -> None:
+def stage(
+    _: Context, src: str = "", dest: str = "", replication: str = "3", block: str = "64MiB", inventory: str = ""
+) -> None:
     """Copy a file or a directory into HDFS, spread over the nodes."""
     if not (src and dest):
         sys.exit("usage: make stage SRC=local DEST=/hdfs/path [REPLICATION=3] [BLOCK=64MiB]")
-    with Launcher(Testbed()) as launcher:
+    with _launcher(inventory) as launcher:
         transfer.stage(launcher, _local(src), dest, replication=replication, block=block)
 
 
 @task
-def get(_: Context, src: str = "", dest: str = "") -> None:
-    """Copy a file or a directory out of HDFS."""
+def get(_: Context, src: str = "", dest: str = "", inventory: str = "") -> None:
+    """Copy a file or a directory out of HDFS, or out of a `file://` path of the cluster."""
     if not (src and dest):
         sys.exit("usage: make get SRC=/hdfs/path DEST=local")
-    with Launcher(Testbed()) as launcher:
+    with _launcher(inventory) as launcher:
         transfer.get(launcher, src, _local(dest))
 
 
 @task
-def run(_: Context, cmd: str = "") -> None:
+def run(_: Context, cmd: str = "", inventory: str = "") -> None:
     """Run a command line on the launcher, and exit with its status."""
     if not cmd:
         sys.exit("usage: make run CMD='mpiloc --help'")
-    with Launcher(Testbed()) as launcher:
+    with _launcher(inventory) as launcher:
         sys.exit(launcher.run(cmd))
+
+
+@task
+def install(_: Context, inventory: str = "", wheels: str = "") -> None:
+    """Install this checkout on a cluster of the user's own, and check that cluster."""
+    if not inventory:
+        sys.exit("usage: make install INVENTORY=cluster.toml [WHEELS=directory]")
+    with InventoryLauncher(Inventory.load(_local(inventory))) as launcher:
+        launcher.install(_local(wheels) if wheels else None)
+        console.print("Installed. `mpiloc doctor` says:")
+        launcher.run("mpiloc doctor")
+
+
+@task
+def chaos(_: Context, rounds: str = "", seed: str = "") -> None:
+    """Run random jobs under random faults, on a testbed of their own."""
+    from deploy.chaos import run_chaos
+
+    if not f"0{rounds}{seed}".isdecimal():
+        sys.exit("usage: make chaos [ROUNDS=20] [SEED=1]")
+    sys.exit(run_chaos(int(rounds or 20), int(seed or 1)))
 
 
 @task
@@ -107,7 +131,7 @@ def ssh(_: Context, node: str = "1") -> None:
     """Log in on a compute node."""
     testbed = Testbed()
     testbed.container(_service(node))
-    with Launcher(testbed) as launcher:
+    with TestbedLauncher(testbed) as launcher:
         sys.exit(launcher.log_in(_service(node)))
 
 
@@ -130,6 +154,10 @@ def test_in_image(_: Context, select: str = "") -> None:
     for arguments in (build, [*container, *pytest]):
         if failure := subprocess.run(["docker", *arguments], cwd=CHECKOUT).returncode:
             sys.exit(failure)
+
+
+def _launcher(inventory: str) -> Launcher:
+    return InventoryLauncher(Inventory.load(_local(inventory))) if inventory else TestbedLauncher(Testbed())
 
 
 def _service(node: str) -> str:

@@ -1,6 +1,7 @@
 """The containers of one Compose project."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -75,9 +76,11 @@ class Testbed:
                 sys.exit("A port is taken: choose others, as in `make up SSH_PORT=2223 WEB_PORT=9871`.")
             sys.exit(f"{ending}\n`docker compose {arguments[0]}` has failed.")
 
-    def up(self) -> None:
-        """Return once HDFS takes writes and ssh reaches every node."""
-        engine.check_memory(self._docker.info()["MemTotal"])
+    def up(self, nodes: str = "") -> None:
+        """Return once HDFS takes writes and ssh reaches every node. By default, as many nodes as last time, or all."""
+        count = self._node_count(nodes)
+        wanted = [name for name in self.services if not name.startswith("node") or int(name[4:]) <= count]
+        engine.check_memory(self._docker.info()["MemTotal"], count)
         if "_" in self.project:
             sys.exit(
                 f"Java refuses host names with an underscore, as in {self.project}: set another COMPOSE_PROJECT_NAME."
@@ -86,19 +89,38 @@ class Testbed:
         with step("Building the image (about three minutes the first time)"):
             self.compose("build")
         with step("Starting HDFS and the nodes"):
-            self.compose("up", "--detach", "--remove-orphans")
+            self.compose("up", "--detach", "--remove-orphans", "--no-deps", *wanted)
             for node in self.nodes().values():
                 execute(node, "start-datanode")
             # The launcher gives its user the host's id first, and only then starts sshd.
             launcher = self.container("launcher")
             execute(launcher, "timeout", "60", "sh", "-c", "until [ -s /run/sshd.pid ]; do sleep 0.2; done")
             execute(launcher, "await-cluster", user="mpi")
-        if stopped := set(self.services) - set(self.containers()):
+        if stopped := set(wanted) - set(self.containers()):
             sys.exit(f"{', '.join(sorted(stopped))} stopped while starting: see `make logs`.")
+
+    def _node_count(self, asked: str) -> int:
+        most = sum(name.startswith("node") for name in self.services)
+        volumes = self._docker.volumes.list(filters={"label": f"com.docker.compose.project={self.project}"})
+        made = sum(bool(re.search(r"_node\d+$", volume.name)) for volume in volumes)
+        if asked and asked not in map(str, range(1, most + 1)):
+            sys.exit(f"NODES={asked} is not a number from 1 to {most}.")
+        if asked and int(asked) < made:
+            sys.exit(
+                f"The volumes were made for {made} nodes, and with {asked} HDFS would miss blocks: "
+                f"keep NODES={made}, or drop the data with `make clean`."
+            )
+        return int(asked or made or most)
 
     def down(self, *, drop_data: bool) -> None:
         with step("Stopping the testbed and dropping its data" if drop_data else "Stopping the testbed"):
             self.compose("down", "--remove-orphans", *(["--volumes"] if drop_data else []))
+
+
+def use_own_project(name: str) -> None:
+    """From now on mean a testbed apart from the user's, with its own volumes, ports and work directory."""
+    work = str(CHECKOUT / f"build/{name}-work")
+    os.environ.update(COMPOSE_PROJECT_NAME=f"mpiloc-{name}", SSH_PORT="0", WEB_PORT="0", WORK_DIR=work)
 
 
 def execute(container: Container, *command: str, user: str = "root") -> str:

@@ -18,7 +18,7 @@ Move = tuple[str, str, int]
 
 
 def hdfs_url(path: str) -> str:
-    if not path.startswith(("/", "hdfs:")):
+    if not path.startswith(("/", "hdfs:", "lustre:", "file:")):
         sys.exit(f"{path} is not an HDFS path: begin it with a slash.")
     return f"hdfs://{path}" if path.startswith("/") else path
 

@@ -57,7 +57,7 @@ ENV HADOOP_CONF_DIR=/etc/hadoop \
 RUN python -m compileall -qq -j0 -x '/(tests?|pip)/' /usr/lib/python3.11 /opt/venv/lib \
  && useradd --system --uid 900 --user-group hdfs \
  && useradd --uid 1000 --user-group --groups hdfs --create-home --shell /bin/bash --password '*' mpi \
- && install -d -o hdfs -g hdfs -m 750 /data \
+ && install -d -o hdfs -g hdfs -m 750 /data /edits \
  && install -d -m 700 /keys \
  && install -d -m 1777 /shared \
  && install -d /work /etc/mpiloc /var/cache/python/opt/mpiloc \

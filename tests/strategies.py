@@ -24,3 +24,8 @@ FILE_PROGRAMS = st.fixed_dictionaries(
         "reads": st.lists(st.tuples(_READS, _SEEDS), min_size=1, max_size=4),
     }
 )
+
+INTEGERS = st.integers(-(2**63), 2**64 - 1) | st.integers(-3, 3) | st.integers(2**53 - 2, 2**53 + 2)
+BYTES = st.binary(max_size=20) | st.lists(st.sampled_from([b"\0", b"\xff", b"a", b"prefix-of-16-byte"])).map(b"".join)
+SCALARS = st.none() | st.booleans() | INTEGERS | st.floats() | BYTES | st.text(max_size=8)
+VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3) | st.lists(inner, max_size=3).map(tuple))

@@ -8,7 +8,7 @@ import sys
 import uuid
 from collections import Counter
 
-from deploy.launcher import Launcher
+from deploy.launcher import TestbedLauncher
 from deploy.testbed import Testbed, execute
 from tests.support import CHECKOUT, resident, run
 
@@ -30,7 +30,7 @@ class Cluster:
         self.reconnect()
 
     def reconnect(self):
-        self.launcher = Launcher(self.testbed)
+        self.launcher = TestbedLauncher(self.testbed)
 
     def sh(self, command, *, status=0, timeout=120):
         """Run a command line on the launcher. `status=None` expects a failure that is not the time-out."""
@@ -74,10 +74,13 @@ print(replica_path(Path("/data/blocks"), at.fs.locate(at.fs.stat(at.path), HostN
         """Give the counts, the report and the messages of a job that writes to HDFS."""
         name = new_name()
         messages = self.sh(f"mpiloc wordcount {url} -o hdfs:///out/{name} --report {name}.json {flags}").stderr
-        rows = self.cat(f"hdfs:///out/{name}").splitlines()
+        return self.counts(f"hdfs:///out/{name}"), json.loads((self.work / f"{name}.json").read_text()), messages
+
+    def counts(self, url):
+        rows = self.cat(url).splitlines()
         counts = Counter({word: int(count) for word, count in map(bytes.split, rows)})
         assert len(counts) == len(rows)
-        return counts, json.loads((self.work / f"{name}.json").read_text()), messages
+        return counts
 
     def cat(self, url):
         return self.sh(f"python programs/cat.py {shlex.quote(url)}").stdout.encode(errors="surrogateescape")

@@ -5,25 +5,20 @@ import shutil
 
 import pytest
 
+from deploy.testbed import use_own_project
 from tests.integration.cluster import Cluster, make
 from tests.support import CHECKOUT, PROGRAMS
-
-OWN_TESTBED = {
-    "COMPOSE_PROJECT_NAME": "mpiloc-test",
-    "SSH_PORT": "0",
-    "WEB_PORT": "0",
-    "WORK_DIR": str(CHECKOUT / "build/test-work"),
-}
 
 
 @pytest.fixture(scope="session")
 def cluster():
-    os.environ.update(OWN_TESTBED)
+    use_own_project("test")
+    work = os.environ["WORK_DIR"]
     keep = os.environ.get("KEEP_TESTBED") == "1"
     if not keep:
         make("clean")
-    shutil.rmtree(OWN_TESTBED["WORK_DIR"] + "/programs", ignore_errors=True)
-    shutil.copytree(PROGRAMS, OWN_TESTBED["WORK_DIR"] + "/programs")
+    shutil.rmtree(work + "/programs", ignore_errors=True)
+    shutil.copytree(PROGRAMS, work + "/programs")
     try:
         make("up", timeout=900)
         yield Cluster()
@@ -31,4 +26,4 @@ def cluster():
         (CHECKOUT / "build/testbed.log").write_text(make("logs").stdout, errors="replace")
         if not keep:
             make("clean")
-            shutil.rmtree(OWN_TESTBED["WORK_DIR"])
+            shutil.rmtree(work)

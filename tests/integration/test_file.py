@@ -25,7 +25,8 @@ fh.Close()
 
 class TestConnector:
     @pytest.fixture(scope="class")
-    def ask(self, cluster):
+    @classmethod
+    def ask(cls, cluster):
         with cluster.resident(4, "file_cases.py", "hdfs:///cases/file") as ask:
             yield ask
 
@@ -36,7 +37,8 @@ class TestConnector:
 
 class TestStorageContract:
     @pytest.fixture(scope="class")
-    def ask(self, cluster):
+    @classmethod
+    def ask(cls, cluster):
         with cluster.resident(1, "storage_cases.py", "hdfs:///cases/storage") as ask:
             yield ask
 

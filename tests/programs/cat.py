@@ -1,4 +1,4 @@
-"""cat.py INPUT: prints the files with the bare client, which starts sooner than Java's and is not the code under test."""
+"""cat.py INPUT: prints the files with the bare client, which starts soon and is not the code under test."""
 
 import sys
 

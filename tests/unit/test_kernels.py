@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mpiloc.kernels.aggregate import HashTable
 from mpiloc.kernels.partition import divide, hash_partitions
 from mpiloc.kernels.pieces import gather, scatter_once
-from mpiloc.kernels.text import split_lines, split_words
+from mpiloc.kernels.text import join_lines, split_lines, split_words
 from mpiloc.kernels.tsv import format_tsv
 from tests.strategies import TEXTS, WORDS
 
@@ -43,8 +43,8 @@ def test_words_at_the_edges_of_blocks_and_strides(size):
 
 @given(TEXTS)
 def test_lines_lose_their_endings(text):
-    expected = text.removesuffix(b"\n").split(b"\n") if text else []
-    assert split_lines(text).to_pylist() == [line.removesuffix(b"\r") for line in expected]
+    assert split_lines(text).to_pylist() == text.splitlines()
+    assert join_lines(split_lines(text)) == b"".join(line + b"\n" for line in text.splitlines())
 
 
 @given(

@@ -96,7 +96,6 @@ def _content(number: int, offset: int) -> Ints:
 
 def _figures(tasks: Result, size: int) -> dict[str, float]:
     """In TestDFSIO's words and units, where MB is MiB."""
-    assert tasks.report is not None
     seconds, megabytes = tasks.gather(everywhere=True), size / MIB
     rates = [megabytes / each for each in seconds]
     return {

@@ -44,7 +44,6 @@ def teravalidate(path: str, *, checksum: int | None = None, order_only: bool = F
     Without a checksum, TeraGen's records must have the one that TeraGen gives for their number.
     """
     spans = Job(map_batch=_check_batch).run(fixed_width(path, width=RECORD_BYTES), **options)
-    assert spans.report is not None
     counters = spans.report.counters
     verdict = Verdict(counters.get("rows", 0), counters.get("checksum", 0), None)
     for before, after in pairwise(
@@ -93,9 +92,7 @@ def _checksum_of_teragen(rows: int) -> int:
         for batch in _own_records(rows):
             _tally(batch)
 
-    report = Job(map_batch=tally_own).run(Result.of([None]), progress=False).report
-    assert report is not None
-    return report.counters["checksum"]
+    return Job(map_batch=tally_own).run(Result.of([None]), progress=False).report.counters["checksum"]
 
 
 def _disorder(file: str, offset: int) -> MpilocError:

@@ -3,40 +3,61 @@
 import json
 import os
 import shutil
+import signal
+import subprocess
 import sys
 import sysconfig
+import time
 from pathlib import Path
 from typing import Any
 
+from mpiloc.cli.hosts import SSH_OPTIONS, default_hostfile, forwarded_variables, read_hostfile, run_on_each
 from mpiloc.cli.messages import plain_messages
 from mpiloc.errors import MpilocError
 
 _SET_BY_LAUNCHERS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
+# Time for a restarted server to come back, and for the NameNode to miss a DataNode.
+RETRY_PAUSE_SECONDS = 5
 
 
-def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile: str | None) -> None:
-    hostfile = hostfile or os.environ.get("HYDRA_HOST_FILE")
+def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile: str | None, retries: int) -> None:
+    hostfile = hostfile or default_hostfile()
     launched = any(name in os.environ for name in _SET_BY_LAUNCHERS)
     launched |= int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1
-    if launched or (not hostfile and ranks in (None, 1)):
+    if launched and retries:
+        sys.exit("mpiloc: --retries starts the ranks itself, so run it without mpiexec or srun")
+    if launched or (not hostfile and ranks in (None, 1) and not retries):
         from mpiloc.cli.programs import run_program
 
         run_program(program, arguments)
         return
+    if sys.stderr.isatty():
+        os.environ.setdefault("TTY_COMPATIBLE", "1")
+    # mpiexec would swallow the input of a shell loop around this command.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    # The ranks get the arguments parsed, which spares each of them the import of Typer.
+    rank_command = [sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
     with plain_messages():
-        command = [_find_mpiexec(one_host=not hostfile), *(["-n", str(ranks)] if ranks else [])]
-        if hostfile:
-            if not Path(hostfile).read_bytes().strip():
-                raise MpilocError(f"the hostfile {hostfile} names no host")
-            command += ["-hostfile", hostfile]
-        if sys.stderr.isatty():
-            os.environ.setdefault("TTY_COMPATIBLE", "1")
-        # mpiexec would swallow the input of a shell loop around this command.
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        # The ranks get the arguments parsed, which spares each of them the import of Typer.
-        os.execv(
-            command[0], [*command, sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
-        )
+        if retries:
+            sys.exit(_with_retries(rank_command, ranks, hostfile, retries))
+        command = [*mpiexec(ranks, hostfile), *rank_command]
+        os.execv(command[0], command)
+
+
+def mpiexec(ranks: int | None, hostfile: str | None) -> list[str]:
+    """Give the launcher's part of a command line, and set what it needs in the environment."""
+    path = _find_mpiexec(one_host=not hostfile)
+    command = [path, *(["-n", str(ranks or 1)] if ranks or not hostfile else [])]
+    if hostfile:
+        read_hostfile(hostfile)
+        command += ["-hostfile", hostfile]
+    if Path(path).with_name("ompi_info").exists() and Path(path).resolve().name != "mpiexec.hydra":
+        # Unlike MPICH's, Open MPI's launcher passes on only the variables named, and counts cores.
+        command += ["--oversubscribe", "--bind-to", "none"]
+        command += [word for name in forwarded_variables() for word in ("-x", name)]
+    elif hostfile and "SLURM_JOB_ID" not in os.environ and "HYDRA_LAUNCHER" not in os.environ:
+        os.environ.setdefault("HYDRA_LAUNCHER_EXTRA_ARGS", " ".join(SSH_OPTIONS))
+    return command
 
 
 def _find_mpiexec(*, one_host: bool) -> str:
@@ -50,3 +71,49 @@ def _find_mpiexec(*, one_host: bool) -> str:
     if found := shutil.which("mpiexec"):
         return found
     raise MpilocError("there is no mpiexec: load your site's MPI, or install mpiloc with its extra [mpich]")
+
+
+def _with_retries(rank_command: list[str], ranks: int | None, hostfile: str | None, retries: int) -> int:
+    import tempfile
+
+    from mpiloc.storage.locations import JOB_VARIABLE
+
+    os.environ[JOB_VARIABLE] = os.urandom(4).hex()
+    with tempfile.NamedTemporaryFile("w", prefix="mpiloc-hosts-") as living:
+        for attempt in range(1 + retries):
+            if attempt:
+                print(f"mpiloc: starting again ({attempt} of {retries})", file=sys.stderr, flush=True)
+                time.sleep(RETRY_PAUSE_SECONDS)
+            if hostfile:
+                Path(living.name).write_text("".join(f"{line}\n" for line in _lines_that_answer(hostfile)))
+            status, stopped = _run_to_its_end([*mpiexec(ranks, hostfile and living.name), *rank_command])
+            if status == 0 or stopped:
+                break
+    return status
+
+
+def _lines_that_answer(hostfile: str) -> list[str]:
+    entries = read_hostfile(hostfile)
+    answers = run_on_each((host for host, _ in entries), ["true"], 10)
+    if silent := [host for host, answer in answers.items() if answer.returncode]:
+        if len(silent) == len(answers):
+            raise MpilocError(f"ssh reaches none of the hosts in {hostfile}")
+        print(f"mpiloc: going on without {', '.join(silent)}, which ssh does not reach", file=sys.stderr, flush=True)
+    return [line for host, line in entries if host not in silent]
+
+
+def _run_to_its_end(command: list[str]) -> tuple[int, bool]:
+    """Give the status, and whether a signal asked for the end. In a group of its own, it gets each signal once."""
+    stopped = False
+
+    def pass_on(number: int, _: object) -> None:
+        nonlocal stopped
+        stopped = True
+        process.send_signal(number)
+
+    with subprocess.Popen(command, process_group=0) as process:
+        before = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+        status = process.wait()
+    for number, handler in before.items():
+        signal.signal(number, handler)
+    return status if status >= 0 else 128 - status, stopped

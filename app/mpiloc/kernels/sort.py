@@ -25,7 +25,7 @@ def comparable(keys: pa.Array) -> pa.Array:
         keys = keys.view(pa.int32()).cast(pa.int64())
     letter = {pa.float64(): "f", pa.uint64(): "u"}.get(kind, "i")
     return fixed_width_array(
-        pa.binary(8), native.ordered_numbers(fixed_width_bytes(keys) if len(keys) else None, letter)
+        pa.binary(8), native.ordered_numbers(fixed_width_bytes(keys) if len(keys) else b"", letter)
     )
 
 

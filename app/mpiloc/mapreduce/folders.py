@@ -48,6 +48,8 @@ class JobFolders:
         try:
             beside = Location.parse(options.shuffle_dir) / "job" if options.shuffle_dir else output and output.target
             assert isinstance(beside, Location)
+            if options.shuffle_dir:
+                beside.remove_earlier_attempts()
             shuffle = beside.hidden_sibling("shuffle")
             shuffle.fs.makedirs(shuffle.path)
             if not shuffle.is_hdfs:

@@ -34,6 +34,7 @@ class StagedOutput:
             raise MpilocError(f"the output {target} would replace the working directory; name a new one inside it")
         if not overwrite and target.find():
             raise _exists(target)
+        target.remove_earlier_attempts()
         staging = target.hidden_sibling("staging")
         target.fs.makedirs(staging.path)
         if not target.is_hdfs:

@@ -65,7 +65,7 @@ class Report:
     @property
     def imbalance(self) -> float:
         """The busiest rank's input over the mean."""
-        busiest = max(rank.input_bytes for rank in self.ranks)
+        busiest = max((rank.input_bytes for rank in self.ranks), default=0)
         return busiest * len(self.ranks) / self.input_bytes if busiest else 1.0
 
     def to_json(self) -> str:

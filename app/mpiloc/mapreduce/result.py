@@ -25,7 +25,7 @@ class Result:
     It can be the input of any number of jobs. Iterating over it gives this rank's rows, and is not collective.
     """
 
-    def __init__(self, spool: Spool, comm: "MPI.Intracomm | None", report: Report | None = None) -> None:
+    def __init__(self, spool: Spool, comm: "MPI.Intracomm | None", report: Report) -> None:
         self.spool = spool
         self.report = report
         self._comm = comm
@@ -36,7 +36,7 @@ class Result:
         spool = Spool(SpillArea(None), DEFAULT_MEMORY // 4)
         for batch in pack_batches(iter(rows), Shape.VALUES, MIB):
             spool.put(batch)
-        return cls(spool, comm)
+        return cls(spool, comm, Report(placement="", seconds={"total": 0.0}, counters={}, ranks=[]))
 
     def __iter__(self) -> Iterator[Any]:
         for whole in self.spool:

@@ -4,7 +4,6 @@ import errno
 import os
 import posixpath
 import re
-import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -18,6 +17,9 @@ from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.lustre import mounted_path
 from mpiloc.storage.posix import PosixFileSystem
 from mpiloc.storage.protocol import Entry, FileSystem, Reader, StoredFile, Writer
+
+# Under --retries it names the job, through all its attempts.
+JOB_VARIABLE = "MPILOC_JOB"
 
 # Not a URL parser's work: as in Hadoop, `%`, `?` and `#` are characters of the name.
 _WITH_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
@@ -89,7 +91,17 @@ class Location:
     def hidden_sibling(self, purpose: str) -> Self:
         """A new name in the same directory, which no job takes for input."""
         # WebHDFS cannot concatenate files with a comma in their path.
-        return self.parent / f".{self.name[:40].replace(',', '-')}.{purpose}-{uuid.uuid4().hex[:12]}"
+        return (
+            self.parent
+            / f".{self.name[:40].replace(',', '-')}.{purpose}-{os.environ.get(JOB_VARIABLE, '')}{os.urandom(6).hex()}"
+        )
+
+    def remove_earlier_attempts(self) -> None:
+        """Remove the hidden siblings that this job left when it was last started, and was killed."""
+        job = os.environ.get(JOB_VARIABLE)
+        for entry in self.fs.listdir(self.parent.path) if job and self.parent.find() else ():
+            if re.fullmatch(rf"\..*\.(staging|shuffle)-{job}[0-9a-f]{{12}}", posixpath.basename(entry.path), re.DOTALL):
+                self.fs.remove(entry.path)
 
     @contextmanager
     def replacing(self, *, replication: int | None = None, block_size: int | None = None) -> Iterator[Writer]:

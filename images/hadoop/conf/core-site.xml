@@ -1,4 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <configuration>
   <property><name>fs.defaultFS</name><value>hdfs://namenode:8020</value></property>
+  <!-- Here, since docker-compose.ha.yml replaces this file alone. -->
+  <property><name>testbed.data.dirs</name><value>/data/blocks</value></property>
+  <property><name>mpiloc.lustre.root</name><value>/shared</value></property>
 </configuration>

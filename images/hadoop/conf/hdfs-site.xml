@@ -24,7 +24,7 @@
 
   <!-- The job user is in the group hdfs: it may run dfsadmin, and read its node's replica files. -->
   <property><name>dfs.permissions.superusergroup</name><value>hdfs</value></property>
-  <property><name>dfs.datanode.data.dir</name><value>/data/blocks</value></property>
+  <property><name>dfs.datanode.data.dir</name><value>${testbed.data.dirs}</value></property>
   <property><name>dfs.datanode.data.dir.perm</name><value>750</value></property>
   <property><name>mpiloc.read.direct</name><value>true</value></property>
 </configuration>

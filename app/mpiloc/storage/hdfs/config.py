@@ -7,6 +7,12 @@ from xml.etree import ElementTree
 
 from mpiloc.errors import MpilocError
 
+_IMPATIENT = {
+    "dfs.client.socket-timeout": "8000",
+    "dfs.client.failover.max.attempts": "8",
+    "dfs.client.failover.sleep.max.millis": "2000",
+}
+
 
 class HadoopConfig:
     def __init__(self) -> None:
@@ -41,10 +47,23 @@ class HadoopConfig:
             )
         return match[1]
 
-    def web_url(self, authority: str) -> str:
-        """The NameNode's web server: on the NameNode's own host, since the setting is often 0.0.0.0."""
-        port = self.get("dfs.namenode.http-address", ":9870").rpartition(":")[2]
-        return f"http://{re.sub(r':[0-9]+$', '', authority)}:{port}"
+    def web_urls(self, authority: str) -> list[str]:
+        """The web server of the NameNode, or of each NameNode of a name service."""
+        scheme, default_port = (
+            ("https", 9871) if self.get("dfs.http.policy").upper() == "HTTPS_ONLY" else ("http", 9870)
+        )
+        members = filter(None, map(str.strip, self.get(f"dfs.ha.namenodes.{authority}").split(",")))
+        urls = []
+        for suffix in [f".{authority}.{member}" for member in members] or [""]:
+            rpc = self.get(f"dfs.namenode.rpc-address{suffix}") if suffix else authority
+            web = self.get(f"dfs.namenode.{scheme}-address{suffix}", f":{default_port}")
+            # On the NameNode's own host, since the setting is often 0.0.0.0.
+            urls.append(f"{scheme}://{re.sub(r':[0-9]+$', '', rpc)}:{web.rpartition(':')[2]}")
+        return urls
+
+    def client_settings(self) -> dict[str, str]:
+        """Unless the site says otherwise, give up on a silent server in seconds, where Hadoop would wait minutes."""
+        return {name: value for name, value in _IMPATIENT.items() if name not in self._values}
 
     def replica_folders(self) -> list[Path]:
         """Where this host's DataNode keeps its replicas; nowhere unless direct reads are switched on."""

@@ -31,8 +31,9 @@ class Hdfs:
         config = HadoopConfig()
         self._origin = origin
         self._authority = origin.removeprefix("hdfs://") or config.default_authority()
+        self._settings = config.client_settings()
         self._folders = config.replica_folders()
-        self._web = WebHdfs(config.web_url(self._authority), origin)
+        self._web = WebHdfs(config.web_urls(self._authority), origin)
         # An encryption zone is a directory, so one answer serves all its files.
         self._is_encrypted = cache(self._web.is_encrypted)
         self._web_answers = True
@@ -41,10 +42,15 @@ class Hdfs:
     def _client(self) -> hdfs_native.Client:
         # One thread a core in every rank would oversubscribe a node many times.
         os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
-        return hdfs_native.Client(f"hdfs://{self._authority}")
+        return hdfs_native.Client(f"hdfs://{self._authority}", self._settings)
 
     def _asking(self, path: str) -> AbstractContextManager[None]:
         return translated(self._origin + path, f"the NameNode at {self._authority}")
+
+    def state(self) -> dict[str, Any]:
+        """The active NameNode's own account of itself and of its DataNodes."""
+        self.stat("/")
+        return self._web.namenode_info()
 
     def stat(self, path: str) -> Entry:
         with self._asking(path):

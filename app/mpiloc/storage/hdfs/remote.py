@@ -28,7 +28,11 @@ class DataNodeStream:
         reader = self._connect()
         # Reading past the end would be a Rust panic.
         if len(reader) < self._file.size - self._file.unfinished:
-            raise OSError(errno.ESTALE, "The file has shrunk since it was opened", self._file.url)
+            raise OSError(
+                errno.ESTALE,
+                "The file has shrunk since it was opened, or is still being written and WebHDFS was not asked",
+                self._file.url,
+            )
         return reader
 
     def read_into(self, offset: int, buffer: memoryview, horizon: int) -> None:

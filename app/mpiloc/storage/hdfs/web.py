@@ -3,10 +3,10 @@
 import errno
 import getpass
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 from mpiloc.storage.hdfs.failures import from_java
@@ -14,7 +14,10 @@ from mpiloc.storage.hdfs.failures import from_java
 if TYPE_CHECKING:
     import httpx
 
+T = TypeVar("T")
+
 TIMEOUT_SECONDS = 20
+CONNECT_SECONDS = 5
 # Jetty refuses a request line above 64 KiB.
 CONCAT_URL_BYTES = 30_000
 
@@ -22,8 +25,9 @@ CONCAT_URL_BYTES = 30_000
 class WebHdfs:
     """A closed or foreign port, as opposed to a refusal by HDFS, is a ConnectionError."""
 
-    def __init__(self, url: str, origin: str) -> None:
-        self._url = url
+    def __init__(self, urls: Sequence[str], origin: str) -> None:
+        # The NameNode that last answered comes first.
+        self._urls = list(urls)
         self._origin = origin
 
     def located_blocks(self, path: str) -> dict[str, Any]:
@@ -47,33 +51,61 @@ class WebHdfs:
 
     def bytes_after(self, path: str, offset: int) -> int:
         """Count what can be read from an offset on. Only a DataNode knows this of a block that is being written."""
-        with self._response("GET", path, "OPEN", offset=offset) as response:
+
+        def length(response: "httpx.Response") -> int:
             return int(response.headers.get("content-length") or sum(map(len, response.iter_bytes())))
+
+        return self._ask(length, "GET", path, "OPEN", offset=offset)
+
+    def namenode_info(self) -> dict[str, Any]:
+        self._call("GET", "/", "GETFILESTATUS")
+        answer = self._client.get(f"{self._urls[0]}/jmx", params={"qry": "Hadoop:service=NameNode,name=NameNodeInfo"})
+        if answer.is_error:
+            raise ConnectionError(errno.EACCES, f"{answer.url} answers {answer.status_code}")
+        info: dict[str, Any] = answer.json()["beans"][0]
+        return info
 
     @cached_property
     def _client(self) -> "httpx.Client":
+        import ssl
+
         import httpx
 
+        # The system's authorities, or SSL_CERT_FILE's. Loading them takes longer than a small job's questions.
+        trust = ssl.create_default_context() if "https:" in self._urls[0] else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         # A proxy meant for the internet does not reach a cluster.
-        return httpx.Client(timeout=TIMEOUT_SECONDS, follow_redirects=True, trust_env=False)
+        timeout = httpx.Timeout(TIMEOUT_SECONDS, connect=CONNECT_SECONDS)
+        return httpx.Client(timeout=timeout, verify=trust, follow_redirects=True, trust_env=False)
 
     def _call(self, method: str, path: str, operation: str, **arguments: str | int) -> "httpx.Response":
-        with self._response(method, path, operation, **arguments) as response:
+        def whole(response: "httpx.Response") -> "httpx.Response":
             response.read()
             return response
 
-    @contextmanager
-    def _response(self, method: str, path: str, operation: str, **arguments: str | int) -> Iterator["httpx.Response"]:
+        return self._ask(whole, method, path, operation, **arguments)
+
+    def _ask(
+        self, use: Callable[["httpx.Response"], T], method: str, path: str, operation: str, **arguments: str | int
+    ) -> T:
         import httpx
 
         query = {"op": operation, "user.name": os.environ.get("HADOOP_USER_NAME") or getpass.getuser(), **arguments}
-        try:
-            with self._client.stream(method, f"{self._url}/webhdfs/v1{quote(path)}", params=query) as response:
-                if response.is_error and b'"RemoteException"' in response.read():
-                    remote = response.json()["RemoteException"]
-                    raise from_java(remote["exception"], remote.get("message") or "", self._origin + path)
-                yield response.raise_for_status()
-        except httpx.HTTPError as error:
-            reason = str(error).partition("\n")[0]
-            message = f"No answer from WebHDFS at {self._url}: {reason}"
-            raise ConnectionError(errno.EHOSTUNREACH, message, self._origin + path) from None
+        problems = []
+        for url in self._urls:
+            try:
+                request = self._client.build_request(method, f"{url}/webhdfs/v1{quote(path)}", params=query)
+                with closing(self._client.send(request, stream=True)) as response:
+                    if response.is_error and b'"RemoteException"' in response.read():
+                        remote = response.json()["RemoteException"]
+                        if remote["exception"] in ("StandbyException", "ObserverRetryOnActiveException"):
+                            problems.append(f"{url}: it is a standby")
+                            continue
+                        raise from_java(remote["exception"], remote.get("message") or "", self._origin + path)
+                    response.raise_for_status()
+                    self._urls = sorted(self._urls, key=url.__ne__)
+                    return use(response)
+            except httpx.HTTPError as error:
+                problems.append(f"{url}: {error or type(error).__name__}".partition("\n")[0])
+        raise ConnectionError(
+            errno.EHOSTUNREACH, f"No answer from WebHDFS at {'; '.join(problems)}", self._origin + path
+        )

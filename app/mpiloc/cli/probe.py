@@ -1,0 +1,69 @@
+"""What `mpiloc doctor` runs on each host. It prints that host's facts as JSON, and does not start MPI."""
+
+import json
+import os
+import platform
+import shutil
+import socket
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from mpiloc.errors import MpilocError, describe
+from mpiloc.storage import Location
+from mpiloc.storage.hdfs.config import HadoopConfig
+
+PACKAGES = ("mpiloc", "mpi4py", "pyarrow", "numpy", "hdfs-native", "hyperscan")
+
+
+def facts(peers: list[str]) -> dict[str, Any]:
+    import mpi4py
+
+    mpi4py.rc.initialize = False
+    from mpi4py import MPI
+
+    name, numbers = MPI.get_vendor()
+    versions = {"Python": platform.python_version(), name: ".".join(map(str, numbers))}
+    return {
+        "name": socket.gethostname(),
+        "versions": versions | {package: version(package) for package in PACKAGES},
+        "unresolved": [peer for peer in peers if not _resolves(peer)],
+        "shm_free": shutil.disk_usage("/dev/shm").free if os.access("/dev/shm", os.W_OK) else 0,
+        "namenode": _namenode_problem(),
+        "replicas": _replica_problem(),
+    }
+
+
+def _resolves(host: str) -> bool:
+    try:
+        return bool(socket.getaddrinfo(host, None))
+    except (OSError, UnicodeError):
+        return False
+
+
+def _namenode_problem() -> str | None:
+    try:
+        Location.parse("hdfs:///").fs.stat("/")
+    except (OSError, MpilocError) as error:
+        return describe(error)
+    return None
+
+
+def _replica_problem() -> str | None:
+    folders = HadoopConfig().replica_folders()
+    if not folders:
+        return "mpiloc.read.direct is not true"
+    try:
+        for folder in folders:
+            pools = [pool for pool in (folder / "current").iterdir() if pool.name.startswith("BP-")]
+            replica = next((at for pool in pools for at in (pool / "current/finalized").rglob("blk_*")), None)
+            if replica:
+                Path(replica).open("rb").close()
+    except OSError as error:
+        return describe(error)
+    return None
+
+
+if __name__ == "__main__":
+    print(json.dumps(facts(sys.argv[1:])))

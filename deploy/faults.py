@@ -1,0 +1,77 @@
+"""Faults on the testbed's containers. Each lasts for a `with` block, and is undone after it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from deploy.testbed import Testbed, execute
+
+Fault = Callable[[Testbed, str], AbstractContextManager[None]]
+
+# Every process of a job, on a node.
+_JOB_PROCESSES = "python|hydra_pmi_proxy"
+
+
+@contextmanager
+def _during(testbed: Testbed, service: str, begin: str, end: str, user: str = "root") -> Iterator[None]:
+    container = testbed.container(service)
+    execute(container, "sh", "-c", begin, user=user)
+    try:
+        yield
+    finally:
+        execute(container, "sh", "-c", end, user=user)
+
+
+def datanode_killed(testbed: Testbed, node: str) -> AbstractContextManager[None]:
+    return _during(testbed, node, "pkill -KILL -u hdfs java", "start-datanode")
+
+
+def datanode_frozen(testbed: Testbed, node: str) -> AbstractContextManager[None]:
+    return _during(testbed, node, "pkill -STOP -u hdfs java", "pkill -CONT -u hdfs java")
+
+
+def rank_killed(testbed: Testbed, node: str) -> AbstractContextManager[None]:
+    return _during(testbed, node, "pkill -KILL -u mpi -x python || true", "true")
+
+
+def node_cut_off(testbed: Testbed, node: str) -> AbstractContextManager[None]:
+    routes = "/run/routes"
+    begin, end = (
+        f"ip route save >{routes} && ip link set eth0 down",
+        f"ip link set eth0 up && ip route restore <{routes}",
+    )
+    return _during(testbed, node, begin, end)
+
+
+def safe_mode(testbed: Testbed, _: str = "") -> AbstractContextManager[None]:
+    return _during(testbed, "namenode", "hdfs dfsadmin -safemode enter", "hdfs dfsadmin -safemode leave", "hdfs")
+
+
+@contextmanager
+def container_killed(testbed: Testbed, service: str) -> Iterator[None]:
+    container = testbed.container(service)
+    container.kill()
+    try:
+        yield
+    finally:
+        container.wait()
+        container.start()
+
+
+def namenode_down(testbed: Testbed, _: str = "") -> AbstractContextManager[None]:
+    return container_killed(testbed, "namenode")
+
+
+@contextmanager
+def namenode_restarted(testbed: Testbed, _: str = "") -> Iterator[None]:
+    testbed.container("namenode").restart(timeout=0)
+    yield
+
+
+def await_health(testbed: Testbed) -> None:
+    execute(testbed.container("launcher"), "await-cluster", user="mpi")
+
+
+def stray_ranks(testbed: Testbed) -> list[str]:
+    """The nodes on which a process of a job still runs."""
+    search = ["pgrep", "-u", "mpi", "-x", _JOB_PROCESSES]
+    return [name for name, node in testbed.nodes().items() if node.exec_run(search).exit_code == 0]

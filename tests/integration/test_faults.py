@@ -1,0 +1,158 @@
+"""Each fault ends in the exact answer, or within 30 s in one message. `make chaos` draws more of them at random."""
+
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from deploy import faults
+from tests.integration.cluster import new_name
+
+TEXT = b" ".join(b"w%d" % (number * 7919 % 200_003) for number in range(1_200_000))
+COUNTS = Counter(TEXT.split())
+
+
+@pytest.fixture(scope="module")
+def text(cluster):
+    return cluster.stage(TEXT, block="512KiB")
+
+
+@pytest.fixture(autouse=True)
+def healthy_afterwards(cluster):
+    yield
+    faults.await_health(cluster.testbed)
+
+
+def wait_until(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
+@contextmanager
+def struck(cluster, text, phase, *strikes, status):
+    """Strike when every rank is in mid-phase. Give the finished job and its output, while the faults still last."""
+    name = new_name()
+    out = f"hdfs:///faults/{name}/out"
+    command = f"mpiexec python programs/gated_job.py {phase} {name} {text} {out}"
+    with ThreadPoolExecutor() as pool, ExitStack() as lasting:
+        job = pool.submit(cluster.sh, command, status=status, timeout=200)
+        wait_until(lambda: job.done() or len(list(cluster.work.glob(f"{name}.reached-*"))) == 8, 60)
+        for fault, node in strikes:
+            lasting.enter_context(fault(cluster.testbed, node))
+        (cluster.work / f"{name}.go").touch()
+        done = job.result(None if status == 0 else 30)
+        wait_until(lambda: not faults.stray_ranks(cluster.testbed), 15)
+        yield done, out
+
+
+@pytest.mark.parametrize("phase", ["map", "output"])
+@pytest.mark.parametrize("fault", [faults.datanode_killed, faults.datanode_frozen])
+def test_a_job_outlasts_a_datanode(cluster, text, fault, phase):
+    with struck(cluster, text, phase, (fault, "node3"), status=0) as (_, out):
+        pass
+    assert cluster.counts(out) == COUNTS
+
+
+@pytest.mark.parametrize(
+    ("fault", "node", "phase", "phrase"),
+    [
+        (faults.rank_killed, "node4", "map", "node4"),
+        (faults.node_cut_off, "node5", "map", "rank 4 on node5 no longer answers"),
+        (faults.safe_mode, "", "map", "safe mode"),
+        (faults.namenode_down, "", "output", "NameNode"),
+    ],
+)
+def test_a_job_fails_soon_and_names_the_cause(cluster, text, fault, node, phase, phrase):
+    with struck(cluster, text, phase, (fault, node), status=None) as (done, out):
+        assert phrase in done.stdout + done.stderr
+        assert done.stderr.count("mpiloc: ") <= 1
+    faults.await_health(cluster.testbed)
+    cluster.sh(f"mpiloc locate {out}", status=1)
+
+
+def test_a_job_outlasts_a_restart_of_the_namenode(cluster, text):
+    @contextmanager
+    def restarted_and_back(testbed, _):
+        with faults.namenode_restarted(testbed):
+            faults.await_health(testbed)
+            yield
+
+    with struck(cluster, text, "output", (restarted_and_back, ""), status=0) as (_, out):
+        assert cluster.counts(out) == COUNTS
+
+
+def test_with_every_replica_of_a_block_gone_the_old_output_stays(cluster):
+    url, out = cluster.stage(TEXT, replication=2), f"hdfs:///faults/{new_name()}"
+    cluster.sh(f"mpiloc wordcount {url} -o {out}")
+    for node in cluster.blocks(url)[2]["hosts"]:
+        cluster.on(node, f"rm {cluster.replica_file(url, 2)}")
+    done = cluster.sh(f"mpiloc wordcount {url} -o {out} --overwrite", status=None, timeout=30)
+    assert done.stderr.count(f"{url}: Cannot read block 2") == 1
+    assert cluster.counts(out) == COUNTS
+    cluster.sh(f"hdfs dfs -rm {url}")
+
+
+def test_retries_outlast_a_whole_node(cluster, text):
+    folder = f"hdfs:///faults/{new_name()}"
+    command = f"mpiloc wordcount {' '.join([text] * 20)} -o {folder}/out --retries 2 --no-direct"
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(cluster.sh, command, timeout=200)
+        wait_until(lambda: job.done() or int(cluster.on("node6", "ss -tnH dport = 9866 | wc -l")), 60)
+        with faults.container_killed(cluster.testbed, "node6"):
+            assert "going on without node6" in job.result().stderr
+    assert cluster.counts(f"{folder}/out") == {word: 20 * count for word, count in COUNTS.items()}
+    assert cluster.sh(f"hdfs dfs -ls -C {folder}").stdout.split() == [f"{folder}/out"]
+
+
+def test_a_node_whose_sshd_is_down_is_named(cluster, text):
+    cluster.on("node7", "pkill -STOP -x sshd")
+    try:
+        assert "node7" in cluster.sh(f"mpiloc wordcount {text} -o hdfs:///no", status=None, timeout=30).stderr
+        assert "node7" in cluster.sh("mpiloc doctor", status=1).stdout
+    finally:
+        cluster.on("node7", "pkill -CONT -x sshd")
+    wait_until(lambda: not faults.stray_ranks(cluster.testbed), 15)
+
+
+def test_full_disks(cluster, text):
+    (cluster.work / "one-node").write_text("node1\n")
+    job = f"mpiloc wordcount {text} --hostfile one-node"
+    cluster.on("node1", "fallocate -l $(($(df -B1 --output=avail /dev/shm | tail -1) - 600000)) /dev/shm/full")
+    try:
+        spill = cluster.sh(f"{job} -o hdfs:///full/out --memory 1MiB --spill-dir /dev/shm", status=None, timeout=30)
+        output = cluster.sh(f"{job} -o /dev/shm/out", status=None, timeout=30)
+        assert cluster.on("node1", "ls -A /dev/shm") == "full\n"
+    finally:
+        cluster.on("node1", "rm /dev/shm/full")
+    cluster.sh("hdfs dfsadmin -setSpaceQuota 1m /full")
+    quota = cluster.sh(f"mpiloc wordcount {text} -o hdfs:///full/out", status=None, timeout=30)
+    for done, phrase in ((spill, "Cannot spill: No space left"), (output, "No space left"), (quota, "quota")):
+        (message,) = done.stderr.splitlines()
+        assert phrase in message
+    assert cluster.sh("hdfs dfs -ls /full && hdfs dfs -rmdir /full").stdout == ""
+
+
+def test_of_two_jobs_that_race_for_an_output_one_wins_whole(cluster, text):
+    out = f"hdfs:///faults/{new_name()}"
+    job = f"mpiloc wordcount {text} -o {out} --no-progress"
+    done = cluster.sh(f"{job} -n 2 & {job} -n 3; second=$?; wait $!; echo $? $second")
+    assert sorted(done.stdout.split()) == ["0", "1"]
+    assert "The output exists" in done.stderr
+    assert cluster.counts(out) == COUNTS
+
+
+def test_doctor_passes_a_healthy_cluster_and_names_each_fix(cluster):
+    assert cluster.sh("mpiloc doctor").stdout.count("ok   ") == 12
+    (cluster.work / "mixed").write_text("node1\nnode2\nlauncher\n")
+    cluster.on("node2", "chmod 700 /data/blocks")
+    try:
+        report = cluster.sh("mpiloc doctor --hostfile mixed", status=1).stdout
+    finally:
+        cluster.on("node2", "chmod 750 /data/blocks")
+    assert "launcher: no DataNode has its name" in report
+    assert "node2: /data/blocks/current: Permission denied" in report
+    assert report.count("FAIL") == report.count("fix: ") == 2

@@ -1,0 +1,73 @@
+import gzip
+import shlex
+from collections import Counter
+
+import pytest
+
+from tests.integration.cluster import new_name
+from tests.mpi.test_commands import NAMES, write
+
+TEXT = b" ".join(b"w%d" % (number * 7919 % 50_021) for number in range(300_000))
+
+
+@pytest.fixture(scope="module")
+def ask(cluster):
+    with cluster.resident(3, "job_cases.py", "hdfs:///cases/jobs") as ask:
+        yield ask
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "case_map_only_with_counters_and_idle_ranks",
+        "case_json_lines_and_parquet",
+        "case_a_format_of_ones_own",
+        "case_all_shuffles_agree_and_leave_nothing",
+    ],
+)
+def test_library_on_hdfs(ask, case):
+    assert ask(case) == "passed"
+
+
+def test_odd_names_and_compressed_files_on_hdfs(cluster):
+    name = new_name()
+    files = {each: b"w%d" % number for number, each in enumerate(NAMES)}
+    write(cluster.work / name, files | {"a.gz": gzip.compress(TEXT), "_hidden": b"no"})
+    cluster.sh(f"mpiloc copy {name} hdfs:///{name} --block-size 128KiB")
+    counts, _, _ = cluster.wordcount(shlex.join(f"hdfs:///{name}/{each}" for each in [*NAMES, "*.gz"]))
+    assert counts == Counter([*TEXT.split(), *files.values()])
+
+
+@pytest.mark.parametrize("storage", ["hdfs://", "lustre://"])
+def test_all_shuffles_give_one_result(cluster, storage):
+    base = f"{storage}/{(name := new_name())}"
+    (cluster.work / name).write_bytes(TEXT)
+    cluster.sh(f"mpiloc copy -n 1 {name} {base}/text && mpiloc teragen 10000 -o {base}/rows")
+    for shuffle in ("mpi", "files", "indexed", "served"):
+        flags = f"-n 3 --shuffle {shuffle} --shuffle-dir /shared/{name}-shuffle --overwrite"
+        assert cluster.wordcount(f"{base}/text", flags)[0] == Counter(TEXT.split())
+        done = cluster.sh(
+            f"mpiloc terasort {base}/rows -o {base}/sorted {flags} && mpiloc teravalidate {base}/sorted -n 1"
+        )
+        assert "checksum 21555350172850" in done.stdout
+    assert cluster.sh(f"ls -A /shared/{name}-shuffle").stdout == ""
+
+
+@pytest.mark.parametrize("flags", ["-o hdfs:///unseen/out --shuffle files --shuffle-dir /tmp", "-o /tmp/out"])
+def test_a_directory_that_some_rank_does_not_see_is_refused(cluster, flags):
+    (message,) = cluster.sh(f"mpiloc teragen 10 {flags}", status=1).stderr.splitlines()
+    assert "node2 does not see" in message
+    assert cluster.on("node1", "ls -Ad /tmp/.*-* 2>/dev/null || true") == ""
+
+
+def test_dfsio_on_hdfs(cluster):
+    for action in ("write", "read"):
+        done = cluster.sh(f"mpiloc dfsio {action} hdfs:///dfsio --files 8 --size 3MiB --overwrite")
+        assert "Total MBytes processed: 24.0" in done.stdout
+
+
+def test_protein_on_hdfs(cluster):
+    url = cluster.stage(b">long a>b\n" + b"ACDEFGHIKL\n" * 3000 + b">short\nMW\n" * 999, block="4096")
+    cluster.sh(f"mpiloc protein {url} --pattern KLAC --pattern '<M-x>' -o {url}.hits")
+    rows = Counter(tuple(row.split(b"\t")[:2]) for row in cluster.cat(f"{url}.hits").splitlines())
+    assert rows == {(b"long", b"KLAC"): 2999, (b"short", b"<M-x>"): 999}

@@ -1,0 +1,69 @@
+"""A small testbed with docker-compose.ha.yml: a name service, HTTPS and two data directories."""
+
+import os
+import shutil
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
+
+import pytest
+
+from deploy import faults
+from deploy.testbed import use_own_project
+from tests.integration.cluster import Cluster, make
+from tests.integration.test_faults import wait_until
+from tests.support import PROGRAMS
+
+TEXT = b" ".join(b"w%d" % (number % 5003) for number in range(900_000))
+
+
+@pytest.fixture(scope="module")
+def small():
+    with patch.dict(os.environ, COMPOSE_FILE=os.pathsep.join(["docker-compose.yml", "docker-compose.ha.yml"])):
+        use_own_project("test-ha")
+        make("clean")
+        shutil.copytree(PROGRAMS, os.environ["WORK_DIR"] + "/programs", dirs_exist_ok=True)
+        try:
+            make("up", "NODES=3", timeout=900)
+            yield Cluster()
+        finally:
+            make("clean")
+            shutil.rmtree(os.environ["WORK_DIR"])
+
+
+@pytest.fixture(scope="module")
+def text(small):
+    return small.stage(TEXT, block="256KiB", replication=1)
+
+
+def test_three_nodes_stay_three_and_are_not_cut_to_two(small):
+    assert "made for 3 nodes" in make("up", "NODES=2", status=2).stderr
+    assert "3 nodes are ready" in make("up").stderr
+    assert sorted(small.sh("mpiexec hostname").stdout.split()) == ["node1", "node2", "node3"]
+
+
+def test_replicas_in_both_data_directories_are_read_directly(small, text):
+    assert int(small.on("node1", "find /data/more-blocks -name 'blk_*' | wc -l"))
+    counts, report, messages = small.wordcount(text, "--placement paper")
+    assert (counts, report["remote_bytes"], "warning" in messages) == (Counter(TEXT.split()), 0, False)
+
+
+def test_https_needs_a_trusted_certificate(small, text):
+    small.sh("cp -r /etc/hadoop conf && sed -i s/HTTP_AND_HTTPS/HTTPS_ONLY/ conf/core-site.xml")
+    locate = f"HADOOP_CONF_DIR=/work/conf mpiloc locate {text}"
+    assert "node3" in small.sh(f"SSL_CERT_FILE=/shared/namenodes.pem {locate}").stdout
+    assert "CERTIFICATE_VERIFY_FAILED" in small.sh(locate).stderr
+
+
+def test_a_job_outlasts_a_failover_and_the_next_finds_the_active_namenode(small, text):
+    wait_until(lambda: "standby" in small.sh("hdfs haadmin -getServiceState second || true").stdout, 90)
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(small.sh, f"mpiexec python programs/gated_job.py map gate {text} hdfs:///out/failover")
+        wait_until(lambda: job.done() or len(list(small.work.glob("gate.reached-*"))) == 3, 60)
+        small.sh("hdfs haadmin -transitionToStandby first && hdfs haadmin -transitionToActive second")
+        (small.work / "gate.go").touch()
+        job.result()
+    assert small.counts("hdfs:///out/failover") == Counter(TEXT.split())
+    assert small.wordcount(text, "--placement paper")[1]["remote_bytes"] == 0
+    with faults.namenode_down(small.testbed):
+        assert small.wordcount(text, "--placement paper")[1]["remote_bytes"] == 0

@@ -1,0 +1,157 @@
+import gzip
+import json
+from collections import Counter
+from random import Random
+
+import pytest
+
+from tests.support import MPILOC, mpiexec, output_lines, read_counts, run
+
+NAMES = ["k=v/a b", "a+b", "a%20b", "50%", "q?#", "größe"]
+
+
+def write(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments", "expected"),
+    [
+        ({"a": b"\xef\xbb\xbffig fig\n", "b": b"\xef\xbb\xbffig fig\n"}, ["?", "--split-size=1"], {b"fig": 4}),
+        ({"a": "ré ré\r\n".encode("utf-16")}, ["a", "--encoding=utf-16"], {"ré".encode(): 2}),
+        ({"a.gz": gzip.compress(b"tick\n") * 400, "b": b"tick"}, ["a.gz", "b"], {b"tick": 401}),
+        ({"in/a.gz": b"", "in/b.txt": b"", "in/c": b"one\n"}, ["in"], {b"one": 1}),
+        ({"in/a.gz": b"", "in/b.txt": b""}, ["in"], {}),
+        (
+            {"_in/part-0": b"a", "_in/_SUCCESS": b"b", "_in/.part-0.crc": b"c", "_in/_temporary/x": b"d"},
+            ["_in"],
+            {b"a": 1},
+        ),
+        ({name: b"w%d" % n for n, name in enumerate(NAMES)}, NAMES, {b"w%d" % n: 1 for n in range(len(NAMES))}),
+    ],
+)
+def test_input_as_users_bring_it(tmp_path, files, arguments, expected):
+    write(tmp_path, files)
+    run(MPILOC, "wordcount", *arguments, "-o", "out", "-n", 4, cwd=tmp_path)
+    assert read_counts(tmp_path / "out") == expected
+
+
+def test_thousands_of_small_files_with_few_descriptors(tmp_path):
+    write(tmp_path, {f"in/{number}": b"w" for number in range(5000)})
+    run("sh", "-c", 'ulimit -n 256; exec "$0" wordcount in -o out -n 2', MPILOC, cwd=tmp_path)
+    assert read_counts(tmp_path / "out") == {b"w": 5000}
+
+
+def test_more_distinct_words_than_the_budget_holds(tmp_path):
+    words = [b"word-number-%d" % (number % 500_000) for number in range(600_000)]
+    write(tmp_path, {"in": b" ".join(words)})
+    run(MPILOC, "wordcount", "in", "-o", "out", "-n", 2, "--memory=2MiB", "--spill-dir=.", "--report=r", cwd=tmp_path)
+    assert read_counts(tmp_path / "out") == Counter(words)
+    assert json.loads((tmp_path / "r").read_text())["spill_bytes"] > 10 << 20
+
+
+def test_protein_across_lines_and_splits_but_not_records(tmp_path):
+    long = b">long a>b\n" + b"ACDEFGHIKL\n" * 30 + b">short\nMW\n"
+    write(tmp_path, {"in/a": long, "in/b.gz": gzip.compress(b">p\nWGW\ngwGW\n>q\nGW\n"), "patterns": b"WGW\nKLAC\n"})
+    run(
+        MPILOC,
+        "protein",
+        "in",
+        "--pattern=KLAC",
+        "--patterns=patterns",
+        "-o",
+        "out",
+        "-n",
+        3,
+        "--split-size=64",
+        cwd=tmp_path,
+    )
+    assert sorted(output_lines(tmp_path / "out")) == sorted(
+        [b"long\tKLAC\t%d\t%d\tKLAC" % (start, start + 3) for start in range(9, 290, 10)]
+        + [b"p\tWGW\t1\t3\tWGW", b"p\tWGW\t3\t5\tWgw", b"p\tWGW\t5\t7\twGW"]
+    )
+
+
+@pytest.mark.parametrize(("pattern", "phrase"), [("N-{P", "'N-{P', at position 5"), ("RGD", "notes.txt is not FASTA")])
+def test_protein_refuses_in_one_line(tmp_path, pattern, phrase):
+    write(tmp_path, {"notes.txt": b"RGD\n"})
+    done = run(MPILOC, "protein", "notes.txt", "--pattern", pattern, "-o", "out", "-n", 2, cwd=tmp_path, status=1)
+    assert phrase in done.stderr
+    assert len(done.stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize(("ranks", "shuffle"), [(1, "mpi"), (2, "files"), (3, "indexed"), (7, "served")])
+def test_teragen_terasort_and_teravalidate(tmp_path, ranks, shuffle):
+    run(MPILOC, "teragen", 10_000, "-o", "in", "-n", ranks, cwd=tmp_path)
+    run(MPILOC, "terasort", "in", "-o", "out", "-n", 3, "--shuffle", shuffle, "--memory=1MiB", cwd=tmp_path)
+    assert "checksum 21555350172850 (0x139abefd74b2)" in run(MPILOC, "teravalidate", "out", cwd=tmp_path).stdout
+
+
+def test_terasort_orders_unsigned_bytes_and_keeps_payloads(tmp_path):
+    records = [Random(number).randbytes(50) + b"\n" * 50 for number in range(3000)]
+    write(tmp_path, {"in": b"".join(records), "odd": bytes(150)})
+    run(MPILOC, "terasort", "in", "-o", "out", "-n", 3, "--split-size=777", cwd=tmp_path)
+    assert b"".join(part.read_bytes() for part in sorted(tmp_path.glob("out/part-*"))) == b"".join(sorted(records))
+    assert "3000 records in order" in run(MPILOC, "teravalidate", "out", cwd=tmp_path).stdout
+    assert "no multiple of the 100" in run(MPILOC, "terasort", "odd", "-o", "no", cwd=tmp_path, status=1).stderr
+
+
+@pytest.fixture(scope="module")
+def ordered(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tera")
+    run(MPILOC, "teragen", 100, "-o", "in", cwd=folder)
+    data = (folder / "in/part-00000").read_bytes()
+    return sorted(data[at : at + 100] for at in range(0, len(data), 100))
+
+
+@pytest.mark.parametrize(
+    ("damage", "flags", "phrase"),
+    [
+        (lambda rows: [[rows[1], rows[0], *rows[2:]]], [], "part-0: the record at byte 100 is out of order"),
+        (lambda rows: [rows[50:], [], rows[:50]], [], "part-2: the record at byte 0 is out of order"),
+        (lambda rows: [rows[1:]], [], "lost or altered"),
+        (lambda rows: [[rows[0][:60] + b"!" + rows[0][61:], *rows[1:]]], [], "lost or altered"),
+        (lambda rows: [[]], ["--checksum=0x365ed3f3e1"], "is 233519182817"),
+    ],
+)
+def test_teravalidate_rejects(tmp_path, ordered, damage, flags, phrase):
+    write(tmp_path, {f"in/part-{number}": b"".join(rows) for number, rows in enumerate(damage(ordered))})
+    assert phrase in run(MPILOC, "teravalidate", "in", "-n", 2, *flags, cwd=tmp_path, status=1).stderr
+
+
+def test_dfsio_on_lustre_paths_says_once_that_striping_is_off_and_verifies(tmp_path):
+    def dfsio(action, status=0):
+        flags = ("--files=3", "--size=2500001", "--striping-factor=4", "-n", 2)
+        return run(
+            MPILOC, "dfsio", action, "lustre:///d", *flags, env={"MPILOC_LUSTRE_ROOT": str(tmp_path)}, status=status
+        )
+
+    for done in (dfsio("write"), dfsio("read")):
+        figures = {
+            name.strip(): float(value) for name, value in (row.split(":") for row in done.stdout.splitlines()[1:])
+        }
+        assert (figures["Number of files"], figures["Total MBytes processed"]) == (3, 7.153)
+        assert 0 < figures["Throughput mb/sec"] <= figures["Average IO rate mb/sec"]
+        assert done.stderr.count("striping is off") == 1
+    assert "--overwrite" in dfsio("write", 1).stderr
+    with (tmp_path / "d/io_data/test_io_2").open("r+b") as file:
+        file.seek(2_500_000)
+        file.write(b"!")
+    assert "test_io_2 does not hold what dfsio wrote" in dfsio("read", 1).stderr
+
+
+def test_file_opens_lustre_paths(tmp_path):
+    program = """
+import mpiloc
+from mpi4py import MPI
+info = MPI.Info.Create({"striping_factor": "2", "striping_unit": "1048576"})
+fh = mpiloc.File.Open(MPI.COMM_WORLD, "lustre:///f", MPI.MODE_WRONLY | MPI.MODE_CREATE | MPI.MODE_EXCL, info)
+fh.Write_ordered(b"ab")
+assert fh.Get_blocksize() < 0
+fh.Close()
+"""
+    done = run(*mpiexec(2), "-c", program, env={"MPILOC_LUSTRE_ROOT": str(tmp_path)})
+    assert ((tmp_path / "f").read_bytes(), done.stderr.count("MpilocWarning: this mount")) == (b"abab", 1)
+    assert "exists" in run(*mpiexec(2), "-c", program, env={"MPILOC_LUSTRE_ROOT": str(tmp_path)}, status=None).stderr

@@ -1,0 +1,36 @@
+"""gated_job.py PHASE GATE INPUT OUT: a word count that stops in mid-phase, makes GATE.reached, and waits for GATE.go."""
+
+import sys
+import time
+from pathlib import Path
+
+from mpi4py import MPI
+
+import mpiloc
+from mpiloc.apps.wordcount import words
+
+PHASE, GATE, INPUT, OUT = sys.argv[1:]
+
+
+def gate(phase):
+    if phase == PHASE and not Path(f"{GATE}.go").exists():
+        Path(f"{GATE}.reached-{MPI.COMM_WORLD.rank}").touch()
+        while not Path(f"{GATE}.go").exists():
+            time.sleep(0.05)
+
+
+def gated_words(batch):
+    gate("map")
+    return words(batch)
+
+
+class GatedTsv(mpiloc.tsv):
+    def write(self, batches, part):
+        for batch in batches:
+            super().write([batch[: len(batch) // 2]], part)
+            gate("output")
+            super().write([batch[len(batch) // 2 :]], part)
+
+
+job = mpiloc.Job(map_batch=gated_words, reduce=mpiloc.COUNT)
+job.run(mpiloc.passages(INPUT), GatedTsv(OUT), direct=False, progress=False, overwrite=True, split_size="512KiB")

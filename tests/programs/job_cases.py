@@ -1,0 +1,209 @@
+"""job_cases.py DIRECTORY: the library's features, each checked against plain Python on all ranks."""
+
+import io
+import json
+import time
+from collections import Counter, defaultdict
+from random import Random
+from statistics import fmean
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from mpi4py import MPI
+from resident import WORLD, load, names_in, raises, serve_cases, store
+
+import mpiloc
+from mpiloc import COUNT, MAX, MEAN, MIN, SUM, Job, MpilocError, Result, lines
+from mpiloc.comm import group
+
+RANK, RANKS = WORLD.rank, WORLD.size
+QUIET = {"progress": False}
+KEYS = ["pear", b"pear", ("pear", None), 7, 7.5, -(2**63), "", (1, ("a\0", b"")), "r\udce9", "a long key of many bytes"]
+
+
+def spread(rows):
+    return Result.of(rows[RANK::RANKS])
+
+
+def everything(result):
+    return result.gather(everywhere=True)
+
+
+def parts(folder):
+    assert names_in(folder) == ["_SUCCESS", *(f"part-{rank:05}" for rank in range(RANKS))]
+    return [load(folder / f"part-{rank:05}") for rank in range(RANKS)]
+
+
+def grouped(pairs):
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups
+
+
+def case_aggregates_on_keys_of_every_type(folder):
+    random = Random(1)
+    for last in (3, 0.5):
+        pairs = [*((random.choice(KEYS), random.randint(-99, 99)) for _ in range(5000)), ("pear", last)]
+        for aggregate, python in ((COUNT, len), (SUM, sum), (MIN, min), (MAX, max), (MEAN, fmean)):
+            rows = everything(Job(reduce=aggregate).run(spread(pairs), **QUIET))
+            assert (len(rows), dict(rows)) == (len(KEYS), {key: python(each) for key, each in grouped(pairs).items()})
+            is_real = aggregate == MEAN or (last == 0.5 and aggregate != COUNT)
+            assert {type(value) for _, value in rows} == {float if is_real else int}
+
+
+def case_batch_keys_keep_their_type(folder):
+    columns = {
+        pa.int16(): [-3, 5, -3],
+        pa.large_string(): ["é", "b", "é"],
+        pa.float32(): [0.0, 1.5, -0.0],
+        pa.bool_(): [True, False, True],
+        pa.binary(2): [b"zz", b"aa", b"zz"],
+        pa.date32(): [9, -1, 9],
+        pa.dictionary(pa.int8(), pa.string()): ["x", "y", "x"],
+    }
+    for kind, values in columns.items():
+        batch = pa.record_batch({"k": pa.array(values, kind), "v": [1, 2, 3]})
+        first, second, _ = batch["k"].to_pylist()
+        # A function's results are Python values, which dates are not among.
+        for reduce in (SUM, lambda key, values: sum(values))[: 1 if kind == pa.date32() else 2]:
+            job = Job(map_batch=lambda _, batch=batch: batch, reduce=reduce, sort=True)
+            assert everything(job.run(Result.of([0]), **QUIET)) == sorted([(first, 4 * RANKS), (second, 2 * RANKS)])
+
+
+def case_a_combiner_shrinks_the_shuffle_and_keeps_the_answer(folder):
+    pairs = [(number % 10, (number, 1)) for number in range(30_000)]
+
+    def add(key, values):
+        return tuple(map(sum, zip(*values, strict=True)))
+
+    plain, shrunk = (Job(combine=combine, reduce=add).run(spread(pairs), **QUIET) for combine in (None, add))
+    assert dict(everything(plain)) == dict(everything(shrunk)) == {k: add(k, v) for k, v in grouped(pairs).items()}
+    assert shrunk.report.shuffle_bytes <= plain.report.shuffle_bytes / 20
+
+
+def case_a_partitioner_chooses_the_rank(folder):
+    job = Job(reduce=COUNT, partition=lambda key, ranks: key % ranks)
+    result = job.run(Result.of((number, None) for number in range(50)), **QUIET)
+    assert sorted(result) == [(number, RANKS) for number in range(RANK, 50, RANKS)]
+    assert (result.count(), len(result.gather())) == (50, 0 if RANK else 50)
+
+
+def case_map_only_with_counters_and_idle_ranks(folder):
+    store(folder / "in", b"a")
+
+    def shout(line):
+        mpiloc.count("lines")
+        mpiloc.count("letters", 2)
+        return [(line.upper(), mpiloc.input_position(), 0.5, None)]
+
+    report = Job(map=shout).run(lines(str(folder / "in")), mpiloc.tsv(str(folder / "out")), **QUIET)
+    assert b"".join(parts(folder / "out")).decode() == f"A\t{folder / 'in'}\t0\t0.5\t\n"
+    assert (report.counters, report.shuffle_bytes) == ({"lines": 1, "letters": 2}, 0)
+
+
+def case_json_lines_and_parquet(folder):
+    rows = [("é\t\n", (1, b"x")), ("b", (2.5, b"y"))]
+    Job(sort=True).run(spread(rows), mpiloc.jsonl(str(folder / "json")), **QUIET)
+    found = [json.loads(line) for part in parts(folder / "json") for line in part.splitlines()]
+    assert found == [{"key": "b", "value": [2.5, "y"]}, {"key": "é\t\n", "value": [1, "x"]}]
+
+    Job(sort=True).run(spread(rows), mpiloc.to_parquet(str(folder / "table")), **QUIET)
+    tables = [pq.ParquetFile(io.BytesIO(part)).read() for part in parts(folder / "table")]
+    schema = pa.schema({"key": pa.string(), "value": pa.struct({"0": pa.float64(), "1": pa.binary()})})
+    assert all(table.schema == schema for table in tables)
+    again = Job(map=lambda row: [(row["key"], tuple(row["value"].values()))]).run(mpiloc.parquet(str(folder / "table")))
+    assert sorted(everything(again)) == sorted(rows)
+
+
+def case_a_format_of_ones_own(folder):
+    class Bytes(mpiloc.Format):
+        def read(self, split):
+            yield pa.record_batch({"byte": list(split.read(split.end - split.start))})
+
+    store(folder / "in", data := Random(1).randbytes(3000), block_size=512)
+    assert dict(everything(Job(reduce=COUNT).run(Bytes(str(folder / "in")), split_size=100))) == Counter(data)
+
+
+def case_a_hot_key_streams_through_a_small_budget(folder):
+    pairs = ((0 if number % 10 else number, number) for number in range(RANK, 400_000, RANKS))
+    source = Result.of(pairs)
+    result = Job(reduce=lambda key, values: sum(values)).run(source, memory="1MiB", **QUIET)
+    tenths = range(10, 400_000, 10)
+    assert dict(everything(result)) == {0: sum(range(400_000)) - sum(tenths), **{key: key for key in tenths}}
+    assert result.report.spill_bytes > 0
+
+    ordered = Job(sort=True).run(source, memory="1MiB", **QUIET)
+    assert ordered.spool.rows <= 1.5 * 400_000 / RANKS
+    rows = everything(ordered)
+    assert [key for key, _ in rows] == [0] * 360_001 + list(tenths)
+    assert sorted(value for _, value in rows) == list(range(400_000))
+
+
+def case_a_reducer_may_leave_values_unread(folder):
+    result = Job(reduce=lambda key, values: next(values)).run(Result.of((n % 3, n % 3) for n in range(99_000)), **QUIET)
+    assert sorted(everything(result)) == [(0, 0), (1, 1), (2, 2)]
+
+
+def case_all_shuffles_agree_and_leave_nothing(folder):
+    pairs = [(f"key {number % 20_000}", number) for number in range(50_000)]
+    expected, source = {key: sum(values) for key, values in grouped(pairs).items()}, spread(pairs)
+    for shuffle, compress in (("mpi", "lz4"), ("files", None), ("files", "zstd"), ("indexed", None), ("served", "lz4")):
+        options = {"shuffle": shuffle, "compress": compress, "shuffle_dir": str(folder), "memory": "4MiB", **QUIET}
+        assert sorted(everything(Job(reduce=SUM).run(source, **options))) == sorted(expected.items())
+        assert Job(reduce=SUM).run(Result.of([]), **options).count() == 0
+    assert names_in(folder) == []
+
+
+def case_messages_above_the_cap_arrive(folder):
+    cap, group.MESSAGE_BYTES = group.MESSAGE_BYTES, 1000
+    try:
+        rows = everything(
+            Job(partition=lambda key, ranks: 0).run(Result.of([(RANK, bytes([RANK]) * 100_000)]), **QUIET)
+        )
+    finally:
+        group.MESSAGE_BYTES = cap
+    assert rows == [(rank, bytes([rank]) * 100_000) for rank in range(RANKS)]
+
+
+def case_a_job_runs_on_part_of_the_ranks(folder):
+    comm = MPI.COMM_WORLD.Split(RANK % 2)
+    result = Job(reduce=SUM).run(Result.of([("ranks", 1)], comm=comm), comm=comm, **QUIET)
+    assert everything(result) == [("ranks", comm.size)]
+    comm.Free()
+
+
+def case_idle_ranks_take_over_and_sleep(folder):
+    store(folder / "in", b"line\n" * 20 * RANKS)
+
+    def slow_on_the_last(line):
+        time.sleep(0.1 if RANK == RANKS - 1 else 0.001)
+        yield line, 1
+
+    job, source = Job(map=slow_on_the_last, reduce=SUM), lines(str(folder / "in"))
+    for options, takes_over in (({}, RANKS > 1), ({"steal": False}, False), ({"placement": "blind"}, False)):
+        cpu, began = time.process_time(), time.monotonic()
+        result = job.run(source, split_size=5, **options, **QUIET)
+        assert takes_over or time.process_time() - cpu < 0.1 * (time.monotonic() - began)
+        assert (everything(result), result.report.input_bytes) == ([("line", 20 * RANKS)], 100 * RANKS)
+        assert (result.report.ranks[-1].input_bytes < 80) == (result.report.stolen_bytes > 0) == takes_over
+
+
+def case_mistakes_before_the_map_raise_on_every_rank(folder):
+    store(folder / "in", b"a")
+    source, out = lines(str(folder / "in")), mpiloc.tsv(str(folder / "out"))
+    with raises(FileNotFoundError, "nothing"):
+        Job().run(lines(str(folder / "nothing")), out)
+    with raises(MpilocError, "--spill-dir"):
+        Job().run(source, out, spill_dir="/no/such/place")
+    with raises(MpilocError, "needs shuffle_dir"):
+        Job(reduce=COUNT).run(source, shuffle="files")
+    with raises(MpilocError, "2 maps, and 1 inputs"):
+        Job(map=[print, print]).run(source, out)
+    with raises(MpilocError, "such as lines(path)"):
+        Job().run("in", out)
+    WORLD.barrier()
+    assert names_in(folder) == ["in"]
+
+
+serve_cases(globals())

@@ -1,0 +1,139 @@
+import bz2
+import codecs
+import gzip
+import re
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mpiloc
+from mpiloc import MpilocError, fasta, fixed_width, lines, parquet
+from mpiloc.formats.base import ReadTally
+from mpiloc.kernels.fasta import NotFasta, split_fasta
+from mpiloc.storage import Location
+from mpiloc.storage.locations import open_reader
+from tests.strategies import TEXTS
+
+SPLIT_SIZES = st.integers(1, 40) | st.integers(1, 5000)
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("formats")
+
+    def read(kind, data, split_size=1 << 30, name="input", **options):
+        (folder / name).write_bytes(data)
+        source, at = kind(folder / name, **options), Location.parse(folder / name)
+        file, records = at.fs.locate(at.find(), None), []
+        source.check(file)
+        step = split_size if source.can_split(file.url) else len(data)
+        for start in range(0, len(data), step):
+            with mpiloc.SplitFile(
+                file, open_reader(file, ""), start, min(len(data), start + step), ReadTally()
+            ) as split:
+                records += [record for batch in source.read(split) for record in source.records(batch)]
+        return records
+
+    return read
+
+
+@given(TEXTS, SPLIT_SIZES)
+def test_splits_of_lines_make_the_whole(read, text, split_size):
+    assert read(lines, text, split_size) == [line.decode(errors="surrogateescape") for line in text.splitlines()]
+
+
+@given(
+    st.lists(st.tuples(st.text("ab|>", max_size=4), st.sampled_from(["", "x > y"]), st.text("ACgt*", max_size=90))),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n", " \n"]),
+    st.integers(1, 70),
+    st.booleans(),
+    SPLIT_SIZES,
+)
+def test_splits_of_fasta_make_the_whole(read, records, newline, width, ends_line, split_size):
+    records = [(f"p{name}", about, sequence) for name, about, sequence in records]
+    rows = [row for name, about, text in records for row in (f">{name} {about}", *re.findall(f".{{1,{width}}}", text))]
+    assert read(fasta, (newline.join(rows) + newline * ends_line).encode(), split_size) == records
+
+
+@given(st.integers(1, 30).flatmap(lambda n: st.lists(st.binary(min_size=n, max_size=n), min_size=1)), SPLIT_SIZES)
+def test_splits_of_fixed_width_make_the_whole(read, records, split_size):
+    assert read(fixed_width, b"".join(records), split_size, width=len(records[0])) == records
+
+
+@settings(max_examples=30)
+@given(st.lists(st.none() | st.text(max_size=50), max_size=60), st.integers(1, 20), st.integers(20, 3000))
+def test_splits_of_parquet_make_the_whole(read, texts, group_rows, split_size):
+    table, file = pa.table({"n": range(len(texts)), "text": pa.array(texts, pa.string())}), pa.BufferOutputStream()
+    pq.write_table(table, file, row_group_size=group_rows)
+    assert read(parquet, file.getvalue(), split_size) == table.to_pylist()
+
+
+@pytest.mark.parametrize("split_size", range(1, 14))
+def test_crlf_and_boms_at_every_split(read, split_size):
+    assert read(lines, b"ox\r\nelk\r\nyak", split_size) == ["ox", "elk", "yak"]
+    assert read(lines, "\ufefffig\n\ufefffig\n".encode(), split_size) == ["fig", "\ufefffig"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-32", "cp1252", "utf-8-sig", "gb18030", "cp037"])
+def test_encodings_give_the_clean_result(read, encoding):
+    assert read(lines, "größe\r\nré\n".encode(encoding), 3, encoding=encoding) == ["größe", "ré"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "compress"),
+    [("gz", gzip.compress), ("bz2", bz2.compress), ("zst", lambda data: pa.compress(data, "zstd", True))],
+)
+def test_compressed_members_follow_each_other(read, suffix, compress):
+    data = compress(b"tick\n") * 400
+    assert read(lines, data, 7, f"a.{suffix}") == ["tick"] * 400
+    assert read(fixed_width, data, 7, f"a.{suffix}", width=2000) == [b"tick\n" * 400]
+    assert read(lines, compress("tick\n".encode("utf-16")), 7, f"a.{suffix}", encoding="utf-16") == ["tick"]
+    for damaged in (data[:-5], b"plain text, and long enough"):
+        with pytest.raises(MpilocError, match=rf"a\.{suffix} is damaged"):
+            read(lines, damaged, 7, f"a.{suffix}")
+    with pytest.raises(MpilocError, match=rf"must end in \.{suffix}"):
+        read(lines, data)
+
+
+@pytest.mark.parametrize(
+    ("kind", "data", "options", "phrase"),
+    [
+        (lines, "text".encode("utf-16"), {}, "input is UTF-16; add --encoding utf-16"),
+        (lines, "no mark at the start".encode("utf-16-le"), {}, "looks like UTF-16"),
+        (lines, b"r\xe9\n", {"encoding": "utf-8"}, "input is not utf-8"),
+        (lines, codecs.BOM_UTF16_LE + b"abc", {"encoding": "utf-16"}, "input is not utf-16"),
+        (lines, b"a", {"encoding": "rot13"}, "not an encoding"),
+        (lines, b"ok\n" + b"x" * 101, {"max_record": 100}, "line at byte 3 is longer than 100 B; raise the limit"),
+        (fasta, b"@read\nACGT\n+\nIIII\n", {}, "input is not FASTA"),
+        (fasta, b">a\nAC>b\nGT\n", {}, "b'>b.*at byte 5"),
+        (fixed_width, bytes(250), {"width": 100}, "250 bytes, which is no multiple"),
+        (parquet, b"a,b\n1,2\n", {}, "input cannot be read as Parquet"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(read, kind, data, options, phrase):
+    with pytest.raises(MpilocError, match=phrase):
+        read(kind, data, **options)
+
+
+def test_a_record_longer_than_many_splits(read):
+    assert read(lines, b"a\n" + b"x" * 3_000_000 + b"\nb", 100_000) == ["a", "x" * 3_000_000, "b"]
+
+
+def test_fasta_as_pasted(read):
+    assert read(fasta, b"\xef\xbb\xbf\n; note\n> a\tb c \n  1 mk lv\n 61 W*\n>\n") == [
+        ("a", "b c", "mklvW*"),
+        ("", "", ""),
+    ]
+
+
+@given(st.lists(st.sampled_from([b">", b"\n", b"\r", b";", b" ", b"AC"]) | st.binary(max_size=2)).map(b"".join))
+def test_any_bytes_are_records_or_a_fault(data):
+    try:
+        columns = split_fasta(data)
+    except NotFasta as fault:
+        assert 0 <= fault.offset < len(data)
+    else:
+        assert {len(column) for column in columns} == {sum(line.startswith(b">") for line in data.splitlines())}

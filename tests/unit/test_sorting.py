@@ -1,0 +1,76 @@
+import datetime
+from collections import Counter
+from random import Random
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpiloc import SUM
+from mpiloc.kernels.sort import first_descent, group_starts, range_partitions, sort_order
+from mpiloc.mapreduce.aggregates import AggregateReducer, PartialTable
+from mpiloc.mapreduce.batches import sliced
+from mpiloc.mapreduce.combining import combined
+from mpiloc.mapreduce.sorting import Sorter
+from mpiloc.mapreduce.spool import SpillArea
+from tests.strategies import BYTES
+
+COLUMNS = st.sampled_from(
+    [
+        (BYTES, pa.binary()),
+        (st.binary(min_size=10, max_size=10), pa.binary(10)),
+        (st.text(max_size=12), pa.string()),
+        (st.integers(-(2**63), 2**63 - 1), pa.int64()),
+        (st.integers(0, 2**64 - 1), pa.uint64()),
+        (st.floats(allow_nan=False).map(lambda number: number + 0.0), pa.float64()),
+        (st.dates(datetime.date(1900, 1, 1)), pa.date32()),
+    ]
+).flatmap(lambda kind: st.tuples(st.lists(kind[0], max_size=40), st.just(kind[1])))
+
+
+@given(COLUMNS, st.integers(1, 30))
+def test_the_order_is_pythons_and_stable(column, copies):
+    keys = column[0] * copies
+    array = pa.array(keys, column[1])
+    assert sort_order(array).to_pylist() == sorted(range(len(keys)), key=keys.__getitem__)
+    assert first_descent(array) == next((row for row in range(1, len(keys)) if keys[row] < keys[row - 1]), None)
+    assert group_starts(array) == [row for row in range(len(keys)) if not row or keys[row] != keys[row - 1]]
+
+
+@given(st.lists(BYTES, min_size=1), st.lists(BYTES, max_size=5).map(sorted), st.sampled_from([0, 1]))
+def test_a_keys_range_is_the_number_of_bounds_below_it(keys, bounds, share):
+    chosen = range_partitions(pa.array(keys), pa.array(bounds, pa.binary()), [share] * len(bounds), 0)
+    assert chosen.to_pylist() == [sum(bound < key or (bound == key and not share) for bound in bounds) for key in keys]
+
+
+@pytest.mark.parametrize(("budget", "distinct"), [(1 << 30, 10**9), (1 << 20, 10**9), (1 << 15, 10**9), (1 << 16, 2)])
+def test_the_sorter_merges_any_number_of_runs(budget, distinct, tmp_path):
+    random, area = Random(1), SpillArea(tmp_path)
+    rows = [(b"%d" % random.randrange(distinct), number) for number in range(60_000)]
+    sorter = Sorter(area, budget)
+    for batch in sliced(pa.record_batch(list(zip(*rows, strict=True)), ["key", "value"]), 300):
+        sorter.add(batch)
+    found = [tuple(row.values()) for batch in sorter.finish() for row in batch.to_pylist()]
+    assert [key for key, _ in found] == sorted(key for key, _ in rows)
+    assert sorted(found) == sorted(rows)
+    assert (area.written_bytes > 0) == (budget < 1 << 30)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_aggregate_that_overflows_divides_its_keys_again_and_again(tmp_path):
+    keys = [Random(number).randrange(70_000) for number in range(100_000)]
+    reducer = AggregateReducer(SUM, area := SpillArea(tmp_path), 1 << 15, 1 << 16)
+    for batch in sliced(pa.record_batch({"key": keys, "value": keys}), 500):
+        reducer.add(batch)
+    rows = [(row["key"], row["value"]) for batch in reducer.finish() for row in batch.to_pylist()]
+    assert sorted(rows) == sorted((key, key * count) for key, count in Counter(keys).items())
+    assert area.written_bytes > 1.5 * 24 * len(rows)
+
+
+def test_combining_stops_where_it_does_not_shrink_and_starts_again():
+    batches = list(sliced(pa.record_batch({"key": [*range(5000), *[7] * 100_000], "value": [1] * 105_000}), 500))
+    output = list(combined(batches, PartialTable(SUM, 1 << 17, 1 << 20)))
+    assert any(batch is batches[8] for batch in output)
+    assert output[-1]["count"].to_pylist() > [50_000]
+    assert sum(sum(batch["value"].to_pylist()) for batch in output) == 105_000
