@@ -104,7 +104,8 @@ def test_the_containers_as_plain_ssh_hosts(cluster, wheels, tmp_path):
     assert "FAIL" not in make("install", inventory, f"WHEELS={wheels}").stdout
     (tmp_path / "book").write_text("to be or not to be")
     make("stage", inventory, f"SRC={tmp_path}/book", f"DEST=/{name}/book")
-    command = f'mpiloc wordcount hdfs:///{name}/book -o hdfs:///{name}/out --report r && cat r && which mpiloc && echo "$SITE"'
+    job = f"mpiloc wordcount hdfs:///{name}/book -o hdfs:///{name}/out --report r"
+    command = f'{job} && cat r && which mpiloc && echo "$SITE"'
     *report, program, site = make("run", inventory, f"CMD={command}").stdout.splitlines()
     assert [rank["host"] for rank in json.loads("".join(report))["ranks"]] == ["node2", "node5"] * 2
     assert (program, site) == (f"/shared/{name}/.mpiloc/venv/bin/mpiloc", "R&D $5")

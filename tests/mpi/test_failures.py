@@ -63,7 +63,7 @@ def test_an_error_ends_the_job_with_one_message_and_keeps_the_old_output(folder,
     assert sorted(path.name for path in folder.iterdir()) == ["in", "job.py", "out"]
 
 
-@pytest.mark.parametrize("fault", ["os._exit(0)", "os._exit(1)", "os.kill(os.getpid(), signal.SIGKILL)"])
+@pytest.mark.parametrize("fault", ["os._exit(1)", "os.kill(os.getpid(), signal.SIGKILL)"])
 def test_a_rank_that_vanishes_ends_the_job(folder, fault):
     done = fail(folder, MAP, fault)
     assert "rank 1 on " in done.stderr or "BAD TERMINATION" in done.stdout

@@ -1,4 +1,4 @@
-"""gated_job.py PHASE GATE INPUT OUT: a word count that stops in mid-phase, makes GATE.reached, and waits for GATE.go."""
+"""gated_job.py PHASE GATE INPUT OUT: a word count that makes GATE.reached in mid-phase, and waits for GATE.go."""
 
 import sys
 import time

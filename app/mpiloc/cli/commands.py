@@ -7,6 +7,7 @@ import typer
 
 from mpiloc.cli.flags import (
     Encoding,
+    Hostfile,
     Inputs,
     MaxRecord,
     Output,
@@ -111,6 +112,15 @@ def locate(
 
     with plain_messages():
         show_blocks(path, as_json=as_json)
+
+
+@app.command()
+def doctor(hostfile: Hostfile = None) -> None:
+    """Check ssh, MPI, the packages and HDFS on every host, and say how to mend what is wrong."""
+    from mpiloc.cli.doctor import examine
+
+    with plain_messages():
+        raise typer.Exit(0 if examine(hostfile) else 1)
 
 
 @app.command()

@@ -140,7 +140,7 @@ def _hdfs_checks(here: str, facts: Facts, nodes: Facts) -> Iterator[Check]:
             host: found["name"] not in datanodes and "no DataNode has its name or address"
             for host, found in nodes.items()
         },
-        f"list the DataNodes' hosts in the hostfile ({', '.join(sorted(datanodes)[:3])}, ...), or set dfs.datanode.hostname",
+        f"list DataNodes in the hostfile ({', '.join(sorted(datanodes)[:3])}, ...), or set dfs.datanode.hostname",
     )
     yield Check(
         "local replicas can be read directly",

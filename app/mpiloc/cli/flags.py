@@ -28,6 +28,7 @@ def size_argument(about: str) -> Any:
 
 Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, directories or globs.")]
 Output = Annotated[str, typer.Option("-o", "--output", metavar="OUT", help="The directory to create.")]
+Hostfile = Annotated[str | None, typer.Option(metavar="FILE", help="The hosts of the ranks. Default: HYDRA_HOST_FILE.")]
 Replication = Annotated[int | None, typer.Option(min=1, help="Replicas of each block written to HDFS.")]
 MaxRecord = Annotated[int | None, size_option(about="The longest record to accept. Default: 64MiB.")]
 Encoding = Annotated[
@@ -41,7 +42,10 @@ def launch_flags(
         int | None,
         typer.Option("-n", "--ranks", min=1, help="Start so many ranks. Default: one for each hostfile slot, or one."),
     ] = None,
-    hostfile: Annotated[str | None, typer.Option(metavar="FILE", help="The hosts to start them on.")] = None,
+    hostfile: Hostfile = None,
+    retries: Annotated[
+        int, typer.Option(min=0, help="After a failure, start again so many times, on the hosts that still answer.")
+    ] = 0,
 ) -> None:
     """Only its signature is used."""
 
@@ -83,9 +87,9 @@ def on_ranks(*shared: Callable[..., None]) -> Callable[[Callable[..., None]], Ca
 
     def decorate(declaration: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(declaration)
-        def command(*, ranks: int | None, hostfile: str | None, **arguments: Any) -> None:
+        def command(*, ranks: int | None, hostfile: str | None, retries: int, **arguments: Any) -> None:
             given = {name: value for name, value in arguments.items() if value is not None}
-            launch(declaration.__name__, given, ranks, hostfile)
+            launch(declaration.__name__, given, ranks, hostfile, retries)
 
         parameters = [
             parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
