@@ -8,6 +8,7 @@ ARGUMENTS := BLOCK CMD DEST FILE INVENTORY LINK NODE NODES ONLY PROFILE REPLICAT
 $(foreach name,$(ARGUMENTS),$(eval export ARG_$(name) := $$(value $(name))))
 unexport $(ARGUMENTS)
 MAKEOVERRIDES :=
+LIST_DEPENDENCIES := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"])
 ON_CLUSTER := --inventory="$$ARG_INVENTORY"
 
 .PHONY: help demo up down clean status logs stage get run ssh install bench bench-peers chaos test test-sanitized test-integration lint
@@ -52,8 +53,13 @@ install: $(VENV)/.deploy ## install on your own cluster, where stage, get, run a
 chaos: $(VENV)/.deploy ## run random jobs under random faults, on a testbed of its own: [ROUNDS=20] [SEED=1]
 	$(DEPLOY) chaos --rounds="$$ARG_ROUNDS" --seed="$$ARG_SEED"
 
-bench: $(VENV)/.native ## run the benchmarks: [ONLY=name,name]
-	$(DEPLOY) bench --only="$$ARG_ONLY"
+BENCH := $(DEPLOY) bench --profile="$$ARG_PROFILE" --runs="$$ARG_RUNS" --scale="$$ARG_SCALE" $(ON_CLUSTER)
+
+bench: $(VENV)/.report ## run the experiments, and write work/bench: [ONLY=name,name] [PROFILE=paper] [SCALE=0.1] [RUNS=5]
+	$(BENCH) --only="$$ARG_ONLY"
+
+bench-peers: $(VENV)/.report ## race DuckDB, seqkit, Spark and Hadoop, into the same report
+	$(BENCH) --only="$${ARG_ONLY:-peers-files,peers-hdfs}"
 
 ifeq ($(shell command -v $(CXX)),)
 test: $(VENV)/.deploy
@@ -81,9 +87,14 @@ $(VENV)/.deploy: requirements.lock
 	$(PYTHON) -m venv $(VENV) && $(PIP) --upgrade pip && $(PIP) --only-binary :all: --group deploy
 	touch $@
 
+$(VENV)/.report: $(VENV)/.deploy
+	$(PIP) --only-binary :all: --group report
+	touch $@
+
 $(VENV)/.libraries: $(VENV)/.deploy
 	echo 'Installing the libraries in $(VENV)' >&2
-	$(PIP) --requirement requirements.lock
+	$(PIP) --group build --group test --group lint --group report
+	$(PIP) $$($(VENV)/bin/python -c '$(LIST_DEPENDENCIES)') mpich
 	touch $@
 
 $(VENV)/.native: $(VENV)/.libraries CMakeLists.txt pyproject.toml $(wildcard app/mpiloc/kernels/src/*)

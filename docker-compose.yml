@@ -31,8 +31,9 @@ x-mounts:
 services:
   namenode:
     <<: *container
-    build:
+    build: &build
       context: .
+      target: testbed
       dockerfile: images/Dockerfile
       network: host
       args:
@@ -96,6 +97,18 @@ services:
     <<: *node
     hostname: node8
     volumes: [*app, *examples, *work, *shared, *keys, "node8:/data"]
+
+  # Started by the benchmarks alone.
+  peers:
+    <<: *container
+    profiles: [peers]
+    image: mpiloc-peers
+    build:
+      <<: *build
+      target: peers
+    hostname: peers
+    command: peers
+    volumes: [*app, *examples, *shared]
 
 networks:
   default:

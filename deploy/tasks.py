@@ -136,11 +136,13 @@ def ssh(_: Context, node: str = "1") -> None:
 
 
 @task
-def bench(_: Context, only: str = "") -> None:
+def bench(_: Context, only: str = "", profile: str = "", runs: str = "", scale: str = "", inventory: str = "") -> None:
     """Run the benchmarks."""
+    from deploy.bench.profiles import choose_profile
     from deploy.bench.suite import run_suite
 
-    run_suite(only.replace(",", " ").split())
+    names = only.replace(",", " ").split()
+    run_suite(names, choose_profile(profile, runs, scale), _local(inventory) if inventory else None)
 
 
 @task

@@ -5,6 +5,8 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -74,7 +76,7 @@ class Testbed:
             ending = "\n".join((done.stdout or "").splitlines()[-25:])
             if re.search("port is already allocated|address already in use", ending):
                 sys.exit("A port is taken: choose others, as in `make up SSH_PORT=2223 WEB_PORT=9871`.")
-            sys.exit(f"{ending}\n`docker compose {arguments[0]}` has failed.")
+            sys.exit(f"{ending}\n`docker compose {' '.join(arguments)}` has failed.")
 
     def up(self, nodes: str = "") -> None:
         """Return once HDFS takes writes and ssh reaches every node. By default, as many nodes as last time, or all."""
@@ -112,9 +114,19 @@ class Testbed:
             )
         return int(asked or made or most)
 
+    @contextmanager
+    def with_peers(self) -> Iterator[None]:
+        """Add the container `peers`, which has the tools that the benchmarks race."""
+        with step("Building the peers' image (about three minutes the first time)"):
+            self.compose("up", "--detach", "--build", "--no-deps", "peers")
+        try:
+            yield
+        finally:
+            self.compose("rm", "--stop", "--force", "peers")
+
     def down(self, *, drop_data: bool) -> None:
         with step("Stopping the testbed and dropping its data" if drop_data else "Stopping the testbed"):
-            self.compose("down", "--remove-orphans", *(["--volumes"] if drop_data else []))
+            self.compose("--profile=peers", "down", "--remove-orphans", *(["--volumes"] if drop_data else []))
 
 
 def use_own_project(name: str) -> None:

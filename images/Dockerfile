@@ -16,12 +16,15 @@ ENV PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/
 
 FROM system AS compilers
 RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends cmake g++ make maven ninja-build python3-dev \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+      cmake g++ make maven ninja-build openjdk-17-jdk-headless python3-dev \
  && rm -rf /var/lib/apt/lists/*
 
 FROM compilers AS hadoop
 COPY images/hadoop/pom.xml /src/
 RUN mvn --batch-mode --quiet --file /src/pom.xml package
+COPY images/hadoop/ClientBench.java /src/
+RUN javac -cp '/src/target/hadoop/lib/*' -d /src/target/hadoop/web /src/ClientBench.java
 
 FROM compilers AS libraries
 WORKDIR /src
@@ -70,3 +73,23 @@ COPY images/bin /usr/local/bin
 RUN chmod -R a+rX /etc/hadoop /usr/local/bin /etc/ssh/ssh_config.d
 WORKDIR /work
 ENTRYPOINT ["start-role"]
+
+# The tools that the benchmarks race. They come last, since the classic builder builds every stage up to its target.
+FROM hadoop AS mapreduce
+COPY images/hadoop/peers-pom.xml /src/
+RUN mvn --batch-mode --quiet --file /src/peers-pom.xml \
+      org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies -DoutputDirectory=/mapreduce
+
+FROM system AS peer-libraries
+COPY pyproject.toml requirements.lock /src/
+RUN python3 -m venv /tmp/pip && /tmp/pip/bin/pip install --quiet --upgrade pip \
+ && /tmp/pip/bin/pip install --quiet --no-cache-dir --constraint /src/requirements.lock --group /src/pyproject.toml:peers --target /peers \
+ && apt-get update && apt-get install -y --no-install-recommends seqkit
+
+FROM testbed AS peers
+COPY --from=mapreduce /mapreduce /opt/hadoop/mapreduce
+COPY --from=peer-libraries /peers /opt/venv/lib/python3.11/site-packages
+COPY --from=peer-libraries /usr/bin/seqkit /usr/bin/seqkit
+COPY images/hadoop/hadoop-example /usr/local/bin/
+RUN python -m compileall -qq -j0 /opt/venv/lib/python3.11/site-packages/duckdb /opt/venv/lib/python3.11/site-packages/py4j \
+      /opt/venv/lib/python3.11/site-packages/pyspark || true

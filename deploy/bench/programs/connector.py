@@ -81,8 +81,11 @@ def main() -> None:
     move = bare.get(WAY) or (write if WAY.startswith("Write") else read)
     # Imports and first connections are start-up, for both clients.
     fs = Location.parse(URL).fs
-    CLIENT.get_file_info("/")
-    GROUP.from_root(lambda: fs.locate(fs.stat("/bench/warm-up"), HostNames([])))
+    CLIENT.mkdirs("/bench/data", create_parent=True)
+    fs.stat("/")
+    GROUP.from_root(
+        lambda: fs.locate(fs.listdir("/bench/data")[0], HostNames([])) if fs.listdir("/bench/data") else None
+    )
     import_module("mpiloc.file.hdfs_access")
     if "write" in WAY.lower():
         GROUP.from_root(lambda: fs.remove(PATH))
@@ -93,7 +96,7 @@ def main() -> None:
     if GROUP.rank == 0:
         if sum(moved for moved, _ in results) != SIZE:
             raise ValueError("some bytes are missing")
-        if "write" in WAY.lower() and "unchecked" not in HINTS:
+        if "write" in WAY.lower():
             check_written()
         print(json.dumps({"seconds": max(seconds for _, seconds in results)}))
     GROUP.barrier()

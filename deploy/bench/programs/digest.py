@@ -1,20 +1,57 @@
-"""digest.py INPUT: prints a digest of the files' lines that does not depend on their order."""
+"""Digests of a job's output, which do not depend on how it is divided into parts."""
 
-import sys
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
 
 import mpiloc
+from mpiloc.kernels.columns import fixed_width_array
+from mpiloc.kernels.tera import tera_checksum
 from mpiloc.storage import Location, find_files
 
 
-def digest(lines: Iterable[bytes]) -> str:
+def of_lines(lines: Iterable[bytes], copies: int = 1) -> str:
+    """The number of lines and the sum of their CRC-32, whatever their order."""
     count = total = 0
     for line in lines:
         count, total = count + 1, total + zlib.crc32(line)
+    return f"{count * copies}:{total * copies}"
+
+
+def without_pattern(fields: list[bytes]) -> bytes:
+    """A hit's id, start, end and match, which is all that tools spell alike."""
+    return b"\t".join([fields[0], *fields[-3:]])
+
+
+def of_output(url: str, kind: str) -> str:
+    """The kinds are lines, hits, seqkit, and sorted-N for TeraSort's records at every N bytes."""
+    if kind.startswith("sorted-"):
+        return _of_sorted(url, int(kind.removeprefix("sorted-")))
+    lines = (line for part in _parts(url) for line in part)
+    if kind == "seqkit":
+        next(lines)
+    return of_lines(lines if kind == "lines" else (without_pattern(line.split(b"\t")) for line in lines))
+
+
+def _of_sorted(url: str, width: int) -> str:
+    count, total, last = 0, 0, b""
+    for part in _parts(url):
+        while data := part.read(width * 50_000):
+            records = np.frombuffer(data, np.uint8).reshape(-1, width)
+            keys = records[:, :10].copy().view("S10").ravel()
+            if keys[0] < last or (keys[1:] < keys[:-1]).any():
+                return "out of order"
+            bare = np.ascontiguousarray(records[:, :100]).data.cast("B")
+            count, last = count + len(keys), keys[-1]
+            total += tera_checksum(fixed_width_array(pa.binary(100), bare))[0]
     return f"{count}:{total}"
 
 
-if __name__ == "__main__":
-    location = Location.parse(sys.argv[1])
-    print(digest(line for entry in find_files(location) for line in mpiloc.open(location.origin + entry.path)))
+def _parts(url: str) -> Iterator[BinaryIO]:
+    location = Location.parse(url)
+    for entry in find_files(location):
+        with mpiloc.open(location.origin + entry.path) as part:
+            yield part

@@ -1,13 +1,18 @@
-"""duckdb_wordcount.py FILE OUT: the fastest form that we have found; docs/benchmarks.md lists the others."""
+"""duckdb_wordcount.py FILE OUT"""
 
 import sys
 
 import duckdb
 
-connection = duckdb.connect(config={"preserve_insertion_order": False})
-lines = connection.read_csv(
-    sys.argv[1], columns={"line": "VARCHAR"}, sep="\x01", quotechar="", escapechar="", header=False, auto_detect=False
+duckdb.connect(config={"preserve_insertion_order": False}).execute(
+    """
+    COPY (
+        SELECT word, count(*) FROM (
+            SELECT unnest(string_split(line, ' ')) AS word
+            FROM read_csv($1, columns = {line: VARCHAR}, sep = ',', quote = '', escape = '', auto_detect = false)
+        )
+        GROUP BY word HAVING word <> ''
+    ) TO $2 (FORMAT csv, DELIMITER '\t', HEADER false)
+    """,
+    sys.argv[1:],
 )
-words = lines.query("lines", "SELECT unnest(string_split(line, ' ')) AS word FROM lines")
-counts = words.query("words", "SELECT word, count(*) FROM words GROUP BY word HAVING word <> ''")
-counts.write_csv(sys.argv[2], sep="\t", header=False)

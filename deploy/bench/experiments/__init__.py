@@ -1,0 +1,23 @@
+"""The experiments, by name. `make bench` runs the default ones, and `ONLY=` any."""
+
+from deploy.bench.experiments import connector, engine, locality, peers, scale, storage
+
+DEFAULT = ("connector", "locality", "links", "storage", "scale", "startup")
+
+EXPERIMENTS = {
+    experiment.name: experiment
+    for experiment in (
+        connector.CONNECTOR,
+        connector.WRITERS,
+        locality.LOCALITY,
+        locality.LINKS,
+        locality.COUNTERS,
+        storage.STORAGE,
+        scale.SCALE,
+        engine.STARTUP,
+        engine.MEMORY,
+        engine.STRAGGLER,
+        peers.ON_FILES,
+        peers.ON_HDFS,
+    )
+}

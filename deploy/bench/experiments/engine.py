@@ -1,0 +1,119 @@
+"""The engine's promises: a quick start, a real memory budget, and help for a slow node."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from deploy.bench.lab import Data, Lab
+from deploy.bench.model import Cell, Claim, Experiment, Median, Metrics, figure, ratio
+from deploy.bench.profiles import GIB, MIB
+
+_BUDGET_MIB = 32
+# The scheduler's period, and a node's share of it: a fifth of a core, so that eight fit on two.
+_PERIOD, _QUOTA = 20_000, 4000
+
+
+def _start(lab: Lab, local: bool, empty_job: bool) -> Metrics:
+    # Without the variable, mpiloc and mpiexec stay on this host.
+    where, ranks = (["env", "-u", "HYDRA_HOST_FILE"], 2) if local else ([], len(lab.hosts))
+    if not empty_job:
+        return {
+            "seconds": lab.timed([*where, "mpiexec", "-n", ranks, "python", "-c", "import mpi4py.MPI, pyarrow"])[
+                "seconds"
+            ]
+        }
+    output = f"{lab.folder}/out"
+    command = [*where, "mpiloc", "wordcount", f"{lab.folder}/data/empty", "-o", output, "-n", ranks]
+    return {"seconds": lab.timed(command, output=output, check="lines", expected="0:0")["seconds"]}
+
+
+def _startup_cells(lab: Lab) -> Iterator[Cell]:
+    lab.run("touch", f"{lab.folder}/data/empty")
+    for group, local in (("2 local ranks", True), ("a rank on each node", False)):
+        yield Cell(group, "imports alone", partial(_start, lab, local, False), 5)
+        yield Cell(group, "empty job", partial(_start, lab, local, True), 5)
+
+
+def _memory_cells(lab: Lab) -> Iterator[Cell]:
+    for series, size in (("1 x", 64 * MIB), ("10 x", 640 * MIB)):
+        data = lab.local("unique-words", size)
+        yield Cell("word count", series, partial(lab.job, "wordcount", data, "-n", 2, f"--memory={_BUDGET_MIB}MiB"))
+    rows = lab.on_hdfs("tera", lab.profile.scaled(4 * 10**9 + 8 * MIB), 1)
+    flags = ("-n", 8, "--memory=128MiB", "--replication=1")
+    yield Cell("TeraSort", "4 GB", partial(lab.job, "terasort", rows, *flags, output="hdfs:///bench/out"), 1)
+
+
+def _throttled(lab: Lab, data: Data, slowdown: int, *flags: str) -> Metrics:
+    lab.warm(data.url)
+    nodes = list(lab.testbed.nodes().values())
+    try:
+        for node in nodes:
+            node.update(cpu_period=_PERIOD, cpu_quota=_QUOTA // (slowdown if node is nodes[-1] else 1))
+        return lab.job("wordcount", data, *flags)
+    finally:
+        for node in nodes:
+            node.update(cpu_quota=-1)
+
+
+def _straggler_cells(lab: Lab) -> Iterator[Cell]:
+    data = lab.on_hdfs("few-words", lab.profile.scaled(GIB), 3)
+    yield Cell("word count", "healthy", partial(_throttled, lab, data, 1))
+    yield Cell("word count", "one slow, --no-steal", partial(_throttled, lab, data, 4, "--no-steal"))
+    yield Cell("word count", "one slow", partial(_throttled, lab, data, 4))
+
+
+def _won_back(median: Median) -> float:
+    healthy, alone, helped = (
+        median("word count", series, "map seconds") for series in ("healthy", "one slow, --no-steal", "one slow")
+    )
+    return (alone - helped) / (alone - healthy)
+
+
+STARTUP = Experiment(
+    name="startup",
+    title="Start-up",
+    method="Word count of an empty file, as a whole process, beside an mpiexec whose ranks import mpi4py and pyarrow.",
+    plotted="seconds",
+    cells=_startup_cells,
+    claims=[
+        Claim(
+            f"an empty job over the imports alone, {group}",
+            ratio("seconds", (group, "empty job"), (group, "imports alone")),
+            most=1.5,
+        )
+        for group in ("2 local ranks", "a rank on each node")
+    ],
+)
+
+MEMORY = Experiment(
+    name="memory",
+    title="Within a memory budget",
+    method=f"Word count has 2 ranks of {_BUDGET_MIB} MiB, and no word twice: in the larger input the keys alone take "
+    "ten times the budgets. TeraSort has 8 ranks of 128 MiB. The peak is the largest resident size of any rank.",
+    plotted="peak MiB",
+    cells=_memory_cells,
+    claims=[
+        Claim(
+            f"a rank's peak MiB, on a budget of {_BUDGET_MIB}",
+            figure("word count", "10 x", "peak MiB"),
+            most=_BUDGET_MIB + 200,
+        ),
+        Claim(
+            "the time for ten times the input", ratio("seconds", ("word count", "10 x"), ("word count", "1 x")), most=11
+        ),
+        Claim("a rank's peak MiB, sorting 4 GB on a budget of 128", figure("TeraSort", "4 GB", "peak MiB"), most=328),
+    ],
+)
+
+STRAGGLER = Experiment(
+    name="straggler",
+    title="One slow node",
+    method="Every node is limited to a fifth of a core, so that idle ranks do not speed up the rest, and the slow one "
+    "to a twentieth.",
+    plotted="map seconds",
+    cells=_straggler_cells,
+    claims=[
+        Claim("the share of the map's lost time that taking over wins back", _won_back, 0.5),
+        Claim("% of the bytes read locally on a healthy cluster", figure("word count", "healthy", "local %"), 99),
+    ],
+    needs_testbed=True,
+)

@@ -1,0 +1,163 @@
+"""What it gains to read each block where it lies."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+
+from deploy import links
+from deploy.bench.lab import Data, Lab
+from deploy.bench.model import Cell, Claim, Experiment, Median, Metrics, figure, ratio
+from deploy.bench.profiles import MIB
+
+_INPUTS = {"wordcount": "text", "protein": "fasta"}
+_SERIES = {
+    "blind": ("--placement=blind",),
+    "paper": ("--placement=paper",),
+    "optimal": (),
+    "blind, no direct reads": ("--placement=blind", "--no-direct"),
+    "optimal, no direct reads": ("--no-direct",),
+}
+
+
+def _run(lab: Lab, app: str, data: Data, series: str, ranks: int, link: str) -> Metrics:
+    lab.shape(link)
+    return lab.job(app, data, "-n", ranks, *_SERIES[series])
+
+
+def _group(app: str, replication: int, ranks: int = 8, size: str = "large") -> str:
+    return f"{app}, replication {replication}, {ranks} ranks, {size}"
+
+
+def _locality_cells(lab: Lab) -> Iterator[Cell]:
+    sizes = dict(zip(("small", "large"), map(lab.profile.scaled, lab.profile.sizes), strict=True))
+    for app, size, replication, ranks in product(_INPUTS, sizes, (1, 3), (8, 16, 32, 64)):
+        series, runs = ["blind", "paper", "optimal"], None
+        if not lab.profile.whole_matrix and (size, ranks) != ("large", 8):
+            # Starting many ranks takes far longer than their map, so one pair of runs must show the trend.
+            if (size, replication, ranks) != ("small", 3, 8) and (app, size, replication, ranks) != (
+                "wordcount",
+                "large",
+                3,
+                64,
+            ):
+                continue
+            series, runs = ["blind", "optimal"], 1
+        data = lab.on_hdfs(_INPUTS[app], sizes[size], replication)
+        for each in series:
+            yield Cell(
+                _group(app, replication, ranks, size), each, partial(_run, lab, app, data, each, ranks, "1gbit"), runs
+            )
+
+
+def _gain(app: str, replication: int, series: str = "paper") -> Callable[[Median], float]:
+    return ratio("map seconds", (_group(app, replication), "blind"), (_group(app, replication), series))
+
+
+def _read_gain(app: str) -> Callable[[Median], float]:
+    return ratio("read MiB/s", (_group(app, 3), "paper"), (_group(app, 3), "blind"))
+
+
+def _over(above: Callable[[Median], float], below: Callable[[Median], float]) -> Callable[[Median], float]:
+    return lambda median: above(median) / below(median)
+
+
+def _locality_claims() -> Iterator[Claim]:
+    paper = partial(Claim, source="paper")
+    for app, least in (("wordcount", 1.5), ("protein", 2.5)):
+        group = _group(app, 3)
+        yield paper(f"The map is about 25% faster ({app}: blind's time over paper's)", _gain(app, 3), 1.25)
+        yield Claim(f"{app} map at 1 Gbit/s: blind's time over optimal's", _gain(app, 3, "optimal"), least)
+        yield Claim(
+            f"{app} map: optimal's time over paper's",
+            ratio("map seconds", (group, "optimal"), (group, "paper")),
+            most=1.1,
+        )
+    yield paper("Word count reads 50% faster (paper's throughput over blind's)", _read_gain("wordcount"), 1.5)
+    yield paper(
+        "Protein's reads gain less (its gain over word count's)",
+        _over(_read_gain("protein"), _read_gain("wordcount")),
+        most=1,
+    )
+    replicas = ratio("read seconds", (_group("wordcount", 3), "paper"), (_group("wordcount", 1), "paper"))
+    yield paper("More replicas do not shorten reads (time at replication 3 over 1)", replicas, 0.9)
+    yield paper(
+        "The map gains more at replication 3 (gain at 3 over gain at 1)",
+        _over(_gain("wordcount", 3), _gain("wordcount", 1)),
+        1,
+    )
+    yield paper(
+        "Protein's map gains more (its gain over word count's)", _over(_gain("protein", 3), _gain("wordcount", 3)), 1
+    )
+
+
+def _link_cells(lab: Lab) -> Iterator[Cell]:
+    size = lab.profile.scaled(lab.profile.sizes[1])
+    for link, app in product(("", "1gbit", "100mbit"), _INPUTS):
+        data = lab.on_hdfs(_INPUTS[app], size, 3)
+        for series in [name for name in _SERIES if name != "paper" and (link == "1gbit" or "," not in name)]:
+            yield Cell(f"{app}, {link or 'unshaped'}", series, partial(_run, lab, app, data, series, 8, link), 2)
+
+
+def _counted(lab: Lab, data: Data, series: str) -> Metrics:
+    lab.warm(data.url)
+    before = links.bytes_received(lab.testbed)
+    figures = _run(lab, "wordcount", data, series, 8, "")
+    return {**figures, "% on the network": 100 * (links.bytes_received(lab.testbed) - before) / data.size}
+
+
+def _counter_cells(lab: Lab) -> Iterator[Cell]:
+    data = lab.on_hdfs("few-words", lab.profile.scaled(1024 * MIB), 3)
+    return (
+        Cell("100 distinct words", series, partial(_counted, lab, data, series), 5) for series in ("blind", "optimal")
+    )
+
+
+LOCALITY = Experiment(
+    name="locality",
+    title="Read throughput and map time (paper, figures 6 to 13)",
+    method="Links are 1 Gbit/s on the testbed. All placements use the same reader and kernels, and read directly "
+    "whatever is local. Read throughput is the input over a rank's mean time in reads. A direct read is far cheaper "
+    "than one through a DataNode, so the gains are larger than the paper's, which had none.",
+    plotted="map seconds",
+    cells=_locality_cells,
+    claims=list(_locality_claims()),
+)
+
+LINKS = Experiment(
+    name="links",
+    title="Links, and the two gains apart",
+    method="The larger input at replication 3, on 8 ranks. With no direct reads, blind over optimal is the gain of "
+    "placement alone; optimal without them over optimal with them is the gain of reading replicas directly.",
+    plotted="map seconds",
+    cells=_link_cells,
+    claims=[
+        Claim(
+            f"{app} map at 100 Mbit/s: blind's time over optimal's",
+            ratio("map seconds", (f"{app}, 100mbit", "blind"), (f"{app}, 100mbit", "optimal")),
+            5,
+        )
+        for app in _INPUTS
+    ],
+    needs_testbed=True,
+)
+
+COUNTERS = Experiment(
+    name="counters",
+    title="Locality by the kernel's own count",
+    method="Word count at replication 3 on 8 ranks, with so few words that little is shuffled. The network's share "
+    "is all that the nodes' interfaces received during the job, over the input's size.",
+    plotted="% on the network",
+    cells=_counter_cells,
+    claims=[
+        Claim("% of the bytes read locally", figure("100 distinct words", "optimal", "local %"), 99),
+        Claim(
+            "% of the input's size seen on the network",
+            figure("100 distinct words", "optimal", "% on the network"),
+            most=1,
+        ),
+        Claim(
+            "the busiest rank's input over the mean", figure("100 distinct words", "optimal", "imbalance"), most=1.02
+        ),
+    ],
+    needs_testbed=True,
+)

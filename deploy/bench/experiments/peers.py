@@ -1,0 +1,149 @@
+"""The race with other tools, on the same cores and the same files."""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+
+from deploy.bench.lab import MOTIF, Data, Lab
+from deploy.bench.model import Cell, Claim, Experiment, Metrics, ratio
+from deploy.bench.profiles import GIB, MIB
+
+_OUT = "hdfs:///bench/out"
+_SEQKIT_FLAGS = {"RGDS": ("-p", "RGDS"), MOTIF: ("-r", "-p", '"[AG].{4}GK[ST]"')}
+
+
+def _peer(lab: Lab, data: Data, answer: str, check: str, output: str, *command: object) -> Metrics:
+    lab.warm(data.url)
+    return {
+        "seconds": lab.timed(command, output=output, check=check, expected=data.answers[answer], on_peers=True)[
+            "seconds"
+        ]
+    }
+
+
+def _ours(lab: Lab, *arguments: object, **options: object) -> Metrics:
+    return {"seconds": lab.job(*arguments, **options)["seconds"]}  # type: ignore[arg-type]
+
+
+def _cores(lab: Lab) -> int:
+    return int(lab.run("nproc"))
+
+
+def _file_cells(lab: Lab) -> Iterator[Cell]:
+    cores, out, scaled = _cores(lab), f"{lab.folder}/out", lab.profile.scaled
+    text, small, fasta = (
+        lab.local("text", scaled(GIB)),
+        lab.local("text", scaled(256 * MIB)),
+        lab.local("fasta", scaled(GIB)),
+    )
+    count = partial(_peer, lab, text, "wordcount", "lines", out)
+    yield Cell("word count", "mpiloc", partial(_ours, lab, "wordcount", text, "-n", cores, on_peers=True), 5)
+    yield Cell("word count", "DuckDB", partial(count, "python", lab.program("duckdb_wordcount"), text.url, out), 5)
+    count = partial(_peer, lab, small, "wordcount", "lines", out)
+    example = "/opt/mpiloc/examples/word_count.py"
+    yield Cell(
+        "word count in Python", "mpiloc", partial(count, "mpiexec", "-n", cores, "python", example, small.url, out)
+    )
+    yield Cell(
+        "word count in Python",
+        "PySpark RDD",
+        partial(count, "python", lab.program("spark"), "rdd", f"file://{small.url}", f"file://{out}"),
+        1,
+    )
+    for pattern, flags in _SEQKIT_FLAGS.items():
+        yield Cell(
+            pattern, "mpiloc", partial(_ours, lab, "protein", fasta, "-n", cores, pattern=pattern, on_peers=True)
+        )
+        seqkit = ("seqkit", "locate", "-j", cores, "-t", "protein", "-P", *flags, fasta.url, "-o", out)
+        yield Cell(pattern, "seqkit", partial(_peer, lab, fasta, pattern, "seqkit", out, *seqkit), 1)
+
+
+def _hadoop(lab: Lab, program: str, *arguments: object) -> tuple[object, ...]:
+    """The local job runner spares Hadoop YARN's daemons, and a JVM for each task."""
+    cores = _cores(lab)
+    settings = {
+        "mapreduce.local.map.tasks.maximum": cores,
+        "mapreduce.local.reduce.tasks.maximum": cores,
+        "mapreduce.job.maps": cores,
+        "mapreduce.job.reduces": cores,
+        "mapreduce.task.io.sort.mb": 1024,
+        "mapreduce.task.io.sort.factor": 100,
+        "mapreduce.input.fileinputformat.split.minsize": 512 * MIB,
+        "mapreduce.client.completion.pollinterval": 100,
+        "mapreduce.terasort.output.replication": 1,
+        "dfs.replication": 1,
+    }
+    return ("hadoop-example", program, *(f"-D{name}={value}" for name, value in settings.items()), *arguments)
+
+
+def _check_with_hadoops_own(lab: Lab, rows: Data) -> None:
+    """We sort what Hadoop's TeraGen writes, and its TeraValidate must accept that."""
+    generated, verdict = "hdfs:///bench/hadoop-rows", "hdfs:///bench/hadoop-verdict"
+    lab.timed(_hadoop(lab, "teragen", rows.size // 100, generated), output=generated, on_peers=True)
+    lab.job("terasort", rows._replace(url=generated), "--replication=1", output=_OUT)
+    lab.timed(_hadoop(lab, "teravalidate", "-Dmapreduce.job.reduces=1", _OUT, verdict), output=verdict, on_peers=True)
+    found = lab.run("hdfs", "dfs", "-cat", f"{verdict}/part-*").split()
+    if found != ["checksum", f"{int(rows.answers['terasort'].partition(':')[2]):x}"]:
+        sys.exit(f"Hadoop's TeraValidate says: {found[:20]}")
+
+
+def _hdfs_cells(lab: Lab) -> Iterator[Cell]:
+    _check_with_hadoops_own(lab, lab.local("tera", lab.profile.scaled(256 * MIB)))
+    text = lab.on_hdfs("text", lab.profile.scaled(2 * GIB), 3)
+    rows = lab.on_hdfs("tera", lab.profile.scaled(2 * 10**9 + 8 * MIB), 1)
+    spark = ("python", lab.program("spark"))
+    count = partial(_peer, lab, text, "wordcount", "lines", _OUT)
+    yield Cell("word count", "mpiloc", partial(_ours, lab, "wordcount", text, "--replication=1", output=_OUT))
+    yield Cell("word count", "Spark", partial(count, *spark, "dataframe", text.url, _OUT), 1)
+    yield Cell("word count", "Hadoop", partial(count, *_hadoop(lab, "wordcount", text.url, _OUT)), 1)
+    yield Cell(
+        "TeraSort", "mpiloc", partial(_ours, lab, "terasort", rows, "--replication=1", "--memory=2GiB", output=_OUT)
+    )
+    yield Cell(
+        "TeraSort",
+        "Spark",
+        partial(_peer, lab, rows, "terasort", "sorted-101", _OUT, *spark, "sort", rows.url, _OUT),
+        1,
+    )
+    hadoop = _hadoop(lab, "terasort", rows.url, _OUT)
+    yield Cell("TeraSort", "Hadoop", partial(_peer, lab, rows, "terasort", "sorted-100", _OUT, *hadoop), 1)
+
+
+def _faster(group: str, peer: str, where: str, least: float) -> Claim:
+    return Claim(
+        f"{group}, {where}: {peer}'s time over mpiloc's", ratio("seconds", (group, peer), (group, "mpiloc")), least
+    )
+
+
+ON_FILES = Experiment(
+    name="peers-files",
+    title="Peers, on a local file",
+    method="Whole processes in one container, with as many ranks or threads as cores. Word count and the two patterns "
+    "run on 1 GiB; word count a record at a time in Python runs on 256 MiB.",
+    plotted="seconds",
+    cells=_file_cells,
+    claims=[
+        _faster("word count", "DuckDB", "local", 5),
+        _faster("word count in Python", "PySpark RDD", "local", 3),
+        _faster("RGDS", "seqkit", "local", 6),
+        _faster(MOTIF, "seqkit", "local", 15),
+    ],
+    needs_testbed=True,
+)
+
+ON_HDFS = Experiment(
+    name="peers-hdfs",
+    title="Peers, on HDFS",
+    method="Whole processes: word count of 2 GiB, and TeraSort of 2 GB, all writing at replication 1 over unshaped "
+    "links. mpiloc runs a rank on each node. Spark and Hadoop run in one JVM with a task for each core, which is their "
+    "cheapest form on one machine, and read through the DataNodes.",
+    plotted="seconds",
+    cells=_hdfs_cells,
+    claims=[
+        _faster("word count", "Spark", "HDFS", 10),
+        _faster("word count", "Hadoop", "HDFS", 25),
+        _faster("TeraSort", "Spark", "HDFS", 2),
+        _faster("TeraSort", "Hadoop", "HDFS", 4),
+    ],
+    needs_testbed=True,
+)

@@ -1,0 +1,160 @@
+"""The cluster as the experiments use it: seeded data, and runs that are timed and checked."""
+
+import io
+import json
+import shlex
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from deploy import links
+from deploy.bench.profiles import GIB, MIB, Profile
+from deploy.launcher import Launcher
+from deploy.testbed import Testbed, execute, step
+
+PROGRAMS = Path(__file__).with_name("programs")
+MOTIF = "[AG]-x(4)-G-K-[ST]"
+# The kind of digest for each job's output.
+DIGESTS = {"wordcount": "lines", "protein": "hits", "terasort": "sorted-100"}
+# Some kernels drop pages that have been idle for a minute or two.
+WARM_SECONDS = 45
+
+
+class Data(NamedTuple):
+    """A generated file, and the digests of the right answers on it."""
+
+    url: str
+    size: int
+    answers: dict[str, str]
+
+
+class Lab:
+    def __init__(self, launcher: Launcher, testbed: Testbed | None, profile: Profile) -> None:
+        self._launcher, self._testbed, self.profile = launcher, testbed, profile
+        self.folder = f"{launcher.shared}/bench"
+        self._link: str | None = None
+        self._data: dict[str, Data] = {}
+        self._warmed: dict[str, float] = {}
+        self.run("mkdir", "-p", f"{self.folder}/programs", f"{self.folder}/data")
+        for program in PROGRAMS.glob("*.py"):
+            launcher.connection.sftp().put(str(program), self.program(program.stem))
+        self.hosts = list(dict.fromkeys(self.run("sh", "-c", 'cat "$HYDRA_HOST_FILE"').split()))
+
+    @property
+    def has_testbed(self) -> bool:
+        return self._testbed is not None
+
+    @property
+    def testbed(self) -> Testbed:
+        assert self._testbed is not None
+        return self._testbed
+
+    def program(self, name: str) -> str:
+        return f"{self.folder}/programs/{name}.py"
+
+    def run(self, *words: object, on_peers: bool = False) -> str:
+        """Give a command's output; show its messages only if it fails."""
+        if on_peers:
+            return execute(self.testbed.containers()["peers"], *map(str, words), user="mpi")
+        output, messages = io.BytesIO(), io.BytesIO()
+        if self._launcher.run(shlex.join(map(str, words)), stdout=output, stderr=messages):
+            sys.exit(
+                f"{shlex.join(map(str, words))}\n{(output.getvalue() + messages.getvalue())[-4000:].decode(errors='replace')}"
+            )
+        return output.getvalue().decode()
+
+    def answer_of(self, *words: object, on_peers: bool = False) -> Any:
+        return json.loads(self.run(*words, on_peers=on_peers).splitlines()[-1])
+
+    def shape(self, rate: str) -> None:
+        if self._testbed and rate != self._link:
+            links.shape(self._testbed, rate)
+            self._link = rate
+
+    def local(self, kind: str, size: int) -> Data:
+        """A file in the shared directory, made once. `make_data.py` lists the kinds."""
+        path = f"{self.folder}/data/{kind}-{size}"
+        if path not in self._data:
+            with step(f"Generating {path}"):
+                self._data[path] = Data(path, *self.answer_of("python", self.program("make_data"), kind, size, path))
+        return self._data[path]
+
+    def on_hdfs(self, kind: str, size: int, replication: int, *, ranks: int | None = None) -> Data:
+        """The same file on HDFS, with at least two blocks for each of eight nodes."""
+        source = self.local(kind, size)
+        url = f"hdfs:///bench/data/{kind}-{size}-r{replication}{f'-n{ranks}' if ranks else ''}"
+        if url not in self._data:
+            if not self.answer_of("python", self.program("files"), "exists", url):
+                self.shape("")
+                layout = f"--replication={replication}", f"--block-size={min(64 * MIB, size // 16)}"
+                with step(f"Staging {url}"):
+                    self.run("mpiloc", "copy", source.url, url, *layout, *(["-n", ranks] if ranks else []))
+            self._data[url] = source._replace(url=url)
+        return self._data[url]
+
+    def warm(self, url: str) -> None:
+        """Bring a file, or all its replicas, into the page cache: the containers share one slow disk."""
+        if self._testbed and time.monotonic() > self._warmed.get(url, 0):
+            self.run("python", self.program("files"), "warm", url)
+            self._warmed[url] = time.monotonic() + WARM_SECONDS
+
+    def timed(
+        self,
+        command: Sequence[object],
+        *,
+        output: str = "",
+        check: str = "",
+        expected: str = "",
+        on_peers: bool = False,
+    ) -> dict[str, Any]:
+        """Time a whole process, and compare its output's digest. `{report}` names a report to bring back."""
+        result: dict[str, Any] = self.answer_of(
+            "python", self.program("timed"), output, check, f"{self.folder}/report.json", *command, on_peers=on_peers
+        )
+        if check and result["digest"] != expected:
+            sys.exit(f"Wrong answer from {shlex.join(map(str, command))}: {result['digest']}, and not {expected}")
+        return result
+
+    def job(
+        self, app: str, data: Data, *flags: object, output: str = "", pattern: str = MOTIF, on_peers: bool = False
+    ) -> dict[str, float]:
+        """Run wordcount, protein or terasort, check it, and give its figures."""
+        self.warm(data.url)
+        output = output or f"{self.folder}/out"
+        command = ["mpiloc", app, data.url, "-o", output, "--report={report}", *flags]
+        command += [f"--pattern={pattern}"] if app == "protein" else []
+        expected = data.answers[pattern if app == "protein" else app]
+        result = self.timed(command, output=output, check=DIGESTS[app], expected=expected, on_peers=on_peers)
+        return {"seconds": result["seconds"], **figures_of(result["report"])}
+
+    def check_disk(self) -> None:
+        free = self.answer_of("python", self.program("files"), "free", self.folder)
+        needs = {"HDFS": self.profile.hdfs_bytes, "the shared directory": self.profile.shared_bytes}
+        if self._testbed:
+            # There both lie on the engine's one disk, which each DataNode reports as its own.
+            needs, free = (
+                {"Docker's disk": sum(needs.values())},
+                {"Docker's disk": free["the shared directory"] + free["staged"]},
+            )
+        for place, need in needs.items():
+            if free[place] < need:
+                sys.exit(
+                    f"The profile {self.profile.name} needs {need / GIB:.0f} GiB in {place}, which has "
+                    f"{free[place] / GIB:.0f}: free some, or shrink the inputs, as with SCALE=0.01."
+                )
+
+
+def figures_of(report: dict[str, Any]) -> dict[str, float]:
+    ranks, size = report["ranks"], report["input_bytes"]
+    read_seconds = sum(rank["read_seconds"] for rank in ranks) / len(ranks)
+    return {
+        "map seconds": report["seconds"]["map"],
+        "read seconds": read_seconds,
+        "read MiB/s": size / MIB / read_seconds if read_seconds else 0,
+        "local %": 100 * report["local_bytes"] / (size or 1),
+        "imbalance": report["imbalance"],
+        "spill MiB": report["spill_bytes"] / MIB,
+        "peak MiB": max(rank["peak_rss_bytes"] for rank in ranks) / MIB,
+    }

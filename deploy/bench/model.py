@@ -1,0 +1,51 @@
+"""What an experiment is made of."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from deploy.bench.lab import Lab
+
+Metrics = Mapping[str, float]
+# Gives the median of a group, a series and a metric, or raises KeyError if that cell was not measured.
+Median = Callable[[str, str, str], float]
+
+
+class Cell(NamedTuple):
+    """One bar of a plot. `measure` makes one run, and exits if its answer is wrong."""
+
+    group: str
+    series: str
+    measure: Callable[[], Metrics]
+    runs: int | None = None
+
+
+class Claim(NamedTuple):
+    """A figure that should lie between two bounds: a target of ours, or a finding of a paper's."""
+
+    text: str
+    value: Callable[[Median], float]
+    least: float | None = None
+    most: float | None = None
+    source: str = "target"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    name: str
+    title: str
+    method: str
+    plotted: str
+    cells: Callable[["Lab"], Iterable[Cell]]
+    claims: Iterable[Claim] = ()
+    # It shapes links, limits containers or starts the peers' image, which it cannot do on an inventory.
+    needs_testbed: bool = False
+
+
+def ratio(metric: str, above: tuple[str, str], below: tuple[str, str]) -> Callable[[Median], float]:
+    return lambda median: median(*above, metric) / median(*below, metric)
+
+
+def figure(group: str, series: str, metric: str) -> Callable[[Median], float]:
+    return lambda median: median(group, series, metric)

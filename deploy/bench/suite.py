@@ -1,0 +1,78 @@
+"""Runs experiments, and writes their report."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from deploy.bench.experiments import DEFAULT, EXPERIMENTS
+from deploy.bench.lab import Lab
+from deploy.bench.ledger import Ledger
+from deploy.bench.model import Experiment
+from deploy.bench.profiles import Profile
+from deploy.bench.report import print_claims, write_report
+from deploy.inventory import Inventory, InventoryLauncher
+from deploy.launcher import Launcher, TestbedLauncher
+from deploy.testbed import CHECKOUT, Testbed, console
+
+
+def run_suite(names: Sequence[str], profile: Profile, inventory: Path | None) -> None:
+    if unknown := set(names) - EXPERIMENTS.keys():
+        sys.exit(f"There is no experiment {min(unknown)}: choose from {', '.join(EXPERIMENTS)}.")
+    chosen = [EXPERIMENTS[name] for name in names or DEFAULT]
+    if inventory and (left_out := [each.name for each in chosen if each.needs_testbed]):
+        console.print(f"Left out, since they need the testbed's containers: {', '.join(left_out)}")
+        chosen = [each for each in chosen if not each.needs_testbed]
+    parts = [
+        profile.name,
+        *([f"x{profile.scale:g}"] if profile.scale != 1 else []),
+        *([inventory.stem] if inventory else []),
+    ]
+    ledger = Ledger.load(CHECKOUT / "work/bench" / "-".join(parts))
+    with ExitStack() as stack:
+        lab = _open_lab(stack, profile, inventory)
+        lab.check_disk()
+        if any(each.name.startswith("peers") for each in chosen):
+            stack.enter_context(lab.testbed.with_peers())
+        ledger.machine = lab.answer_of("python", lab.program("files"), "machine") + f"; {len(lab.hosts)} nodes"
+        for experiment in chosen:
+            if not profile.whole_matrix:
+                ledger.experiments.pop(experiment.name, None)
+            _measure(experiment, lab, ledger)
+    ledger.write_csv()
+    print_claims(ledger, chosen)
+    console.print(f"The report, beside its JSON and CSV: {write_report(ledger, profile, on_testbed=not inventory)}")
+
+
+def _open_lab(stack: ExitStack, profile: Profile, inventory: Path | None) -> Lab:
+    if inventory:
+        launcher: Launcher = stack.enter_context(InventoryLauncher(Inventory.load(inventory)))
+        return Lab(launcher, None, profile)
+    testbed = Testbed()
+    testbed.up()
+    lab = Lab(stack.enter_context(TestbedLauncher(testbed)), testbed, profile)
+    stack.callback(lab.shape, "")
+    return lab
+
+
+def _measure(experiment: Experiment, lab: Lab, ledger: Ledger) -> None:
+    """Each round runs every cell once, so that a drift of the machine touches them all alike."""
+    cells = list(experiment.cells(lab))
+    wanted = [lab.profile.runs if lab.profile.whole_matrix else cell.runs or lab.profile.runs for cell in cells]
+    turns = [
+        (cell, runs)
+        for turn in range(max(wanted))
+        for cell, count in zip(cells, wanted, strict=True)
+        if len(runs := ledger.runs(experiment.name, cell.group, cell.series)) <= turn < count
+    ]
+    columns = (f"{experiment.name:12}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}")
+    with Progress(*columns, console=console, refresh_per_second=1) as progress:
+        task = progress.add_task("", total=sum(wanted), completed=sum(wanted) - len(turns))
+        for cell, runs in turns:
+            progress.update(task, description=f"{cell.group}: {cell.series}")
+            runs.append(cell.measure())
+            ledger.save()
+            progress.update(task, advance=1, description="")
+    lab.shape("")
