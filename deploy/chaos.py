@@ -101,9 +101,8 @@ def _round(lab: Lab, launcher: Launcher, inputs: dict[str, Data], seed: int) -> 
         outcome = next((name for name, present in problems.items() if present), FAILED)
     outcome = "STRAY RANK" if strays else outcome
     name = getattr(fault, "__name__", "").replace("_", " ")
-    console.print(
-        f"seed {seed}: {app}{' with retries' * retries}, {name} ({node}) at {delay:.1f} s: {outcome} {seconds:.0f} s later"
-    )
+    what = f"{app}{' with retries' * retries}, {name} ({node}) at {delay:.1f} s"
+    console.print(f"seed {seed}: {what}: {outcome} {seconds:.0f} s later")
     if outcome not in (EXACT, FAILED):
         console.print(f"{shlex.join(command)}\n{text[-3000:]}")
     return name, outcome

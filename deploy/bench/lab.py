@@ -60,9 +60,8 @@ class Lab:
             return execute(self.testbed.containers()["peers"], *map(str, words), user="mpi")
         output, messages = io.BytesIO(), io.BytesIO()
         if self._launcher.run(shlex.join(map(str, words)), stdout=output, stderr=messages):
-            sys.exit(
-                f"{shlex.join(map(str, words))}\n{(output.getvalue() + messages.getvalue())[-4000:].decode(errors='replace')}"
-            )
+            ending = (output.getvalue() + messages.getvalue())[-4000:].decode(errors="replace")
+            sys.exit(f"{shlex.join(map(str, words))}\n{ending}")
         return output.getvalue().decode()
 
     def answer_of(self, *words: object, on_peers: bool = False) -> Any:
