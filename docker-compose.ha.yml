@@ -1,6 +1,7 @@
 # Adds a standby NameNode, HTTPS and a second data directory. It needs volumes of its own: see docs/testbed.md.
 x-settings: &settings ./images/hadoop/ha/core-site.xml:/etc/hadoop/core-site.xml:ro
 x-client: &client
+  depends_on: [standby] # A DataNode resolves the NameNodes' names only when it starts.
   volumes: [*settings]
 
 services:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from docker.models.containers import Container
+from docker.models.volumes import Volume
 from rich.console import Console
 
 from deploy import engine
@@ -91,7 +92,13 @@ class Testbed:
         with step("Building the image (about three minutes the first time)"):
             self.compose("build")
         with step("Starting HDFS and the nodes"):
-            self.compose("up", "--detach", "--remove-orphans", "--no-deps", *wanted)
+            try:
+                self.compose("up", "--detach", "--remove-orphans", "--no-deps", *wanted)
+            finally:
+                # Compose makes the volumes of all the nodes, but they must tell how many hold data.
+                for number, volume in self._node_volumes().items():
+                    if number > count:
+                        volume.remove()
             for node in self.nodes().values():
                 execute(node, "start-datanode")
             # The launcher gives its user the host's id first, and only then starts sshd.
@@ -101,10 +108,13 @@ class Testbed:
         if stopped := set(wanted) - set(self.containers()):
             sys.exit(f"{', '.join(sorted(stopped))} stopped while starting: see `make logs`.")
 
+    def _node_volumes(self) -> dict[int, Volume]:
+        volumes = self._docker.volumes.list(filters={"label": f"com.docker.compose.project={self.project}"})
+        return {int(match[1]): volume for volume in volumes if (match := re.search(r"_node(\d+)$", volume.name))}
+
     def _node_count(self, asked: str) -> int:
         most = sum(name.startswith("node") for name in self.services)
-        volumes = self._docker.volumes.list(filters={"label": f"com.docker.compose.project={self.project}"})
-        made = sum(bool(re.search(r"_node\d+$", volume.name)) for volume in volumes)
+        made = max(self._node_volumes(), default=0)
         if asked and asked not in map(str, range(1, most + 1)):
             sys.exit(f"NODES={asked} is not a number from 1 to {most}.")
         if asked and int(asked) < made:

@@ -1,5 +1,8 @@
 """Each fault ends in the exact answer, or within 30 s in one message. `make chaos` draws more of them at random."""
 
+import os
+import signal
+import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +11,9 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from deploy import faults
+from deploy.testbed import execute
 from tests.integration.cluster import new_name
+from tests.support import CHECKOUT, started
 
 TEXT = b" ".join(b"w%d" % (number * 7919 % 200_003) for number in range(1_200_000))
 COUNTS = Counter(TEXT.split())
@@ -30,6 +35,10 @@ def wait_until(condition, seconds):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.2)
+
+
+def reads_through_a_datanode(cluster, node):
+    return "python" in execute(cluster.testbed.container(node), "ss", "-tnpH", "dport = 9866", user="mpi")
 
 
 @contextmanager
@@ -101,7 +110,7 @@ def test_retries_outlast_a_whole_node(cluster, text):
     command = f"mpiloc wordcount {' '.join([text] * 20)} -o {folder}/out --retries 2 --no-direct"
     with ThreadPoolExecutor() as pool:
         job = pool.submit(cluster.sh, command, timeout=200)
-        wait_until(lambda: job.done() or int(cluster.on("node6", "ss -tnH dport = 9866 | wc -l")), 60)
+        wait_until(lambda: job.done() or reads_through_a_datanode(cluster, "node6"), 60)
         with faults.container_killed(cluster.testbed, "node6"):
             assert "going on without node6" in job.result().stderr
     assert cluster.counts(f"{folder}/out") == {word: 20 * count for word, count in COUNTS.items()}
@@ -118,6 +127,17 @@ def test_a_node_whose_sshd_is_down_is_named(cluster, text):
     wait_until(lambda: not faults.stray_ranks(cluster.testbed), 15)
 
 
+def test_ctrl_c_through_make_ends_a_job_and_leaves_nothing(cluster, text):
+    folder = f"hdfs:///faults/{new_name()}"
+    command = f"CMD=mpiloc wordcount {' '.join([text] * 40)} -o {folder}/out --no-direct"
+    with started(["make", "run", command], cwd=CHECKOUT, stdin=subprocess.DEVNULL) as process:
+        wait_until(lambda: reads_through_a_datanode(cluster, "node6"), 60)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(30) != 0
+    wait_until(lambda: not faults.stray_ranks(cluster.testbed), 15)
+    assert cluster.sh(f"hdfs dfs -ls {folder}").stdout == ""
+
+
 def test_full_disks(cluster, text):
     (cluster.work / "one-node").write_text("node1\n")
     job = f"mpiloc wordcount {text} --hostfile one-node"
@@ -125,7 +145,7 @@ def test_full_disks(cluster, text):
     try:
         spill = cluster.sh(f"{job} -o hdfs:///full/out --memory 1MiB --spill-dir /dev/shm", status=None, timeout=30)
         output = cluster.sh(f"{job} -o /dev/shm/out", status=None, timeout=30)
-        assert cluster.on("node1", "ls -A /dev/shm") == "full\n"
+        assert cluster.on("node1", "ls -A /dev/shm | grep -v mpich_shm") == "full\n"
     finally:
         cluster.on("node1", "rm /dev/shm/full")
     cluster.sh("hdfs dfsadmin -setSpaceQuota 1m /full")

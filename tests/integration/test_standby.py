@@ -56,7 +56,6 @@ def test_https_needs_a_trusted_certificate(small, text):
 
 
 def test_a_job_outlasts_a_failover_and_the_next_finds_the_active_namenode(small, text):
-    wait_until(lambda: "standby" in small.sh("hdfs haadmin -getServiceState second || true").stdout, 90)
     with ThreadPoolExecutor() as pool:
         job = pool.submit(small.sh, f"mpiexec python programs/gated_job.py map gate {text} hdfs:///out/failover")
         wait_until(lambda: job.done() or len(list(small.work.glob("gate.reached-*"))) == 3, 60)

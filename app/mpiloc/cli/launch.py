@@ -41,7 +41,13 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
         if retries:
             sys.exit(_with_retries(rank_command, ranks, hostfile, retries))
         command = [*mpiexec(ranks, hostfile), *rank_command]
-        os.execv(command[0], command)
+        if not hostfile:
+            os.execv(command[0], command)
+        status, stopped = _run_to_its_end(command)
+        # The launcher's own words for a host that it cannot reach may hold no more than an address.
+        if status == 255 and not stopped and (silent := _silent_hosts(hostfile)):
+            raise MpilocError(f"ssh does not reach {', '.join(silent)}; mend that, or add --retries 1 to go on without")
+        sys.exit(status)
 
 
 def mpiexec(ranks: int | None, hostfile: str | None) -> list[str]:
@@ -92,28 +98,39 @@ def _with_retries(rank_command: list[str], ranks: int | None, hostfile: str | No
     return status
 
 
+def _silent_hosts(hostfile: str) -> list[str]:
+    answers = run_on_each((host for host, _ in read_hostfile(hostfile)), ["true"], 6)
+    return [host for host, answer in answers.items() if answer.returncode]
+
+
 def _lines_that_answer(hostfile: str) -> list[str]:
-    entries = read_hostfile(hostfile)
-    answers = run_on_each((host for host, _ in entries), ["true"], 10)
-    if silent := [host for host, answer in answers.items() if answer.returncode]:
-        if len(silent) == len(answers):
-            raise MpilocError(f"ssh reaches none of the hosts in {hostfile}")
+    silent = _silent_hosts(hostfile)
+    lines = [line for host, line in read_hostfile(hostfile) if host not in silent]
+    if not lines:
+        raise MpilocError(f"ssh reaches none of the hosts in {hostfile}")
+    if silent:
         print(f"mpiloc: going on without {', '.join(silent)}, which ssh does not reach", file=sys.stderr, flush=True)
-    return [line for host, line in entries if host not in silent]
+    return lines
 
 
 def _run_to_its_end(command: list[str]) -> tuple[int, bool]:
-    """Give the status, and whether a signal asked for the end. In a group of its own, it gets each signal once."""
+    """Give the status, and whether a signal asked for the end."""
     stopped = False
 
     def pass_on(number: int, _: object) -> None:
         nonlocal stopped
         stopped = True
-        process.send_signal(number)
+        if number == signal.SIGINT:
+            # A terminal has sent it to the launcher too, and a second one would cut its clean-up short.
+            signal.alarm(5)
+        else:
+            process.terminate()
 
-    with subprocess.Popen(command, process_group=0) as process:
-        before = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    with subprocess.Popen(command) as process:
+        numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
+        before = {number: signal.signal(number, pass_on) for number in numbers}
         status = process.wait()
+    signal.alarm(0)
     for number, handler in before.items():
         signal.signal(number, handler)
-    return status if status >= 0 else 128 - status, stopped
+    return (status if status >= 0 else 128 - status) or 130 * stopped, stopped

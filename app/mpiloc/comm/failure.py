@@ -15,6 +15,7 @@ from mpiloc.comm.group import Group
 from mpiloc.comm.lifeline import Lifeline
 from mpiloc.comm.service import Service
 from mpiloc.errors import MpilocError, describe
+from mpiloc.storage.hdfs.stalls import lost_namenode
 
 CLEAN_UP_SECONDS = 3
 # How long a failed rank waits for rank 0 to end the job, before it does so itself.
@@ -54,7 +55,13 @@ def supervised(
             time.sleep(PATIENCE_SECONDS)
         end_job(message, status)
 
-    service = Service(group)
+    def watch_storage() -> None:
+        while not finished.wait(2):
+            if problem := lost_namenode():
+                report(f"mpiloc: rank {group.rank} on {group.host}: {problem}")
+
+    service, finished = Service(group), threading.Event()
+    threading.Thread(target=watch_storage, name="mpiloc-storage", daemon=True).start()
     service.start(fail=end_job, **handlers)
     try:
         lifeline = Lifeline(group, hosts, report)
@@ -67,6 +74,8 @@ def supervised(
             raise
         status = INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
         report(explain(error, f"rank {group.rank} on {group.host}"), status)
+    finally:
+        finished.set()
 
 
 def abort(message: str, status: int, clean_up: Callable[[], None]) -> NoReturn:

@@ -59,8 +59,9 @@ def _report(future: Future[int], status: MPI.Status) -> None:
         fill_status(status, future.result())
     except MPI.Exception as error:
         # Only a number gets through MPI to the waiting caller, so the message is registered under a new one.
+        # Of a long message the end is kept, since the cause follows the path.
         code = error.Get_error_class()
         with suppress(MPI.Exception):
             code = MPI.Add_error_code(code)
-            MPI.Add_error_string(code, str(error)[: MPI.MAX_ERROR_STRING // 2])
+            MPI.Add_error_string(code, str(error)[-(MPI.MAX_ERROR_STRING // 2) :])
         raise MPI.Exception(code) from error

@@ -12,7 +12,8 @@
   <property><name>dfs.namenode.http-address.testbed.second</name><value>standby:9870</value></property>
   <property><name>dfs.namenode.https-address.testbed.first</name><value>namenode:9871</value></property>
   <property><name>dfs.namenode.https-address.testbed.second</name><value>standby:9871</value></property>
-  <property><name>dfs.http.policy</name><value>HTTP_AND_HTTPS</value></property>
+  <!-- Final, or hdfs-default.xml, which is read later, would win. -->
+  <property><name>dfs.http.policy</name><value>HTTP_AND_HTTPS</value><final>true</final></property>
   <property><name>dfs.namenode.shared.edits.dir</name><value>file:///edits/log</value></property>
   <property>
     <name>dfs.client.failover.proxy.provider.testbed</name>

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 from mpiloc.errors import MpilocError
@@ -47,19 +48,31 @@ class HadoopConfig:
             )
         return match[1]
 
-    def web_urls(self, authority: str) -> list[str]:
-        """The web server of the NameNode, or of each NameNode of a name service."""
-        scheme, default_port = (
-            ("https", 9871) if self.get("dfs.http.policy").upper() == "HTTPS_ONLY" else ("http", 9870)
+    def namenodes(self, authority: str) -> list[tuple[str, int]]:
+        """The host and the port of the NameNode, or of each NameNode of a name service."""
+        addresses = (
+            self.get(f"dfs.namenode.rpc-address{suffix}") if suffix else authority
+            for suffix in self._suffixes(authority)
         )
-        members = filter(None, map(str.strip, self.get(f"dfs.ha.namenodes.{authority}").split(",")))
-        urls = []
-        for suffix in [f".{authority}.{member}" for member in members] or [""]:
-            rpc = self.get(f"dfs.namenode.rpc-address{suffix}") if suffix else authority
-            web = self.get(f"dfs.namenode.{scheme}-address{suffix}", f":{default_port}")
-            # On the NameNode's own host, since the setting is often 0.0.0.0.
-            urls.append(f"{scheme}://{re.sub(r':[0-9]+$', '', rpc)}:{web.rpartition(':')[2]}")
-        return urls
+        try:
+            return [(at.hostname or "", at.port or 8020) for at in (urlsplit(f"//{address}") for address in addresses)]
+        except ValueError as error:
+            raise MpilocError(f"hdfs://{authority}: {error}") from None
+
+    def web_urls(self, authority: str) -> list[str]:
+        """Their web servers: on their own hosts, since the setting is often 0.0.0.0."""
+        scheme, default = (
+            ("https", ":9871") if self.get("dfs.http.policy").upper() == "HTTPS_ONLY" else ("http", ":9870")
+        )
+        settings = [self.get(f"dfs.namenode.{scheme}-address{suffix}", default) for suffix in self._suffixes(authority)]
+        return [
+            f"{scheme}://{f'[{host}]' if ':' in host else host}:{setting.rpartition(':')[2]}"
+            for (host, _), setting in zip(self.namenodes(authority), settings, strict=True)
+        ]
+
+    def _suffixes(self, authority: str) -> list[str]:
+        members = self.get(f"dfs.ha.namenodes.{authority}").replace(",", " ").split()
+        return [f".{authority}.{member}" for member in members] or [""]
 
     def client_settings(self) -> dict[str, str]:
         """Unless the site says otherwise, give up on a silent server in seconds, where Hadoop would wait minutes."""

@@ -4,7 +4,7 @@ import errno
 import os
 import posixpath
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -18,6 +18,7 @@ from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.hdfs.failures import translated
 from mpiloc.storage.hdfs.reader import HdfsReader
 from mpiloc.storage.hdfs.remote import DataNodeStream
+from mpiloc.storage.hdfs.stalls import calling
 from mpiloc.storage.hdfs.web import WebHdfs
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.protocol import Block, BlockId, Entry, Reader, StoredFile, Writer
@@ -31,6 +32,7 @@ class Hdfs:
         config = HadoopConfig()
         self._origin = origin
         self._authority = origin.removeprefix("hdfs://") or config.default_authority()
+        self._namenodes = config.namenodes(self._authority)
         self._settings = config.client_settings()
         self._folders = config.replica_folders()
         self._web = WebHdfs(config.web_urls(self._authority), origin)
@@ -44,8 +46,13 @@ class Hdfs:
         os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
         return hdfs_native.Client(f"hdfs://{self._authority}", self._settings)
 
-    def _asking(self, path: str) -> AbstractContextManager[None]:
-        return translated(self._origin + path, f"the NameNode at {self._authority}")
+    @contextmanager
+    def _asking(self, path: str, peer: str = "") -> Iterator[None]:
+        with calling(self._namenodes), translated(self._origin + path, peer or f"the NameNode at {self._authority}"):
+            yield
+
+    def _writer(self, path: str, file: "RawFileWriter") -> "_Writer":
+        return _Writer(file, partial(self._asking, path, "the DataNodes"))
 
     def state(self) -> dict[str, Any]:
         """The active NameNode's own account of itself and of its DataNodes."""
@@ -108,7 +115,7 @@ class Hdfs:
         options = hdfs_native.WriteOptions(block_size, replication, permission, create_parent=False)
         with self._asking(path):
             # The bare writer, since its wrapper would commit a half-written file when it is collected.
-            writer = _Writer(self._client.inner.create(path, options), self._origin + path)
+            writer = self._writer(path, self._client.inner.create(path, options))
         try:
             yield writer
             writer.close()
@@ -120,7 +127,7 @@ class Hdfs:
     @contextmanager
     def append(self, path: str) -> Iterator[Writer]:
         with self._asking(path):
-            writer = _Writer(self._client.inner.append(path), self._origin + path)
+            writer = self._writer(path, self._client.inner.append(path))
         # Closed after an error too, or the file would stay locked until its lease ran out.
         with closing(writer):
             yield writer
@@ -170,9 +177,9 @@ class _Writer:
     # The client copies each piece twice, which is cheap only while the piece is in cache.
     PIECE_BYTES = 1 * MIB
 
-    def __init__(self, file: "RawFileWriter", url: str) -> None:
+    def __init__(self, file: "RawFileWriter", sending: Callable[[], AbstractContextManager[None]]) -> None:
         self._file = file
-        self._sending = partial(translated, url, "the DataNodes")
+        self._sending = sending
 
     def write(self, data: bytes | memoryview) -> None:
         with self._sending():
