@@ -141,7 +141,7 @@ def test_ctrl_c_through_make_ends_a_job_and_leaves_nothing(cluster, text):
 def test_full_disks(cluster, text):
     (cluster.work / "one-node").write_text("node1\n")
     job = f"mpiloc wordcount {text} --hostfile one-node"
-    cluster.on("node1", "fallocate -l $(($(df -B1 --output=avail /dev/shm | tail -1) - 600000)) /dev/shm/full")
+    cluster.on("node1", "fallocate -l $(($(df -B1 --output=avail /dev/shm | tail -1) - 1900000)) /dev/shm/full")
     try:
         spill = cluster.sh(f"{job} -o hdfs:///full/out --memory 1MiB --spill-dir /dev/shm", status=None, timeout=30)
         output = cluster.sh(f"{job} -o /dev/shm/out", status=None, timeout=30)

@@ -33,7 +33,7 @@ def test_staging_spreads_blocks_at_the_replication_and_size_asked_for(cluster, c
     ]
 
 
-@pytest.mark.parametrize("flags", ["", "--no-direct", "-n 20"])
+@pytest.mark.parametrize("flags", ["", "--no-direct", "-n 20 --no-steal"])
 def test_optimal_reads_locally_and_the_network_counters_agree(cluster, corpus, flags):
     url, expected, size = corpus
     before = links.bytes_received(cluster.testbed)

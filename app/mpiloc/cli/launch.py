@@ -99,7 +99,7 @@ def _with_retries(rank_command: list[str], ranks: int | None, hostfile: str | No
 
 
 def _silent_hosts(hostfile: str) -> list[str]:
-    answers = run_on_each((host for host, _ in read_hostfile(hostfile)), ["true"], 6)
+    answers = run_on_each((host for host, _ in read_hostfile(hostfile)), ["true"], 8)
     return [host for host, answer in answers.items() if answer.returncode]
 
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import posixpath
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
@@ -26,6 +27,8 @@ from mpiloc.storage.protocol import Block, BlockId, Entry, Reader, StoredFile, W
 if TYPE_CHECKING:
     from hdfs_native._internal import RawFileWriter
 
+LOCATIONS_SECONDS = 5
+
 
 class Hdfs:
     def __init__(self, origin: str) -> None:
@@ -39,6 +42,7 @@ class Hdfs:
         # An encryption zone is a directory, so one answer serves all its files.
         self._is_encrypted = cache(self._web.is_encrypted)
         self._web_answers = True
+        self._last_opened: tuple[StoredFile | None, float, hdfs_native.FileReader | None] = None, 0, None
 
     @cached_property
     def _client(self) -> hdfs_native.Client:
@@ -102,8 +106,13 @@ class Hdfs:
         path = file.url.removeprefix(self._origin)
 
         def connect() -> hdfs_native.FileReader:
-            with self._asking(path):
-                return self._client.read(path)
+            # The answer lists all the file's blocks, so one serves many splits. Renewing it lets dead nodes drop out.
+            known, expiry, reader = self._last_opened
+            if reader is None or known is not file or time.monotonic() > expiry:
+                with self._asking(path):
+                    reader = self._client.read(path)
+                self._last_opened = file, time.monotonic() + LOCATIONS_SECONDS, reader
+            return reader
 
         stream = DataNodeStream(file, connect)
         return HdfsReader(file, host, self._folders if direct else (), stream, partial(self._web.read, path))
