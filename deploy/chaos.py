@@ -64,7 +64,7 @@ def _round(lab: Lab, launcher: Launcher, inputs: dict[str, Data], seed: int) -> 
     command = ["mpiloc", app, inputs[app].url, "-o", output, "--no-progress", f"--shuffle-dir={lab.folder}"]
     command += [f"--pattern={MOTIF}"] * (app == "protein") + ["--retries=2"] * retries
     for choices in (
-        ["--direct", "--no-direct"],
+        ["--no-steal", "--no-direct"],
         ["--placement=optimal", "--placement=blind"],
         ["--shuffle=mpi", "--shuffle=indexed"],
         ["--memory=1GiB", "--memory=8MiB"],

@@ -54,9 +54,11 @@ FROM system AS testbed
 COPY --from=hadoop /src/target/hadoop /opt/hadoop
 COPY --from=libraries /opt/venv /opt/venv
 # The mounted checkout is read-only, so byte code lives in a tree of its own.
+# Docker forbids the ranks of one node to read each other's memory, which MPICH calls CMA.
 ENV HADOOP_CONF_DIR=/etc/hadoop \
+    MPIR_CVAR_CH4_CMA_ENABLE=0 \
     PYTHONPYCACHEPREFIX=/var/cache/python \
-    SESSION_VARIABLES="PATH LANG MPIR_CVAR_CH4_NETMOD FI_PROVIDER HADOOP_CONF_DIR PYTHONPYCACHEPREFIX HYDRA_HOST_FILE"
+    SESSION_VARIABLES="PATH LANG MPIR_CVAR_CH4_NETMOD MPIR_CVAR_CH4_CMA_ENABLE FI_PROVIDER HADOOP_CONF_DIR PYTHONPYCACHEPREFIX HYDRA_HOST_FILE"
 RUN python -m compileall -qq -j0 -x '/(tests?|pip)/' /usr/lib/python3.11 /opt/venv/lib \
  && useradd --system --uid 900 --user-group hdfs \
  && useradd --uid 1000 --user-group --groups hdfs --create-home --shell /bin/bash --password '*' mpi \

@@ -17,7 +17,12 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 PROGRAMS = CHECKOUT / "tests/programs"
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 MPILOC = SCRIPTS / "mpiloc"
-ENVIRONMENT = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "OPENBLAS_NUM_THREADS": "1"}
+ENVIRONMENT = {
+    "MPIR_CVAR_CH4_NETMOD": "ofi",
+    "MPIR_CVAR_CH4_CMA_ENABLE": "0",
+    "FI_PROVIDER": "tcp",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 @contextmanager

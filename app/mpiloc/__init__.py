@@ -3,8 +3,13 @@
 Names load on first use, so that importing this package is quick and does not start MPI.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+# MPICH's wheel copies large messages straight out of the sender's memory, which containers and Ubuntu's ptrace rules
+# forbid. This counts only if MPI has not started yet.
+os.environ.setdefault("MPIR_CVAR_CH4_CMA_ENABLE", "0")
 
 if TYPE_CHECKING:
     from mpiloc.api import *  # noqa: F403

@@ -1,7 +1,6 @@
 """Byte counts as people write them."""
 
 import re
-from fractions import Fraction
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
@@ -15,7 +14,8 @@ def parse_size(size: int | str) -> int:
         raise ValueError(f"{size!r} is not a size: write a number of bytes, or one like 64MiB")
     number, prefix, suffix = match.groups("")
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
-    return int(Fraction(number) * (1000 if suffix.lower() == "b" else 1024) ** power)
+    whole, _, decimals = number.partition(".")
+    return int(int(whole + decimals) * (1000 if suffix.lower() == "b" else 1024) ** power // 10 ** len(decimals))
 
 
 def format_size(size: float) -> str:

@@ -31,7 +31,7 @@ class Profile:
 
 
 _PROFILES = {
-    "quick": Profile(name="quick", runs=3, sizes=(256 * MIB, GIB), file_bytes=256 * MIB, whole_matrix=False),
+    "quick": Profile(name="quick", runs=3, sizes=(256 * MIB, GIB), file_bytes=512 * MIB, whole_matrix=False),
     "paper": Profile(name="paper", runs=5, sizes=(8 * 10**9, 32 * 10**9), file_bytes=4 * GIB, whole_matrix=True),
 }
 

@@ -60,6 +60,11 @@ def test_a_directory_that_some_rank_does_not_see_is_refused(cluster, flags):
     assert cluster.on("node1", "ls -Ad /tmp/.*-* 2>/dev/null || true") == ""
 
 
+def test_ranks_that_share_a_node_exchange_large_messages(cluster):
+    (cluster.work / "twice").write_text("node1:2\n")
+    assert cluster.wordcount(cluster.stage(TEXT), "--hostfile twice")[0] == Counter(TEXT.split())
+
+
 def test_dfsio_on_hdfs(cluster):
     for action in ("write", "read"):
         done = cluster.sh(f"mpiloc dfsio {action} hdfs:///dfsio --files 8 --size 3MiB --overwrite")

@@ -1,11 +1,12 @@
 """The `mpiloc` command."""
 
 import os
+import sys
 
 
 def main() -> None:
     # NumPy's idle linear-algebra threads would spin for a tenth of a second in every rank.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from mpiloc.cli.commands import app
+    from mpiloc.cli.commands import run_command_line
 
-    app()
+    run_command_line(sys.argv[1:])

@@ -1,152 +1,125 @@
-"""The commands and their arguments. Nothing heavy is imported here, since this process may only start mpiexec."""
+"""The commands and their arguments.
 
+This process may only start mpiexec, and every job waits for it. So it imports nothing heavy, and parses with argparse:
+Typer took as long to load as the ranks take to start.
+"""
+
+import sys
+from argparse import ArgumentParser
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Any
 
-import typer
-
-from mpiloc.cli.flags import (
-    Encoding,
-    Hostfile,
-    Inputs,
-    MaxRecord,
-    Output,
-    Replication,
-    job_flags,
-    on_ranks,
-    size_argument,
-    size_option,
-)
+from mpiloc.cli import flags
+from mpiloc.cli.flags import size, whole
+from mpiloc.cli.launch import launch
 from mpiloc.cli.messages import plain_messages
 
-OutputFile = Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="The file to create.")]
-Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same bytes.")]
-
-app = typer.Typer(
-    help="MapReduce on MPI ranks, where the HDFS blocks are. A path is hdfs:///p, hdfs://host:port/p or a local one.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
+_ABOUT = (
+    "MapReduce on MPI ranks, where the HDFS blocks are. A path is hdfs:///p, hdfs://host:port/p, lustre:///p or local."
 )
 
 
-@app.command()
-@on_ranks(job_flags)
-def wordcount(inputs: Inputs, output: Output, encoding: Encoding = None, max_record: MaxRecord = None) -> None:
-    """Count words: runs of bytes between ASCII white space. Writes rows of word, tab, count."""
+def run_command_line(words: list[str]) -> None:
+    """A flag that is not given is left out, so that the defaults are the library's own."""
+    parsed = vars(_parser().parse_args(words or ["--help"]))
+    arguments = {name: value for name, value in parsed.items() if value is not None}
+    command = arguments.pop("command")
+    if alone := _WITHOUT_RANKS.get(command):
+        with plain_messages():
+            alone(**arguments)
+    else:
+        ranks, hostfile, retries = (arguments.pop(name, None) for name in ("ranks", "hostfile", "retries"))
+        launch(command, arguments, ranks, hostfile, retries or 0)
 
 
-@app.command()
-@on_ranks(job_flags)
-def protein(
-    inputs: Inputs,
-    output: Output,
-    pattern: Annotated[
-        list[str] | None, typer.Option(metavar="P", help="A peptide, or a motif in PROSITE's syntax. It repeats.")
-    ] = None,
-    patterns: Annotated[str | None, typer.Option(metavar="FILE", help="A file with a pattern on each line.")] = None,
-    encoding: Encoding = None,
-    max_record: MaxRecord = None,
-) -> None:
-    """Find peptides and motifs in FASTA. Writes rows of id, pattern, start, end and match."""
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser("mpiloc", description=_ABOUT)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, about: str) -> ArgumentParser:
+        return commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+
+    wordcount = add("wordcount", "count the runs of bytes between ASCII white space")
+    protein = add("protein", "find peptides and motifs in FASTA")
+    teragen = add("teragen", "generate Hadoop's records of 100 bytes")
+    terasort = add("terasort", "sort records of 100 bytes by their first 10")
+    teravalidate = add("teravalidate", "check the records' order, within and across the parts, and their checksum")
+    dfsio = add("dfsio", "measure a file system as Hadoop's TestDFSIO does")
+
+    teragen.add_argument("rows", type=whole(0, 2**63 - 1), metavar="ROWS")
+    for command in (wordcount, protein, terasort):
+        flags.add_inputs(command)
+    for command in (wordcount, protein, teragen, terasort):
+        flags.add_output(command)
+    protein.add_argument("--pattern", action="append", metavar="P", help="a peptide or a PROSITE motif; it repeats")
+    protein.add_argument("--patterns", metavar="FILE", help="a file with a pattern on each line")
+    for command in (wordcount, protein):
+        flags.add_text_flags(command)
+    flag = teravalidate.add_argument
+    flag("path", metavar="INPUT", help="the sorted records")
+    flag("--checksum", type=whole(0, base=0), metavar="SUM", help="in decimal, or in hex after 0x (default: teragen's)")
+    flag("--order-only", action="store_true", help="print the checksum, but do not check it")
+    flag = dfsio.add_argument
+    flag("action", choices=["write", "read"])
+    flag("directory", metavar="DIR", help="the files go into its io_data")
+    flag("--files", type=whole(1, 10**6), required=True, metavar="N", help="how many files")
+    flag("--size", type=size, required=True, help="the size of each")
+    for command in (wordcount, protein, teragen, terasort, teravalidate, dfsio):
+        flags.add_job_flags(command)
+
+    copy = add("copy", "copy on all the ranks, which spreads the blocks evenly over the nodes")
+    copy.add_argument("source", metavar="SOURCE", help="a file or a directory")
+    copy.add_argument("target", metavar="TARGET", help="its new name, or a directory to put a file in")
+    copy.add_argument("--block-size", type=size, metavar="SIZE", help="the block size on HDFS")
+    flags.add_replication(copy.add_argument)
+    flags.add_launch_flags(copy)
+
+    flag = add("locate", "show which hosts hold the blocks").add_argument
+    flag("path", metavar="PATH", help="a file, a directory or a glob")
+    flag("--json", dest="as_json", action="store_true", help="list every block, as JSON")
+    flags.add_hostfile(
+        add("doctor", "check ssh, MPI, the packages and HDFS on every host, and name each fix").add_argument
+    )
+
+    textgen = add("textgen", "generate text whose words follow Zipf's law")
+    textgen.add_argument("--distinct", type=whole(1, 10**8), default=10**6, metavar="N", help="the vocabulary's size")
+    for command in (textgen, add("proteingen", "generate proteins with natural lengths and residues")):
+        command.add_argument("size", type=size, metavar="SIZE")
+        flags.add_output(command, "FILE", "file")
+        command.add_argument("--seed", type=whole(0), default=1, help="the same seed gives the same bytes")
+    return parser
 
 
-@app.command()
-@on_ranks(job_flags)
-def teragen(rows: Annotated[int, typer.Argument(min=0, max=2**63 - 1)], output: Output) -> None:
-    """Generate Hadoop's records of 100 bytes."""
-
-
-@app.command()
-@on_ranks(job_flags)
-def terasort(inputs: Inputs, output: Output) -> None:
-    """Sort records of 100 bytes by their first 10."""
-
-
-def _checksum(text: str) -> int:
-    return int(text, 0)
-
-
-@app.command()
-@on_ranks(job_flags)
-def teravalidate(
-    path: Annotated[str, typer.Argument(metavar="INPUT", help="The sorted records.")],
-    checksum: Annotated[
-        int | None,
-        typer.Option(parser=_checksum, metavar="SUM", help="In decimal, or in hex after 0x. Default: teragen's own."),
-    ] = None,
-    order_only: Annotated[bool, typer.Option("--order-only", help="Print the checksum, but do not check it.")] = False,
-) -> None:
-    """Check the records' order, within and across the parts, and their checksum."""
-
-
-@app.command()
-@on_ranks(job_flags)
-def dfsio(
-    action: Annotated[Literal["write", "read"], typer.Argument()],
-    directory: Annotated[str, typer.Argument(metavar="DIR", help="The files go into its io_data.")],
-    files: Annotated[int, typer.Option(min=1, max=10**6, help="How many files.")],
-    size: Annotated[int, size_option(about="The size of each.")],
-) -> None:
-    """Measure a file system as Hadoop's TestDFSIO does. Reads verify what they get."""
-
-
-@app.command()
-@on_ranks()
-def copy(
-    source: Annotated[str, typer.Argument(help="A file or a directory.")],
-    target: Annotated[str, typer.Argument(help="Its new name, or a directory to put a file in.")],
-    replication: Replication = None,
-    block_size: Annotated[int | None, size_option(about="The block size on HDFS.")] = None,
-) -> None:
-    """Copy in parallel. The ranks take turns at the blocks, which spreads them evenly over the nodes."""
-
-
-@app.command()
-def locate(
-    path: Annotated[str, typer.Argument(help="A file, a directory or a glob.")],
-    as_json: Annotated[bool, typer.Option("--json", help="List every block, as JSON.")] = False,
-) -> None:
-    """Show which hosts hold the blocks."""
+def _locate(path: str, as_json: bool) -> None:
     from mpiloc.cli.blockmap import show_blocks
 
-    with plain_messages():
-        show_blocks(path, as_json=as_json)
+    show_blocks(path, as_json=as_json)
 
 
-@app.command()
-def doctor(hostfile: Hostfile = None) -> None:
-    """Check ssh, MPI, the packages and HDFS on every host, and say how to mend what is wrong."""
+def _doctor(hostfile: str | None = None) -> None:
     from mpiloc.cli.doctor import examine
 
-    with plain_messages():
-        raise typer.Exit(0 if examine(hostfile) else 1)
+    sys.exit(0 if examine(hostfile) else 1)
 
 
-@app.command()
-def textgen(
-    size: Annotated[int, size_argument("How much text.")],
-    output: OutputFile,
-    distinct: Annotated[int, typer.Option(min=1, max=10**8, help="The size of the vocabulary.")] = 1_000_000,
-    seed: Seed = 1,
-) -> None:
-    """Generate text whose words follow Zipf's law."""
+def _textgen(output: str, **settings: int) -> None:
     from mpiloc.apps.textgen import zipf_text
 
-    _generate(zipf_text(size, distinct=distinct, seed=seed), output)
+    _write(zipf_text(**settings), output)
 
 
-@app.command()
-def proteingen(size: Annotated[int, size_argument("How much FASTA.")], output: OutputFile, seed: Seed = 1) -> None:
-    """Generate proteins with natural lengths and residues."""
+def _proteingen(output: str, **settings: int) -> None:
     from mpiloc.apps.proteingen import protein_fasta
 
-    _generate(protein_fasta(size, seed=seed), output)
+    _write(protein_fasta(**settings), output)
 
 
-def _generate(pieces: Iterable[bytes], output: str) -> None:
+def _write(pieces: Iterable[bytes], output: str) -> None:
     from mpiloc.storage import Location
 
-    with plain_messages(), Location.parse(output).replacing() as file:
+    with Location.parse(output).replacing() as file:
         for piece in pieces:
             file.write(piece)
+
+
+_WITHOUT_RANKS: dict[str, Any] = {"locate": _locate, "doctor": _doctor, "textgen": _textgen, "proteingen": _proteingen}

@@ -35,7 +35,6 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
         os.environ.setdefault("TTY_COMPATIBLE", "1")
     # mpiexec would swallow the input of a shell loop around this command.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    # The ranks get the arguments parsed, which spares each of them the import of Typer.
     rank_command = [sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
     with plain_messages():
         if retries:

@@ -1,6 +1,8 @@
 """What each rank of a command runs."""
 
+import gc
 import json
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import closing
@@ -90,4 +92,8 @@ def run_program(name: str, arguments: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
+    # Most objects are made by imports, and last to the end: looking through them, or freeing them, is time lost.
+    gc.set_threshold(100_000)
     run_program(sys.argv[1], json.loads(sys.argv[2]))
+    sys.modules["mpi4py.MPI"].Finalize()
+    os._exit(0)

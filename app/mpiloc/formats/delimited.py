@@ -7,9 +7,11 @@ record too. So a split reads past its end to finish a record, but never before i
 import re
 from collections.abc import Callable, Iterator
 
+import pyarrow as pa
+
 from mpiloc.sizes import KIB
 
-CHUNK_BYTES = 256 * KIB
+CHUNK_BYTES = 512 * KIB
 # Enough to finish most records. Little, since at a split's end these bytes may have to come from another node.
 SLACK_BYTES = 512
 
@@ -22,9 +24,9 @@ class RecordTooLong(Exception):
 
 
 def whole_records(
-    read_into: ReadInto, start: int, end: int, delimiter: re.Pattern[bytes], longest: int
+    read_into: ReadInto, start: int, end: int, delimiter: re.Pattern[bytes], longest: int, chunk: int
 ) -> Iterator[tuple[int, memoryview]]:
-    """Give offsets and runs of whole records, from a stream that stands at `start`.
+    """Give offsets and runs of whole records, of about `chunk` bytes, from a stream that stands at `start`.
 
     The pattern matches a delimiter, and may look one byte ahead. A record has at most `longest` bytes before it.
     """
@@ -32,7 +34,7 @@ def whole_records(
     if start > 0 and not window.skip_through(delimiter, end):
         return
     while window.offset <= end:
-        goal = min(CHUNK_BYTES, end - window.offset)
+        goal = min(chunk, end - window.offset)
         length = window.length_through(delimiter, goal, goal + longest + 1)
         if length == 0:
             return
@@ -87,7 +89,7 @@ class _Window:
 
     def _grow(self, size: int) -> bool:
         filled = had = len(self.data)
-        grown = memoryview(bytearray(size))
+        grown = memoryview(pa.allocate_buffer(size)).cast("B")
         grown[:had] = self.data
         while filled < size and (count := self._read_into(grown[filled:])):
             filled += count

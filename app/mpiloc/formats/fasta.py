@@ -11,6 +11,7 @@ from mpiloc.formats.base import SplitFile
 from mpiloc.formats.text import DelimitedText
 from mpiloc.kernels.fasta import NotFasta, split_fasta
 from mpiloc.kernels.packed import decode
+from mpiloc.sizes import MIB
 
 
 class FastaRecord(NamedTuple):
@@ -24,6 +25,8 @@ class Fasta(DelimitedText):
 
     delimiter = re.compile(rb"[\n\r](?=>)")
     record_name = "sequence"
+    # Matching is so quick that the cost of each batch in Python counts for more than the cache.
+    chunk_bytes = 2 * MIB
 
     def check_head(self, head: bytes, url: str) -> None:
         super().check_head(head, url)

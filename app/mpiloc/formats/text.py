@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import Format, PathLike, SplitFile
-from mpiloc.formats.delimited import ReadInto, RecordTooLong, whole_records
+from mpiloc.formats.delimited import CHUNK_BYTES, ReadInto, RecordTooLong, whole_records
 from mpiloc.formats.streams import codec_of, encoding_named, keeps_ascii, refuse_other_than_text, whole_stream
 from mpiloc.kernels.columns import binary_array
 from mpiloc.kernels.packed import decode
@@ -27,6 +27,7 @@ class DelimitedText(Format):
 
     delimiter: ClassVar[re.Pattern[bytes]]
     record_name: ClassVar[str]
+    chunk_bytes: ClassVar[int] = CHUNK_BYTES
 
     def __init__(
         self, *paths: PathLike, encoding: str | None = None, max_record: int | str = DEFAULT_MAX_RECORD
@@ -80,7 +81,9 @@ class DelimitedText(Format):
                 self.check_head(bytes(buffer[: min(count, 512)]), split.name)
             return count
 
-        for offset, text in whole_records(read_checking_head, split.start, end, self.delimiter, self.max_record):
+        for offset, text in whole_records(
+            read_checking_head, split.start, end, self.delimiter, self.max_record, self.chunk_bytes
+        ):
             if offset == 0 and bytes(text[:3]) == codecs.BOM_UTF8:
                 offset, text = 3, text[3:]
             split.batch_offset = offset

@@ -10,4 +10,9 @@ def use_simd(wanted: bool) -> bool:
     return bool(native.use_simd(wanted))
 
 
+def recycle_memory() -> None:
+    """Have malloc keep a few freed buffers. It would return each batch's to the system, and fault the next one in."""
+    native.recycle_memory()
+
+
 use_simd(os.environ.get("MPILOC_SIMD") != "0")

@@ -47,7 +47,7 @@ class HashTable:
         )
 
     def rows(self, batch_bytes: int) -> Iterator[tuple[pa.Array, pa.Array | None, pa.Array]]:
-        """Give keys (as binary), values and counts, about `batch_bytes` at a time."""
+        """Give keys (as binary), values and counts, about `batch_bytes` at a time. The table is spent by it."""
         cursor = 0
         while True:
             keys, values, counts, cursor = self._table.export_rows(cursor, batch_bytes)

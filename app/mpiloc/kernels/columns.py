@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 WITH_OFFSETS, WITH_VIEWS, FIXED_WIDTH = range(3)
+_VIEWS = (pa.binary_view(), pa.string_view())
+_WITH_OFFSETS = (pa.binary(), pa.string())
 
 
 class Column(NamedTuple):
@@ -28,11 +30,11 @@ def as_column(column: pa.Array) -> Column:
     if isinstance(kind, pa.BaseExtensionType):
         return as_column(column.storage)
     _, values, *data = column.buffers()
-    if kind in (pa.binary_view(), pa.string_view()) and len(data) == 1:
+    if kind in _VIEWS and len(data) == 1:
         return Column(WITH_VIEWS, rows, values.slice(16 * first, 16 * rows), data[0])
-    if kind in (pa.binary(), pa.string()):
+    if kind in _WITH_OFFSETS:
         return Column(WITH_OFFSETS, rows, values.slice(4 * first, 4 * rows + 4), data[0])
-    if kind in (pa.binary_view(), pa.string_view(), pa.large_binary(), pa.large_string()):
+    if kind in (*_VIEWS, pa.large_binary(), pa.large_string()):
         return as_column(column.cast(pa.binary()))
     return Column(FIXED_WIDTH, rows, None, fixed_width_bytes(column))
 

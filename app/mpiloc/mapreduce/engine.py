@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict
+from importlib import import_module
 from itertools import chain
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from mpiloc.comm.failure import check_launcher, supervised
 from mpiloc.comm.group import Group
 from mpiloc.comm.service import Service
 from mpiloc.formats.base import Format, ReadTally, SplitFile
+from mpiloc.kernels import recycle_memory
 from mpiloc.kernels.partition import divide
 from mpiloc.mapreduce import current
 from mpiloc.mapreduce.folders import JobFolders
@@ -38,6 +40,7 @@ def run_job(
     job: Job, sources: Sequence[Source], sink: FileSink | None, options: Options, comm: MPI.Intracomm | None
 ) -> Report | Result:
     check_launcher()
+    recycle_memory()
     with closing(Group(comm or MPI.COMM_WORLD)) as group:
         run = _Run(job, sources, sink, options, group)
         report = run.execute()
@@ -91,14 +94,17 @@ class _Run:
     def _plan(self) -> None:
         group, options = self._group, self._options
         formats = {number: source for number, source in enumerate(self._sources) if isinstance(source, Format)}
+        inputs = [path for source in formats.values() for path in source.paths]
         self._hosts, plan = group.allgather(group.host), list[Share]()
         with group.together():
             if group.rank == 0:
                 plan = plan_job(formats, self._hosts, options)
+            elif any(str(path).startswith("hdfs:") for path in inputs):
+                # While rank 0 waits for the NameNode. In the map, the delay would make a rank look slow.
+                import_module("mpiloc.storage.hdfs.filesystem")
         self._share = group.scatter(plan)
         self._queue = TaskQueue(self._share.tasks, group.host)
         self._display = Display(sum(task.split.length for share in plan for task in share.tasks), "map")
-        inputs = [path for source in formats.values() for path in source.paths]
         self._folders = JobFolders.create(group, self._sink.path if self._sink else None, inputs, options)
 
     def _choose_shuffle(self) -> Shuffle:

@@ -23,11 +23,16 @@ class PairChecker:
         self._packing = packing
         self.layout: pa.Schema | None = None
         self.has_floats = False
+        # A schema that has passed unchanged, so that most batches cost one comparison.
+        self._ready: list[pa.Schema] = []
 
     def check(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        names, (keys, *values) = batch.schema.names, batch.columns
+        schema, (keys, *values) = batch.schema, batch.columns
         if keys.null_count:
             raise MpilocError("map_batch gave a null key: drop those rows, or fill the nulls")
+        if schema in self._ready and not any(column.null_count for column in values):
+            return batch
+        names = schema.names
         keys = _as_keys(keys)
         if self._aggregate:
             values = [] if self._aggregate.operation == "count" else [self._numbers(values)]
@@ -38,7 +43,10 @@ class PairChecker:
             values = [pack(python_rows(values) if values else [None] * len(keys))]
         types = [_PLAIN.get(column.type, column.type) for column in ([keys] if self._aggregate else [keys, *values])]
         self.agree(pa.schema(zip(names, types, strict=False)))
-        return pa.RecordBatch.from_arrays([keys, *values], names)
+        checked = pa.RecordBatch.from_arrays([keys, *values], names)
+        if checked.schema == schema and keys.type in _READY:
+            self._ready = [schema]
+        return checked
 
     def agree(self, layout: pa.Schema | None, has_floats: bool = False) -> None:
         self.has_floats |= has_floats

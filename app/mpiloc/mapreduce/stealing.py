@@ -10,7 +10,7 @@ from mpiloc.comm.waiting import LONGEST_PAUSE
 from mpiloc.mapreduce.planning import Task
 
 # Ranks on a healthy cluster end a little apart. One is slow if it would end this much later than the rank that asks.
-SLOW_SECONDS = 0.5
+SLOW_SECONDS = 1.0
 SLOW_SHARE = 0.5
 # What a remote split is taken to cost, in local ones, until the rank has timed one.
 REMOTE_GUESS = 4
@@ -51,7 +51,7 @@ class TaskQueue:
         others = [(group.rank + step) % group.size for step in range(1, min(group.size, 1 + STRANGERS))]
         asks = [(rank, False) for rank in holders] + [(rank, True) for rank in others]
         everyone_done = service.begin_barrier()
-        ask_at = time.monotonic() + SLOW_SECONDS / 10
+        ask_at = time.monotonic() + SLOW_SECONDS / 20
         while not everyone_done.Test():
             if time.monotonic() < ask_at:
                 time.sleep(LONGEST_PAUSE / 2)
@@ -64,7 +64,7 @@ class TaskQueue:
             tasks: list[Task] = next(filter(None, answers), [])
             self.stolen_bytes += sum(task.split.length for task in tasks)
             yield from self._timed(tasks)
-            ask_at = 0 if tasks else time.monotonic() + SLOW_SECONDS / 2
+            ask_at = 0 if tasks else time.monotonic() + SLOW_SECONDS / 4
 
     def give(self, host: str, near_pace: float, far_pace: float | None) -> list[Task]:
         """Give a rank that takes so many seconds a byte the last splits that it would finish sooner than this one."""

@@ -27,7 +27,7 @@ def _sort(lab: Lab, on_hdfs: bool, size: int, shuffle: str) -> Metrics:
 
 
 def _cells(lab: Lab) -> Iterator[Cell]:
-    size = lab.profile.scaled(lab.profile.file_bytes)
+    size = lab.profile.scaled(lab.profile.file_bytes // 2)
     lab.on_hdfs("tera", size, 1)
     for place, folder in (("HDFS", "hdfs:///bench"), ("shared volume", lab.folder)):
         for action in ("write", "read"):

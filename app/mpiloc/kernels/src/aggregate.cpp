@@ -47,7 +47,7 @@ public:
     size_t peak_bytes(size_t more) const {
         size_t slots = capacity();
         while (rows_ + more > load_limit(slots)) slots *= 2;
-        return (slots == capacity() ? slots : slots + slots / 2) * sizeof(Slot) + long_key_bytes_;
+        return slots * sizeof(Slot) + long_key_bytes_;
     }
 
     void add(nb::handle key_parts, nb::handle value_buffer, nb::handle count_buffer, bool real) {
@@ -69,12 +69,14 @@ public:
     }
 
     // Rows from slot `cursor` on, about `limit` bytes of them, and the next cursor, which is 0 after the last.
-    nb::tuple export_rows(size_t cursor, size_t limit) const {
+    // The slots are spent by it, so that the rows can take their memory.
+    nb::tuple export_rows(size_t cursor, size_t limit) {
         ColumnBuilder keys;
         Output<uint64_t> values;
         Output<int64_t> counts;
         {
             nb::gil_scoped_release unlocked;
+            const size_t first = cursor;
             for (; cursor < capacity() && keys.data().size() + 20 * keys.rows() < limit; ++cursor) {
                 const Slot& slot = slots()[cursor];
                 if (!slot.count) continue;
@@ -88,6 +90,7 @@ public:
                 counts.push(slot.count);
                 if (operation_ != Operation::count) values.push(slot.value);
             }
+            pages_.release(first * sizeof(Slot), cursor * sizeof(Slot));
         }
         return nb::make_tuple(keys.release(), values.release(), counts.release(), cursor % capacity());
     }
@@ -201,14 +204,30 @@ private:
         return key;
     }
 
+    // In place, since fresh pages cost more than the moves. A key's new home is about twice its old one, so going
+    // backward it lands among slots that are done. The few keys that would not, near either end, wait until last.
     void grow() {
-        std::span<Slot> old = slots();
-        Pages old_pages = std::exchange(pages_, Pages(2 * capacity() * sizeof(Slot)));
+        const size_t old_capacity = capacity();
+        Pages larger(2 * old_capacity * sizeof(Slot));
+        larger.take_over(std::move(pages_), old_capacity * sizeof(Slot));
+        pages_ = std::move(larger);
         ++bits_;
         std::span<Slot> table = slots();
-        for (const Slot& slot : old) {
-            if (!slot.count) continue;
-            size_t at = home(slot.key.head, is_long(slot.key) ? 0 : slot.key.tail);
+        auto home_of = [&](const Slot& slot) { return home(slot.key.head, is_long(slot.key) ? 0 : slot.key.tail); };
+        std::vector<Slot> waiting;
+        for (size_t from = old_capacity; from--;) {
+            if (!table[from].count) continue;
+            const Slot slot = std::exchange(table[from], Slot{});
+            size_t at = home_of(slot);
+            while (at >= from && at < table.size() && table[at].count) ++at;
+            if (at >= from && at < table.size()) {
+                table[at] = slot;
+            } else {
+                waiting.push_back(slot);
+            }
+        }
+        for (const Slot& slot : waiting) {
+            size_t at = home_of(slot);
             while (table[at].count) at = (at + 1) & (table.size() - 1);
             table[at] = slot;
         }

@@ -1,4 +1,7 @@
 #include "bytes.hpp"
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 #include "simd.hpp"
 
 void bind_aggregate(nb::module_&);
@@ -18,6 +21,12 @@ NB_MODULE(_mpiloc_native, module) {
     // Daemon threads and aborted jobs leave objects alive at exit, which is no leak.
     nb::set_leak_warnings(false);
     module.def("use_simd", [](bool wanted) { return simd_enabled = wanted && simd_supported(); });
+    module.def("recycle_memory", [] {
+#ifdef __GLIBC__
+        mallopt(M_MMAP_THRESHOLD, 8 << 20);
+        mallopt(M_TRIM_THRESHOLD, 24 << 20);
+#endif
+    });
     bind_aggregate(module);
     bind_balance(module);
     bind_fasta(module);

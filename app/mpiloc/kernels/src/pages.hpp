@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <cstdint>
+#include <cstring>
 #include <new>
 #include <utility>
 
@@ -29,6 +30,27 @@ public:
     void* data() const {
         auto address = reinterpret_cast<uintptr_t>(start_);
         return mapped_ < huge ? start_ : reinterpret_cast<void*>((address + huge - 1) / huge * huge);
+    }
+
+    // Give back the whole huge pages of a range that will not be read again.
+    void release(size_t start, size_t end) const {
+        start -= start % huge, end -= end % huge;
+        if (start < end) madvise(static_cast<char*>(data()) + start, end - start, MADV_DONTNEED);
+    }
+
+    // Make the first `size` bytes those of `other`, which is spent. Where it can, it moves the pages and copies nothing.
+    void take_over(Pages other, size_t size) {
+#ifdef MREMAP_FIXED
+        if (size >= huge && mremap(other.data(), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, data()) != MAP_FAILED) {
+            // Only the margins are left to give back: another thread may map the hole at any moment.
+            char *start = static_cast<char*>(other.start_), *moved = static_cast<char*>(other.data());
+            munmap(start, moved - start);
+            munmap(moved + size, start + other.mapped_ - moved - size);
+            other.start_ = nullptr;
+            return;
+        }
+#endif
+        std::memcpy(data(), other.data(), size);
     }
 
 private:
