@@ -37,7 +37,7 @@ _FAULTS: list[faults.Fault] = [
 
 def run_chaos(rounds: int, seed: int) -> int:
     """Give the exit status. Round n of a seed is round 1 of the seed + n - 1, so any round can be run again."""
-    use_own_project("chaos")
+    use_own_project(f"chaos-{seed}")
     testbed, tally = Testbed(), Counter[tuple[str, str]]()
     testbed.up()
     try:

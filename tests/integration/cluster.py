@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from deploy.launcher import TestbedLauncher
 from deploy.testbed import Testbed, execute
 from tests.support import CHECKOUT, resident, run
 
+# Under pytest-xdist, each worker has a testbed of its own.
+WORKER = os.environ.get("PYTEST_XDIST_WORKER", "")
 NODES = [f"node{number}" for number in range(1, 9)]
 
 

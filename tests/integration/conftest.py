@@ -6,13 +6,13 @@ import shutil
 import pytest
 
 from deploy.testbed import use_own_project
-from tests.integration.cluster import Cluster, make
+from tests.integration.cluster import WORKER, Cluster, make
 from tests.support import CHECKOUT, PROGRAMS
 
 
 @pytest.fixture(scope="session")
 def cluster():
-    use_own_project("test")
+    use_own_project(f"test{WORKER}")
     work = os.environ["WORK_DIR"]
     keep = os.environ.get("KEEP_TESTBED") == "1"
     if not keep:
@@ -23,7 +23,7 @@ def cluster():
         make("up", timeout=900)
         yield Cluster()
     finally:
-        (CHECKOUT / "build/testbed.log").write_text(make("logs").stdout, errors="replace")
+        (CHECKOUT / f"build/testbed{WORKER}.log").write_text(make("logs").stdout, errors="replace")
         if not keep:
             make("clean")
             shutil.rmtree(work)

@@ -14,7 +14,6 @@ import mpiloc
 from mpiloc.apps.prosite import Motif, parse_motif
 from mpiloc.errors import MpilocError
 from mpiloc.kernels.columns import as_column, binary_column, fixed_width_array
-from mpiloc.kernels.packed import to_python
 from mpiloc.kernels.pieces import Ints
 from mpiloc.kernels.text import join_lines
 
@@ -75,9 +74,9 @@ class Matcher:
         offsets = np.frombuffer(as_column(records["sequence"]).positions or b"", np.int32)
         firsts = offsets - offsets[0] + np.arange(len(offsets))
         owners = np.searchsorted(firsts, starts, "right") - 1
-        ids = to_python(records["id"])
+        ids = records["id"]
         columns = {
-            "id": binary_column(ids[owner] for owner in owners.tolist()),
+            "id": binary_column(ids[owner].as_py() for owner in owners.tolist()),
             "pattern": binary_column(self._motifs[motif].text.encode() for motif in motifs.tolist()),
             "start": fixed_width_array(pa.int64(), (starts - firsts[owners] + 1).data.cast("B")),
             "end": fixed_width_array(pa.int64(), (ends - firsts[owners]).data.cast("B")),

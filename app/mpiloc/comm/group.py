@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from mpi4py import MPI
 
-from mpiloc.comm.waiting import LONGEST_PAUSE_IN_TRANSFER, duplicate, wait
+from mpiloc.comm.waiting import duplicate, wait, wait_for_transfer
 from mpiloc.errors import mark_echo
 from mpiloc.sizes import GIB
 
@@ -48,7 +48,7 @@ class Group:
         size = array("q", [len(data)])
         wait([self.comm.Ibcast(size, root)])
         data.extend(bytes(size[0] - len(data)))
-        wait([self.comm.Ibcast(piece, root) for piece in _messages(data)], LONGEST_PAUSE_IN_TRANSFER)
+        wait_for_transfer([self.comm.Ibcast(piece, root) for piece in _messages(data)])
         return value if self.rank == root else pickle.loads(data)
 
     def gather(self, value: T) -> list[T]:
@@ -77,7 +77,7 @@ class Group:
         # Each rank begins with its next neighbour, so that they do not all crowd one link.
         for rank in sorted(outgoing.keys() - {self.rank}, key=lambda rank: (rank - self.rank) % self.size):
             requests += [self.comm.Isend(piece, rank) for piece in _messages(outgoing[rank])]
-        wait(requests, LONGEST_PAUSE_IN_TRANSFER)
+        wait_for_transfer(requests)
         return incoming
 
     @contextmanager

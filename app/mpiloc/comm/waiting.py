@@ -9,8 +9,9 @@ from mpi4py import MPI
 T = TypeVar("T")
 
 LONGEST_PAUSE = 0.005
-# Bytes move only while somebody polls.
+# Bytes move only while somebody polls, and between the ranks of one host only a few KiB a poll.
 LONGEST_PAUSE_IN_TRANSFER = 0.0005
+POLLS_IN_TRANSFER = 24
 
 
 def poll(attempt: Callable[[], T | None], longest_pause: float = LONGEST_PAUSE) -> T:
@@ -21,8 +22,13 @@ def poll(attempt: Callable[[], T | None], longest_pause: float = LONGEST_PAUSE) 
     return result
 
 
-def wait(requests: Sequence[MPI.Request], longest_pause: float = LONGEST_PAUSE) -> None:
-    poll(lambda: MPI.Request.Testall(requests), longest_pause)
+def wait(requests: Sequence[MPI.Request]) -> None:
+    poll(lambda: MPI.Request.Testall(requests))
+
+
+def wait_for_transfer(requests: Sequence[MPI.Request]) -> None:
+    """For messages whose other side is known to be there."""
+    poll(lambda: any(MPI.Request.Testall(requests) for _ in range(POLLS_IN_TRANSFER)), LONGEST_PAUSE_IN_TRANSFER)
 
 
 def duplicate(comm: MPI.Intracomm) -> MPI.Intracomm:
