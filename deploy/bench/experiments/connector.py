@@ -44,7 +44,7 @@ def _cells(lab: Lab) -> Iterator[Cell]:
             yield Cell(f"8 ranks read, {request} MiB", way, partial(_move, lab, way, spread, size, request, ranks=8))
         writers = [("bare client", "bare-write"), *((name, f"{way}-write") for name, way in java), ("Write", "Write")]
         for name, way in [*writers, *([("Write_at_all", "Write_at_all")] if few else [])]:
-            measure = partial(_move, lab, way, _WRITTEN, size, request, "hdfs_replication=1", ranks=1)
+            measure = partial(_move, lab, way, _WRITTEN, size // 2, request, "hdfs_replication=1", ranks=1)
             yield Cell(f"one rank writes, {request} MiB", name, measure)
 
 

@@ -31,7 +31,7 @@ def _group(app: str, replication: int, ranks: int = 8, size: str = "large") -> s
 def _locality_cells(lab: Lab) -> Iterator[Cell]:
     sizes = dict(zip(("small", "large"), map(lab.profile.scaled, lab.profile.sizes), strict=True))
     for app, size, replication, ranks in product(_INPUTS, sizes, (1, 3), (8, 16, 32, 64)):
-        series, runs = ["blind", "paper", "optimal"], None
+        series, runs = ["blind", "paper", "optimal"], 2 if replication == 1 else None
         if not lab.profile.whole_matrix and (size, ranks) != ("large", 8):
             # Starting many ranks takes far longer than their map, so one pair of runs must show the trend.
             if (size, replication, ranks) != ("small", 3, 8) and (app, size, replication, ranks) != (
@@ -94,8 +94,11 @@ def _link_cells(lab: Lab) -> Iterator[Cell]:
     size = lab.profile.scaled(lab.profile.sizes[1])
     for link, app in product(("", "1gbit", "100mbit"), _INPUTS):
         data = lab.on_hdfs(_INPUTS[app], size, 3)
-        for series in [name for name in _SERIES if name != "paper" and (link == "1gbit" or "," not in name)]:
-            yield Cell(f"{app}, {link or 'unshaped'}", series, partial(_run, lab, app, data, series, 8, link), 2)
+        apart = link == "1gbit" and (app == "wordcount" or lab.profile.whole_matrix)
+        for series in ["blind", "optimal", *(name for name in _SERIES if apart and "direct" in name)]:
+            # The link sets the pace of a blind run at 100 Mbit/s, so one is as good as many.
+            runs = 1 if (link, series) == ("100mbit", "blind") else 2
+            yield Cell(f"{app}, {link or 'unshaped'}", series, partial(_run, lab, app, data, series, 8, link), runs)
 
 
 def _counted(lab: Lab, data: Data, series: str) -> Metrics:

@@ -31,12 +31,12 @@ def _cells(lab: Lab) -> Iterator[Cell]:
     lab.on_hdfs("tera", size, 1)
     for place, folder in (("HDFS", "hdfs:///bench"), ("shared volume", lab.folder)):
         for action in ("write", "read"):
-            yield Cell(f"TestDFSIO, {place}", action, partial(_dfsio, lab, action, folder, size), 2)
+            yield Cell(f"TestDFSIO, {place}", action, partial(_dfsio, lab, action, folder, size), 1)
         for shuffle in (
             ("mpi", "files", "indexed", "served") if place != "HDFS" or lab.profile.whole_matrix else ("mpi",)
         ):
             yield Cell(
-                f"TeraSort, {place}", f"{shuffle} shuffle", partial(_sort, lab, place == "HDFS", size, shuffle), 2
+                f"TeraSort, {place}", f"{shuffle} shuffle", partial(_sort, lab, place == "HDFS", size, shuffle), 1
             )
 
 
