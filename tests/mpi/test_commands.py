@@ -113,6 +113,7 @@ def ordered(tmp_path_factory):
         (lambda rows: [rows[50:], [], rows[:50]], [], "part-2: the record at byte 0 is out of order"),
         (lambda rows: [rows[1:]], [], "lost or altered"),
         (lambda rows: [[rows[0][:60] + b"!" + rows[0][61:], *rows[1:]]], [], "lost or altered"),
+        (lambda rows: [[]], [], "holds no record"),
         (lambda rows: [[]], ["--checksum=0x365ed3f3e1"], "is 233519182817"),
     ],
 )
@@ -140,6 +141,12 @@ def test_dfsio_on_lustre_paths_says_once_that_striping_is_off_and_verifies(tmp_p
         file.seek(2_500_000)
         file.write(b"!")
     assert "test_io_2 does not hold what dfsio wrote" in dfsio("read", 1).stderr
+
+
+def test_copy_takes_a_trailing_slash_for_a_directory(tmp_path):
+    write(tmp_path, {"a": b"bytes"})
+    run(MPILOC, "copy", "a", "new/", cwd=tmp_path)
+    assert (tmp_path / "new/a").read_bytes() == b"bytes"
 
 
 def test_file_opens_lustre_paths(tmp_path):

@@ -29,7 +29,11 @@ def folder(tmp_path):
     (tmp_path / "out/old").touch()
     yield tmp_path
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["old"]
-    assert subprocess.run(["pgrep", "-f", str(tmp_path)]).returncode == 1
+    # The launcher does not wait for the ranks that it has killed.
+    deadline = time.monotonic() + 5
+    while subprocess.run(["pgrep", "-f", str(tmp_path)]).returncode == 0:
+        assert time.monotonic() < deadline, "a rank is left"
+        time.sleep(0.1)
 
 
 def fail(folder, job, fault="1 / 0"):
@@ -45,7 +49,9 @@ def fail(folder, job, fault="1 / 0"):
         (MAP, "next(iter([]))", ["StopIteration"]),
         ("reduce=lambda key, values: fail(0)", "1 / 0", ["rank 1 on ", "while reducing the key"]),
         ("map=lambda line: [fail('a')]", "return 'a\\tb'", ["rank 1 on ", "cannot be TSV"]),
-        ("map=lambda line: (line, 1), reduce=SUM", "pass", ["must yield (key, value) pairs"]),
+        ("map=lambda line: [line], reduce=SUM", "pass", ["must yield (key, value) pairs"]),
+        ("map=lambda line: {line: 1}", "pass", ["must yield its results"]),
+        ("map_batch=lambda _: pa.table(dict.fromkeys(fail('ab'), [1]))", "return 'ba'", ["(a, b) and (b, a)"]),
         (
             "map_batch=lambda _: pa.table({'k': [fail(1)]}), reduce=COUNT",
             "return 'a'",
@@ -84,6 +90,9 @@ def test_ctrl_c_ends_the_job_and_cleans_up(folder):
         (["in", "-o", "out"], "The output exists; --overwrite"),
         (["out", "-o", "out/counts"], "lies inside the input"),
         (["out/old", "-o", "out", "--overwrite"], "would replace the input"),
+        (["o*/*", "-o", "out", "--overwrite"], "would replace the input"),
+        (["in", "-o", "new", "--report", "in"], "would replace the input"),
+        (["in", "-o", "new", "--report", "in/report"], "which is a file"),
         (["missing", "-o", "new"], "missing: No such file"),
         (["in", "-o", "new", "--memory", "1KiB"], "at least 1.0 MiB"),
         (["in", "-o", "new", "--encoding", "klingon"], "not an encoding"),

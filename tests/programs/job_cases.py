@@ -116,6 +116,13 @@ def case_json_lines_and_parquet(folder):
     assert sorted(everything(again)) == sorted(rows)
 
 
+def case_a_parquet_schema_goes_by_name(folder):
+    schema = pa.schema({"b": pa.float64(), "a": pa.int64()})
+    job = Job(map_batch=lambda _: pa.record_batch({"a": [1], "b": [2]}))
+    job.run(Result.of([0]), mpiloc.to_parquet(str(folder / "out"), schema=schema), **QUIET)
+    assert pq.ParquetFile(io.BytesIO(parts(folder / "out")[RANK])).read().to_pylist() == [{"b": 2.0, "a": 1}]
+
+
 def case_a_format_of_ones_own(folder):
     class Bytes(mpiloc.Format):
         def read(self, split):

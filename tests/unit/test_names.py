@@ -79,7 +79,7 @@ def test_settings_come_from_hadoop_conf_dir(tmp_path, monkeypatch):
     monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
     config = HadoopConfig()
     assert config.default_authority() == "nn:9000"
-    assert config.web_url("nn:9000") == "http://nn:50070"
+    assert config.web_urls("nn:9000") == ["http://nn:50070"]
     assert config.replica_folders() == [Path("/disk1"), Path("/disk2")]
     monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path / "none"))
     assert HadoopConfig().replica_folders() == []

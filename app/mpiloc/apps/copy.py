@@ -33,7 +33,9 @@ def copy_in_parallel(
     group = Group(MPI.COMM_WORLD)
     hosts = group.allgather(group.host)
     staging, copies = group.from_root(
-        lambda: _prepare(Location.parse(source), Location.parse(target), HostNames(hosts), block_size)
+        lambda: _prepare(
+            Location.parse(source), Location.parse(target), target.endswith("/"), HostNames(hosts), block_size
+        )
     )
     fs, display = staging.fs, Display(sum(copy.source.size for copy in copies), "copy")
     pieces = [(number, copy, *piece) for number, copy in enumerate(copies) for piece in copy.pieces]
@@ -57,12 +59,12 @@ def copy_in_parallel(
 
 
 def _prepare(
-    source: Location, target: Location, hosts: HostNames, block_size: int | None
+    source: Location, target: Location, is_into: bool, hosts: HostNames, block_size: int | None
 ) -> tuple[Location, list[_Copy]]:
     if block_size is not None and (block_size == 0 or block_size % BLOCK_SIZE_UNIT):
         raise MpilocError(f"a block size must be a multiple of {BLOCK_SIZE_UNIT} bytes, and {block_size} is not")
     top, existing = source.fs.stat(source.path), target.find()
-    if existing and existing.is_directory and not top.is_directory:
+    if (is_into or (existing and existing.is_directory)) and not top.is_directory:
         target /= source.name
     if source.canonical().contains(target.canonical()):
         raise MpilocError(f"cannot copy {source} onto itself, or into itself")

@@ -51,6 +51,8 @@ def teravalidate(path: str, *, checksum: int | None = None, order_only: bool = F
     ):
         if after[2] < before[3]:
             raise _disorder(*after[:2])
+    if not verdict.rows and checksum is None and not order_only:
+        raise MpilocError(f"{path} holds no record (--checksum 0 accepts that)")
     if checksum is not None:
         verdict = verdict._replace(compared_with="the one given")
     elif 2 * counters.get("rows of teragen", 0) > verdict.rows and not order_only:

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import closing
@@ -92,8 +91,7 @@ def run_program(name: str, arguments: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    # Most objects are made by imports, and last to the end: looking through them, or freeing them, is time lost.
+    # Most objects are made by imports, and last to the end: looking through them is time lost.
     gc.set_threshold(100_000)
     run_program(sys.argv[1], json.loads(sys.argv[2]))
-    sys.modules["mpi4py.MPI"].Finalize()
-    os._exit(0)
+    gc.freeze()

@@ -22,6 +22,8 @@ class Group:
     """A private copy of a communicator. Making one, and every method, is collective."""
 
     def __init__(self, comm: MPI.Intracomm) -> None:
+        if comm == MPI.COMM_NULL:
+            raise MPI.Exception(MPI.ERR_COMM)
         self.comm = duplicate(comm)
         self.rank = comm.Get_rank()
         self.size = comm.Get_size()

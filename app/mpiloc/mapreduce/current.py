@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import index
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import SplitFile
@@ -12,8 +13,8 @@ _splits: list[SplitFile] = []
 
 
 def count(name: str, amount: int = 1) -> None:
-    """Add to a counter. `report.counters` has the sums over all the ranks. Not collective."""
-    _counters[name] += amount
+    """Add a whole number to a counter. `report.counters` has the sums over all the ranks. Not collective."""
+    _counters[name] += index(amount)
 
 
 def input_position() -> tuple[str, int]:

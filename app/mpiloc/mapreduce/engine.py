@@ -14,7 +14,7 @@ from mpi4py import MPI
 from mpiloc.comm.failure import check_launcher, supervised
 from mpiloc.comm.group import Group
 from mpiloc.comm.service import Service
-from mpiloc.formats.base import Format, ReadTally, SplitFile
+from mpiloc.formats.base import Format, PathLike, ReadTally, SplitFile
 from mpiloc.kernels import recycle_memory
 from mpiloc.kernels.partition import divide
 from mpiloc.mapreduce import current
@@ -41,15 +41,19 @@ def run_job(
 ) -> Report | Result:
     check_launcher()
     recycle_memory()
-    with closing(Group(comm or MPI.COMM_WORLD)) as group:
+    with closing(Group(MPI.COMM_WORLD if comm is None else comm)) as group:
         run = _Run(job, sources, sink, options, group)
         report = run.execute()
-    if group.rank == 0 and options.report:
-        with Location.parse(options.report).replacing() as file:
-            file.write(report.to_json().encode())
+        if path := options.report:
+            group.from_root(lambda: _save(report, path))
     if group.rank == 0 and options.progress and sink:
         print(report.summary(), file=sys.stderr)
     return report if sink else Result(run.kept, comm, report)
+
+
+def _save(report: Report, path: PathLike) -> None:
+    with Location.parse(path).replacing() as file:
+        file.write(report.to_json().encode())
 
 
 class _Run:
@@ -78,6 +82,7 @@ class _Run:
                     waiting, partitioner = self._hold(pairs)
                 else:
                     self._deliver(pairs)
+                    self._agree_on_columns()
             if self._job.shuffles:
                 with clock.phase("shuffle"):
                     outgoing = chain.from_iterable(
@@ -95,17 +100,18 @@ class _Run:
         group, options = self._group, self._options
         formats = {number: source for number, source in enumerate(self._sources) if isinstance(source, Format)}
         inputs = [path for source in formats.values() for path in source.paths]
+        output = self._sink.path if self._sink else None
         self._hosts, plan = group.allgather(group.host), list[Share]()
         with group.together():
             if group.rank == 0:
-                plan = plan_job(formats, self._hosts, options)
+                plan = plan_job(formats, self._hosts, options, output)
             elif any(str(path).startswith("hdfs:") for path in inputs):
                 # While rank 0 waits for the NameNode. In the map, the delay would make a rank look slow.
                 import_module("mpiloc.storage.hdfs.filesystem")
         self._share = group.scatter(plan)
         self._queue = TaskQueue(self._share.tasks, group.host)
         self._display = Display(sum(task.split.length for share in plan for task in share.tasks), "map")
-        self._folders = JobFolders.create(group, self._sink.path if self._sink else None, inputs, options)
+        self._folders = JobFolders.create(group, output, inputs, options)
 
     def _choose_shuffle(self) -> Shuffle:
         options = self._options
@@ -136,18 +142,22 @@ class _Run:
 
     def _hold(self, pairs: Iterable[pa.RecordBatch]) -> tuple[Spool, Partitioner]:
         """Keep the map's output until every rank has its own: only then are the key ranges known."""
-        job, group, checker = self._job, self._group, self._stages.checker
+        job, group = self._job, self._group
         waiting = Spool(self._area, self._options.memory_bytes // 4)
         sample = KeySample(group.rank) if job.sort and not job.partition else None
         for batch in pairs:
             waiting.put(batch)
             if sample:
                 sample.add(batch.column(0))
-        for layout, has_floats in group.allgather((checker.layout, checker.has_floats)):
-            checker.agree(layout, has_floats)
+        self._agree_on_columns()
         if sample:
             return waiting, sample.by_range(group, may_split_keys=job.reduce is None)
         return waiting, by_function(job.partition, group.size) if job.partition else by_hash(group.size)
+
+    def _agree_on_columns(self) -> None:
+        checker = self._stages.checker
+        for layout, has_floats in self._group.allgather((checker.layout, checker.has_floats)):
+            checker.agree(layout, has_floats)
 
     def _deliver(self, rows: Iterator[pa.RecordBatch]) -> None:
         output = self._folders.output

@@ -38,8 +38,12 @@ class JobFolders:
         needs_folder = options.shuffle != "mpi"
         if needs_folder and not (path or options.shuffle_dir):
             raise MpilocError(f"the shuffle {options.shuffle} needs shuffle_dir, as this job has no output directory")
-        if options.report and (entry := Location.parse(options.report).find()) and entry.is_directory:
-            raise MpilocError(f"the report {options.report} would replace a directory")
+        if options.report:
+            report = Location.parse(options.report)
+            if (entry := report.find()) and entry.is_directory:
+                raise MpilocError(f"the report {report} would replace a directory")
+            if (entry := report.parent.find()) and not entry.is_directory:
+                raise MpilocError(f"the report cannot go into {report.parent}, which is a file")
         output = (
             None if path is None else StagedOutput.stage(path, inputs, options.striping, overwrite=options.overwrite)
         )

@@ -35,8 +35,8 @@ def per_record(function: RecordMap, to_records: Callable[[pa.RecordBatch], list[
         # In a generator, a StopIteration of the user's is an error; under `map` it would end the input in silence.
         for record in records:
             result = function(record)
-            if type(result) in (str, bytes):
-                raise TypeError(f"map must yield its results or return a list of them, not {result!r:.80}")
+            if type(result) in (str, bytes, dict, tuple):
+                raise TypeError(f"map must yield its results or return a list of them, not return {result!r:.80}")
             if result is not None:
                 yield result
 

@@ -48,13 +48,23 @@ class PairChecker:
             self._ready = [schema]
         return checked
 
+    def check_names(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """For a job that only maps: fields that changed places from batch to batch would make nonsense of a TSV."""
+        self.agree(pa.schema((name, pa.null()) for name in batch.schema.names))
+        return batch
+
     def agree(self, layout: pa.Schema | None, has_floats: bool = False) -> None:
         self.has_floats |= has_floats
         if self.layout is None:
             self.layout = layout
         elif layout is not None and layout != self.layout:
-            both = sorted(", ".join(f"{field.name}: {field.type}" for field in each) for each in (self.layout, layout))
-            raise MpilocError(f"map_batch must always give the same columns, but gave ({both[0]}) and ({both[1]})")
+            first, second = sorted(
+                ", ".join(f"{field.name}: {field.type}".removesuffix(": null") for field in each)
+                for each in (self.layout, layout)
+            )
+            raise MpilocError(
+                f"all batches must have the same columns, in one order, but there are ({first}) and ({second})"
+            )
 
     def _numbers(self, values: list[pa.Array]) -> pa.Array:
         assert self._aggregate is not None

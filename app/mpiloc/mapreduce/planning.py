@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from mpiloc.errors import MpilocWarning
-from mpiloc.formats.base import Format
+from mpiloc.errors import MpilocError, MpilocWarning
+from mpiloc.formats.base import Format, PathLike
 from mpiloc.mapreduce.options import Options
 from mpiloc.placement import Split, align, as_one, blocks_of, cut, place, place_whole
 from mpiloc.sizes import KIB, MIB, parse_size
@@ -30,10 +30,13 @@ class Share(NamedTuple):
     holders: list[int]
 
 
-def plan_job(formats: Mapping[int, Format], rank_hosts: Sequence[str], options: Options) -> list[Share]:
+def plan_job(
+    formats: Mapping[int, Format], rank_hosts: Sequence[str], options: Options, output: PathLike | None
+) -> list[Share]:
     hosts = HostNames(rank_hosts)
     inputs = [(number, file) for number, source in formats.items() for file in _find_inputs(source, hosts)]
     files = [file for _, file in inputs]
+    _check_not_replaced(files, [path for path in (output, options.report) if path])
     blocks: list[Split] = []
     whole: list[Split] = []
     for number, (source, file) in enumerate(inputs):
@@ -54,6 +57,16 @@ def plan_job(formats: Mapping[int, Format], rank_hosts: Sequence[str], options: 
         Share([Task(*inputs[split.file], split) for split in splits], [at for at in holders[host] if at != rank])
         for rank, (host, splits) in enumerate(zip(rank_hosts, plan, strict=True))
     ]
+
+
+def _check_not_replaced(files: Sequence[StoredFile], written: Sequence[PathLike]) -> None:
+    """A glob or a link may lead into the output, where the paths as typed do not."""
+    targets = [target for path in written if (target := Location.parse(path).canonical()).find()]
+    for file in files if targets else ():
+        source = Location.parse(file.url).canonical()
+        for target in targets:
+            if target.contains(source):
+                raise MpilocError(f"writing {target} would replace the input {file.url}")
 
 
 def _find_inputs(source: Format, hosts: HostNames) -> list[StoredFile]:

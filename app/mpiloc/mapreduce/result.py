@@ -66,4 +66,4 @@ class Result:
 
         from mpiloc.comm.group import Group
 
-        return Group(self._comm or MPI.COMM_WORLD)
+        return Group(MPI.COMM_WORLD if self._comm is None else self._comm)

@@ -109,6 +109,8 @@ class ParquetSink(FileSink):
         """The first batch is empty, so that a rank with no rows knows the schema too."""
         yield pa.RecordBatch.from_pylist([], schema)
         for batch in batches:
+            if sorted(batch.schema.names) == sorted(schema.names):
+                batch = batch.select(schema.names)
             try:
                 columns = [_fit(column, kind) for column, kind in zip(batch.columns, schema.types, strict=True)]
             except (pa.ArrowException, ValueError) as error:
@@ -117,7 +119,7 @@ class ParquetSink(FileSink):
 
     def _misfit(self, error: Exception) -> MpilocError:
         return MpilocError(
-            f"the rows of {self.path} do not fit one Parquet schema ({error}); give it one, with schema="
+            f"the rows of {self.path} do not fit one Parquet schema ({error}); schema= sets one, with a field for each column"
         )
 
 
@@ -137,7 +139,10 @@ def _fit(column: pa.Array, kind: pa.DataType) -> pa.Array:
     if column.type == kind:
         return column
     if pa.types.is_struct(column.type) and column.type.names[:1] == ["0"]:
-        return pa.array(list(zip(*map(to_python, column.flatten()), strict=True)), kind)
+        if pa.types.is_struct(kind):
+            fields = [_fit(item, field.type) for item, field in zip(column.flatten(), kind, strict=True)]
+            return pa.StructArray.from_arrays(fields, fields=list(kind))
+        return pa.array(list(zip(*map(to_python, column.flatten()), strict=True))).cast(kind)
     return column.cast(kind)
 
 

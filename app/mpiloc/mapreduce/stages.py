@@ -47,7 +47,7 @@ class Stages:
         else:
             mapper = per_batch(lambda batch: batch, lambda batch: batch)
         if not job.shuffles:
-            return mapper
+            return lambda batch: map(self.checker.check_names, mapper(batch))
         return lambda batch: map(self.checker.check, filter(len, mapper(batch)))
 
     def combine(self, pairs: Batches) -> Batches:

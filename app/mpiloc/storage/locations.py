@@ -79,7 +79,7 @@ class Location:
         """Spell the location so that two names for one place are equal."""
         if not self.is_hdfs:
             return replace(self, path=os.path.realpath(self.path))
-        default = HadoopConfig().get("fs.defaultFS").rstrip("/")
+        default = _default_origin()
         return replace(self, origin="hdfs://") if default in (self.origin, f"{self.origin}:8020") else self
 
     def contains(self, other: "Location") -> bool:
@@ -140,6 +140,11 @@ def read_range(file: StoredFile, start: int, end: int, host: str) -> Iterator[me
     with closing(open_reader(file, host)) as reader:
         for offset in range(start, end, MIB):
             yield buffer[: reader.read_into(offset, buffer[: end - offset], end).total]
+
+
+@cache
+def _default_origin() -> str:
+    return HadoopConfig().get("fs.defaultFS").rstrip("/")
 
 
 @cache

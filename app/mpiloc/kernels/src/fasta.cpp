@@ -24,7 +24,7 @@ const char* append_residues(Output<char>& out, std::string_view line) {
     for (const char& byte : line) {
         if (is_letter(byte) || byte == '*' || byte == '-' || byte == '.') {
             out.push(byte);
-        } else if (byte != ' ' && byte != '\t' && (byte < '0' || byte > '9')) {
+        } else if (byte != ' ' && (byte < '\t' || byte > '\r') && (byte < '0' || byte > '9')) {
             return &byte;
         }
     }

@@ -95,6 +95,7 @@ struct Numbers {
     void push(nb::handle object) {
         PyObject* raw = object.ptr();
         bool is_integer = PyLong_Check(raw) || PyIndex_Check(raw);
+        if (nb::object item; !is_integer && !PyFloat_Check(raw) && (item = plain(object)).is_valid()) return push(item);
         if (is_integer && !real) {
             long long number = PyLong_AsLongLong(raw);
             if (number == -1 && PyErr_Occurred()) throw nb::python_error();
