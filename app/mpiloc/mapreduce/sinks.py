@@ -119,7 +119,7 @@ class ParquetSink(FileSink):
 
     def _misfit(self, error: Exception) -> MpilocError:
         return MpilocError(
-            f"the rows of {self.path} do not fit one Parquet schema ({error}); schema= sets one, with a field for each column"
+            f"the rows of {self.path} do not fit one Parquet schema ({error}); schema= sets one, a field a column"
         )
 
 
