@@ -59,7 +59,7 @@ bench: $(VENV)/.report ## run the experiments, and write work/bench: [ONLY=name,
 	$(BENCH) --only="$$ARG_ONLY"
 
 bench-peers: $(VENV)/.report ## race DuckDB, seqkit, Spark and Hadoop, into the same report
-	$(BENCH) --only="$${ARG_ONLY:-peers-files,peers-hdfs}"
+	$(BENCH) --only="$${ARG_ONLY:-peers-files,peers-wordcount,peers-terasort}"
 
 ifeq ($(shell command -v $(CXX)),)
 test: $(VENV)/.deploy

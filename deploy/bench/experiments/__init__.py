@@ -18,6 +18,7 @@ EXPERIMENTS = {
         engine.MEMORY,
         engine.STRAGGLER,
         peers.ON_FILES,
-        peers.ON_HDFS,
+        peers.WORDCOUNT,
+        peers.TERASORT,
     )
 }

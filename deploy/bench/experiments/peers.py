@@ -87,15 +87,19 @@ def _check_with_hadoops_own(lab: Lab, rows: Data) -> None:
         sys.exit(f"Hadoop's TeraValidate says: {found[:20]}")
 
 
-def _hdfs_cells(lab: Lab) -> Iterator[Cell]:
-    _check_with_hadoops_own(lab, lab.local("tera", lab.profile.scaled(256 * MIB)))
+def _wordcount_cells(lab: Lab) -> Iterator[Cell]:
     text = lab.on_hdfs("text", lab.profile.scaled(2 * GIB), 3)
-    rows = lab.on_hdfs("tera", lab.profile.scaled(2 * 10**9 + 8 * MIB), 1)
     spark = ("python", lab.program("spark"))
     count = partial(_peer, lab, text, "wordcount", "lines", _OUT)
     yield Cell("word count", "mpiloc", partial(_ours, lab, "wordcount", text, "--replication=1", output=_OUT))
     yield Cell("word count", "Spark", partial(count, *spark, "dataframe", text.url, _OUT), 1)
     yield Cell("word count", "Hadoop", partial(count, *_hadoop(lab, "wordcount", text.url, _OUT)), 1)
+
+
+def _terasort_cells(lab: Lab) -> Iterator[Cell]:
+    _check_with_hadoops_own(lab, lab.local("tera", lab.profile.scaled(64 * MIB)))
+    rows = lab.on_hdfs("tera", lab.profile.scaled(2 * 10**9 + 8 * MIB), 1)
+    spark = ("python", lab.program("spark"))
     yield Cell(
         "TeraSort", "mpiloc", partial(_ours, lab, "terasort", rows, "--replication=1", "--memory=2GiB", output=_OUT)
     )
@@ -131,19 +135,28 @@ ON_FILES = Experiment(
     needs_testbed=True,
 )
 
-ON_HDFS = Experiment(
-    name="peers-hdfs",
-    title="Peers, on HDFS",
-    method="Whole processes: word count of 2 GiB, and TeraSort of 2 GB, all writing at replication 1 over unshaped "
-    "links. mpiloc runs a rank on each node. Spark and Hadoop run in one JVM with a task for each core, which is their "
-    "cheapest form on one machine, and read through the DataNodes.",
+_ON_HDFS = (
+    "Whole processes, writing at replication 1 over unshaped links. mpiloc runs a rank on each node. Spark and Hadoop "
+    "run in one JVM with a task for each core, which is their cheapest form on one machine, and read through "
+    "the DataNodes."
+)
+
+WORDCOUNT = Experiment(
+    name="peers-wordcount",
+    title="Peers: word count of 2 GiB on HDFS",
+    method=_ON_HDFS,
     plotted="seconds",
-    cells=_hdfs_cells,
-    claims=[
-        _faster("word count", "Spark", "HDFS", 10),
-        _faster("word count", "Hadoop", "HDFS", 25),
-        _faster("TeraSort", "Spark", "HDFS", 2),
-        _faster("TeraSort", "Hadoop", "HDFS", 4),
-    ],
+    cells=_wordcount_cells,
+    claims=[_faster("word count", "Spark", "HDFS", 10), _faster("word count", "Hadoop", "HDFS", 25)],
+    needs_testbed=True,
+)
+
+TERASORT = Experiment(
+    name="peers-terasort",
+    title="Peers: TeraSort of 2 GB on HDFS",
+    method=_ON_HDFS,
+    plotted="seconds",
+    cells=_terasort_cells,
+    claims=[_faster("TeraSort", "Spark", "HDFS", 2), _faster("TeraSort", "Hadoop", "HDFS", 4)],
     needs_testbed=True,
 )
