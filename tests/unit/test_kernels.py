@@ -69,7 +69,19 @@ def test_the_table_grows_and_merges_partial_counts():
     for keys, _, counts in [*first.rows(1 << 16)] * 2:
         second.add(keys, counts=counts)
     assert table_rows(second, 1 << 20) == {word: (None, 2 * count) for word, count in Counter(words).items()}
-    assert second.peak_bytes(10 * len(second)) > second.peak_bytes() > 32 * len(second)
+    assert second.peak_bytes(10 * len(second)) > second.peak_bytes() > 16 * len(second)
+
+
+@given(
+    st.lists(st.tuples(KEYS, st.sampled_from([1, 2, 2**27, 2**28 - 2, 2**28 - 1, 2**28, 2**50]))),
+    st.sampled_from(["count", "max"]),
+)
+def test_counts_outgrow_their_slots(rows, operation):
+    table, expected = HashTable(operation, seed=0), Counter()
+    for key, count in rows * 2:
+        table.add(pa.array([key]), pa.array([0]), pa.array([count]))
+        expected[key] += count
+    assert {key: count for key, (_, count) in table_rows(table).items()} == expected
 
 
 def test_sums_turn_real_with_the_first_float_and_never_wrap():

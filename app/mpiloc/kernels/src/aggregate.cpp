@@ -1,26 +1,13 @@
 // A hash table that keeps, for each key, a count and a sum, least or greatest value.
+#include <map>
 #include <vector>
 
-#include "column.hpp"
-#include "hash.hpp"
 #include "pages.hpp"
+#include "slot.hpp"
 
 namespace {
 
 enum class Operation { count, sum, min, max };
-
-// A short key is its view. A long one has its length and half its hash in `head`, and its address in `tail`.
-using Key = View;
-
-inline bool is_long(Key key) { return key.length() > View::inline_limit; }
-inline const char* address(Key key) { return reinterpret_cast<const char*>(key.tail); }
-
-// Half a cache line, so that a short key's look-up and update cost one miss. A free slot has the count 0.
-struct Slot {
-    Key key;
-    int64_t count;
-    uint64_t value;
-};
 
 template <Operation operation, typename T>
 T merged(T kept, T next) {
@@ -47,7 +34,7 @@ public:
     size_t peak_bytes(size_t more) const {
         size_t slots = capacity();
         while (rows_ + more > load_limit(slots)) slots *= 2;
-        return slots * sizeof(Slot) + long_key_bytes_;
+        return slots * slot_bytes() + long_key_bytes_;
     }
 
     void add(nb::handle key_parts, nb::handle value_buffer, nb::handle count_buffer, bool real) {
@@ -63,8 +50,9 @@ public:
     }
 
     void make_values_real() {
-        for (Slot& slot : slots()) {
-            if (slot.count) slot.value = std::bit_cast<uint64_t>(static_cast<double>(static_cast<int64_t>(slot.value)));
+        if (operation_ == Operation::count) throw std::logic_error("a table that only counts has no values");
+        for (ValueSlot& slot : slots<ValueSlot>()) {
+            if (slot.count()) slot.value = std::bit_cast<uint64_t>(static_cast<double>(static_cast<int64_t>(slot.value)));
         }
     }
 
@@ -78,19 +66,14 @@ public:
             nb::gil_scoped_release unlocked;
             const size_t first = cursor;
             for (; cursor < capacity() && keys.data().size() + 20 * keys.rows() < limit; ++cursor) {
-                const Slot& slot = slots()[cursor];
-                if (!slot.count) continue;
-                if (is_long(slot.key)) {
-                    keys.data().append(address(slot.key), slot.key.length());
-                } else {
-                    std::memcpy(keys.data().room(12), reinterpret_cast<const char*>(&slot.key) + 4, 12);
-                    keys.data().advance(slot.key.length());
-                }
-                keys.end_row();
-                counts.push(slot.count);
-                if (operation_ != Operation::count) values.push(slot.value);
+                const CountSlot& slot = slots<CountSlot>().data()[cursor * slot_bytes() / sizeof(CountSlot)];
+                if (!slot.count()) continue;
+                keys.push(slot.bytes());
+                auto carried = carried_.find(slot.key());
+                counts.push(slot.count() + (carried == carried_.end() ? 0 : carried->second));
+                if (operation_ != Operation::count) values.push(slots<ValueSlot>()[cursor].value);
             }
-            pages_.release(first * sizeof(Slot), cursor * sizeof(Slot));
+            pages_.release(first * slot_bytes(), cursor * slot_bytes());
         }
         return nb::make_tuple(keys.release(), values.release(), counts.release(), cursor % capacity());
     }
@@ -100,10 +83,16 @@ private:
 
     size_t capacity() const { return size_t{1} << bits_; }
     static size_t load_limit(size_t slots) { return slots / 8 * 5; }
-    std::span<Slot> slots() const { return {static_cast<Slot*>(pages_.data()), capacity()}; }
+    size_t slot_bytes() const { return operation_ == Operation::count ? sizeof(CountSlot) : sizeof(ValueSlot); }
+
+    template <typename Slot>
+    std::span<Slot> slots() const {
+        return {static_cast<Slot*>(pages_.data()), capacity()};
+    }
 
     // The seed matters: rows that leave one table in its order would pile up in another that hashed alike.
     size_t home(uint64_t head, uint64_t tail) const { return fold(head ^ salt_a, tail ^ salt_b) * seed_ >> (64 - bits_); }
+    size_t home(Key key) const { return home(key.head, key.is_long() ? 0 : key.tail); }
 
     template <typename T>
     void add_as(const Column& keys, const T* values, const int64_t* weights) {
@@ -119,53 +108,67 @@ private:
     // each pass asks memory for what the next one needs.
     template <Operation operation, typename T>
     void add_rows(const Column& column, const T* values, const int64_t* weights) {
-        Key converted[group], strays[group];
+        using Slot = std::conditional_t<operation == Operation::count, CountSlot, ValueSlot>;
+        View converted[group];
+        Key strays[group];
         Slot* homes[group];
         uint32_t at_home[group], elsewhere[group];
         for (size_t first = 0; first < column.rows(); first += group) {
             const size_t count = std::min(group, column.rows() - first);
-            if (rows_ + count > load_limit(capacity())) grow();
-            Slot *const begin = slots().data(), *const end = begin + capacity();
+            if (rows_ + count > load_limit(capacity())) grow<Slot>();
+            Slot* const begin = slots<Slot>().data();
             auto update = [&](Slot* slot, size_t i) {
                 if constexpr (operation != Operation::count) {
                     T next = values[first + i];
-                    if (slot->count) next = merged<operation>(std::bit_cast<T>(slot->value), next);
+                    if (slot->count()) next = merged<operation>(std::bit_cast<T>(slot->value), next);
                     slot->value = std::bit_cast<uint64_t>(next);
                 }
-                slot->count += weights ? weights[first + i] : 1;
+                int64_t weight = weights ? weights[first + i] : 1;
+                bool fits = weight > 0 && weight <= CountSlot::most - slot->count();
+                slot->add(fits ? weight : carry(*slot, weight));
             };
 
-            const Key* keys = views_of(column, first, count, converted);
+            const View* keys = views_of(column, first, count, converted);
             for (size_t i = 0; i < count; ++i) {
-                homes[i] = begin + home(keys[i].head, is_long(keys[i]) ? 0 : keys[i].tail);
+                homes[i] = begin + home(keys[i].head, keys[i].length() > View::inline_limit ? 0 : keys[i].tail);
                 __builtin_prefetch(homes[i]);
             }
             size_t hits = 0, misses = 0;
             for (size_t i = 0; i < count; ++i) {
-                const Slot& slot = *homes[i];
-                uint64_t difference = (slot.key.head ^ keys[i].head) | (slot.key.tail ^ keys[i].tail);
+                const Key found = homes[i]->key();
+                uint64_t difference = (found.head ^ keys[i].head) | (found.tail ^ keys[i].tail);
                 bool hit = (difference == 0) & (keys[i].length() - 1 < View::inline_limit);  // neither long nor empty
                 at_home[hits] = elsewhere[misses] = i;
                 hits += hit, misses += !hit;
             }
             for (size_t n = 0; n < misses; ++n) {
                 size_t i = elsewhere[n];
-                Key key = keys[i];
-                if (is_long(key)) {
-                    std::string_view bytes(column.data() + key.offset(), key.length());
-                    key = {bytes.size() | hash_bytes(bytes) << 32, reinterpret_cast<uint64_t>(bytes.data())};
-                    homes[i] = begin + home(key.head, 0);
+                strays[n] = {keys[i].head, keys[i].tail};
+                if (keys[i].length() > View::inline_limit) {
+                    strays[n] = Key::of_long({column.data() + keys[i].offset(), keys[i].length()});
+                    homes[i] = begin + home(strays[n].head, 0);
                     __builtin_prefetch(homes[i]);
                 }
                 __builtin_prefetch(homes[i] + 2);
-                strays[n] = key;
             }
             for (size_t i : std::span(at_home, hits)) update(homes[i], i);
             for (size_t i : std::span(elsewhere, misses)) {
-                __builtin_prefetch(is_long(homes[i]->key) ? address(homes[i]->key) : column.data());
+                __builtin_prefetch(homes[i]->key().is_long() ? reinterpret_cast<char*>(homes[i]->tail) : column.data());
             }
-            for (size_t n = 0; n < misses; ++n) update(find(strays[n], homes[elsewhere[n]], begin, end), elsewhere[n]);
+            for (size_t n = 0; n < misses; ++n) {
+                size_t i = elsewhere[n];
+                Slot* slot = find(strays[n], keys[i].length(), homes[i]);
+                update(slot, i);
+                // The commoner key gets the home slot. The other moves on within its cluster, so it is still found.
+                if (slot->count() > 2 * homes[i]->count()) std::swap(*slot, *homes[i]);
+            }
         }
+    }
+
+    // Keeps aside what the slot's count cannot hold, and gives the step that leaves the count at 1.
+    [[gnu::cold]] int64_t carry(const CountSlot& slot, int64_t weight) {
+        carried_[slot.key()] += slot.count() + weight - 1;
+        return 1 - slot.count();
     }
 
     static const View* views_of(const Column& column, size_t first, size_t count, View* scratch) {
@@ -178,48 +181,51 @@ private:
     }
 
     // The key's slot, newly taken if need be.
-    Slot* find(Key key, Slot* slot, Slot* begin, Slot* end) {
-        for (;; slot = slot + 1 == end ? begin : slot + 1) {
-            if (!slot->count) [[unlikely]] {
-                slot->key = is_long(key) ? keep(key) : key;
+    template <typename Slot>
+    Slot* find(Key key, uint32_t length, Slot* slot) {
+        const std::string_view bytes(reinterpret_cast<const char*>(key.tail), key.is_long() ? length : 0);
+        for (auto table = slots<Slot>();; slot = slot == &table.back() ? table.data() : slot + 1) {
+            if (!slot->count()) [[unlikely]] {
+                slot->head = key.head;
+                slot->tail = key.is_long() ? reinterpret_cast<uint64_t>(keep(bytes)) : key.tail;
                 ++rows_;
                 return slot;
             }
-            if (slot->key.head == key.head) [[likely]] {
-                if (slot->key.tail == key.tail) [[likely]] return slot;
-                if (is_long(key) && std::memcmp(address(slot->key), address(key), key.length()) == 0) return slot;
-            }
+            if (slot->key().head == key.head && (key.is_long() ? slot->bytes() == bytes : slot->tail == key.tail)) return slot;
         }
     }
 
-    Key keep(Key key) {
-        if (key.length() > free_bytes_) {
-            free_bytes_ = std::max<size_t>(key.length(), std::clamp<size_t>(long_key_bytes_, 64 << 10, 2 << 20));
+    const char* keep(std::string_view bytes) {
+        const uint32_t length = bytes.size();
+        const size_t size = sizeof length + length;
+        if (size > free_bytes_) {
+            free_bytes_ = std::max(size, std::clamp<size_t>(long_key_bytes_, 64 << 10, 2 << 20));
             free_ = static_cast<char*>(long_keys_.emplace_back(free_bytes_).data());
             long_key_bytes_ += free_bytes_;
         }
-        key.tail = reinterpret_cast<uint64_t>(std::memcpy(free_, address(key), key.length()));
-        free_ += key.length();
-        free_bytes_ -= key.length();
-        return key;
+        std::memcpy(free_, &length, sizeof length);
+        std::memcpy(free_ + sizeof length, bytes.data(), length);
+        free_ += size;
+        free_bytes_ -= size;
+        return free_ - length;
     }
 
     // In place, since fresh pages cost more than the moves. A key's new home is about twice its old one, so going
     // backward it lands among slots that are done. The few keys that would not, near either end, wait until last.
+    template <typename Slot>
     void grow() {
         const size_t old_capacity = capacity();
         Pages larger(2 * old_capacity * sizeof(Slot));
         larger.take_over(std::move(pages_), old_capacity * sizeof(Slot));
         pages_ = std::move(larger);
         ++bits_;
-        std::span<Slot> table = slots();
-        auto home_of = [&](const Slot& slot) { return home(slot.key.head, is_long(slot.key) ? 0 : slot.key.tail); };
+        std::span<Slot> table = slots<Slot>();
         std::vector<Slot> waiting;
         for (size_t from = old_capacity; from--;) {
-            if (!table[from].count) continue;
+            if (!table[from].count()) continue;
             const Slot slot = std::exchange(table[from], Slot{});
-            size_t at = home_of(slot);
-            while (at >= from && at < table.size() && table[at].count) ++at;
+            size_t at = home(slot.key());
+            while (at >= from && at < table.size() && table[at].count()) ++at;
             if (at >= from && at < table.size()) {
                 table[at] = slot;
             } else {
@@ -227,8 +233,8 @@ private:
             }
         }
         for (const Slot& slot : waiting) {
-            size_t at = home_of(slot);
-            while (table[at].count) at = (at + 1) & (table.size() - 1);
+            size_t at = home(slot.key());
+            while (table[at].count()) at = (at + 1) & (table.size() - 1);
             table[at] = slot;
         }
     }
@@ -236,8 +242,9 @@ private:
     Operation operation_;
     uint64_t seed_;
     int bits_ = 10;
-    Pages pages_{capacity() * sizeof(Slot)};
+    Pages pages_{capacity() * slot_bytes()};
     size_t rows_ = 0;
+    std::map<Key, int64_t> carried_;
     std::vector<Pages> long_keys_;
     size_t long_key_bytes_ = 0;
     char* free_ = nullptr;
