@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from mpiloc.sizes import KIB
 
-CHUNK_BYTES = 256 * KIB
+CHUNK_BYTES = 512 * KIB
 # Enough to finish most records. Little, since at a split's end these bytes may have to come from another node.
 SLACK_BYTES = 512
 
