@@ -1,3 +1,4 @@
+import mmap
 import struct
 import zlib
 from contextlib import closing
@@ -13,6 +14,8 @@ from mpiloc.storage.protocol import BlockId
 pytestmark = pytest.mark.usefixtures("each_path")
 BLOCK = BlockId("BP-1", 1073741825 + (3 << 8), 1001)
 DATA = Random(1).randbytes(9 * 512 + 77)
+# How much further into its page a buffer starts than the bytes do in theirs. At 16 they pass through a scratch buffer.
+SHIFTS = (0, 16)
 
 
 def crc32c(data):
@@ -33,9 +36,10 @@ def write_replica(folder, kind=2):
     return path
 
 
-def read(folder, offset, length):
+def read(folder, offset, length, shift=0):
+    buffer = memoryview(mmap.mmap(-1, 2 * len(DATA)))[offset + shift :][:length]
     with closing(LocalReplica([folder / "another disk", folder], BLOCK, len(DATA))) as replica:
-        replica.read_into(offset, memoryview(buffer := bytearray(length)))
+        replica.read_into(offset, buffer)
     return buffer
 
 
@@ -44,21 +48,22 @@ def test_any_range_reads_back(kind, tmp_path):
     assert crc32c(b"123456789") == 0xE3069283
     write_replica(tmp_path, kind)
 
-    @given(st.integers(0, len(DATA)), st.integers(0, len(DATA)))
-    def check(one, other):
+    @given(st.integers(0, len(DATA)), st.integers(0, len(DATA)), st.sampled_from(SHIFTS))
+    def check(one, other, shift):
         start, end = sorted((one, other))
-        assert read(tmp_path, start, end - start) == DATA[start:end]
+        assert read(tmp_path, start, end - start, shift) == DATA[start:end]
 
     check()
 
 
-def test_a_flipped_bit_is_found_in_every_chunk(tmp_path):
+@pytest.mark.parametrize("shift", SHIFTS)
+def test_a_flipped_bit_is_found_in_every_chunk(tmp_path, shift):
     path = write_replica(tmp_path)
     for place in range(0, len(DATA), 467):
         path.write_bytes(DATA[:place] + bytes([DATA[place] ^ 1]) + DATA[place + 1 :])
         for offset, length in ((0, len(DATA)), (place ^ 1, 1)):
             with pytest.raises(OSError, match=f"checksum fails at byte {place // 512 * 512}"):
-                read(tmp_path, offset, length)
+                read(tmp_path, offset, length, shift)
 
 
 def test_truncated_and_missing_replicas(tmp_path):

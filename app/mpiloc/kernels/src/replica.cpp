@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t header_size = 7;
 constexpr size_t piece_size = 256 << 10;
+constexpr size_t page_size = 4096;
 
 void read_exactly(int file, void* into, size_t size, size_t offset) {
     for (size_t done = 0; done < size;) {
@@ -21,6 +22,19 @@ void read_exactly(int file, void* into, size_t size, size_t offset) {
         if (got < 0 && errno != EINTR) throw std::system_error(errno, std::generic_category());
         if (got > 0) done += got;
     }
+}
+
+// On AMD's Zen 3 the kernel copies four times more slowly to a place 1 to 31 bytes further into its page than the
+// source. A large NumPy array starts at byte 16.
+bool copies_slowly(const char* into, size_t offset) {
+    return (reinterpret_cast<uintptr_t>(into) - offset - 1) % page_size < 31;
+}
+
+// Half a page away from the source, and so from such a place too.
+char* scratch_for(size_t size, size_t offset) {
+    thread_local std::vector<char> room;
+    room.resize(std::max(room.size(), size + page_size));
+    return room.data() + (offset + page_size / 2 - reinterpret_cast<uintptr_t>(room.data())) % page_size;
 }
 
 #if HAS_X86_PATHS
@@ -65,13 +79,15 @@ struct Replica {
 
     void read(char* into, size_t size, size_t offset) {
         const size_t piece = std::max(chunk, piece_size / chunk * chunk);
+        const bool through_scratch = copies_slowly(into, offset);
         while (size) {
             size_t skip = offset % chunk, step = std::min(piece, size / chunk * chunk);
-            if (skip || !step) {
-                std::vector<char> whole(std::min(chunk, length - (offset - skip)));
-                read_chunks(whole.data(), whole.size(), offset - skip);
-                step = std::min(size, whole.size() - skip);
-                std::memcpy(into, whole.data() + skip, step);
+            if (skip || !step || through_scratch) {
+                size_t whole = skip || !step ? std::min(chunk, length - (offset - skip)) : step;
+                char* scratch = scratch_for(whole, offset - skip);
+                read_chunks(scratch, whole, offset - skip);
+                step = std::min(size, whole - skip);
+                std::memcpy(into, scratch + skip, step);
             } else {
                 read_chunks(into, step, offset);
             }
