@@ -15,10 +15,10 @@
   <property><name>dfs.namenode.redundancy.considerLoad</name><value>false</value></property>
   <property><name>dfs.namenode.safemode.extension</name><value>0</value></property>
 
-  <!-- A silent DataNode is avoided after 15 s, and dead after 2 x 15 + 10 x 2 = 50 s. -->
+  <!-- A silent DataNode is avoided from the first recheck after 10 s, and dead after 2 x 5 + 10 x 2 = 30 s. -->
   <property><name>dfs.heartbeat.interval</name><value>2</value></property>
-  <property><name>dfs.namenode.heartbeat.recheck-interval</name><value>15000</value></property>
-  <property><name>dfs.namenode.stale.datanode.interval</name><value>15000</value></property>
+  <property><name>dfs.namenode.heartbeat.recheck-interval</name><value>5000</value></property>
+  <property><name>dfs.namenode.stale.datanode.interval</name><value>10000</value></property>
   <property><name>dfs.namenode.avoid.read.stale.datanode</name><value>true</value></property>
   <property><name>dfs.namenode.avoid.write.stale.datanode</name><value>true</value></property>
 
