@@ -17,6 +17,13 @@ from tests.support import CHECKOUT, started
 
 TEXT = b" ".join(b"w%d" % (number * 7919 % 200_003) for number in range(1_200_000))
 COUNTS = Counter(TEXT.split())
+HOLD_RANK_5 = """
+import os, pathlib, time
+gate = pathlib.Path(__file__).parent
+while os.environ.get("PMI_RANK") == "5" and not (gate / "go").exists():
+    (gate / "reached").touch()
+    time.sleep(0.05)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +78,7 @@ def test_a_job_outlasts_a_datanode(cluster, text, fault, phase):
     [
         (faults.rank_killed, "node4", "map", "node4"),
         (faults.node_cut_off, "node5", "map", "rank 4 on node5 no longer answers"),
+        (faults.node_cut_off, "node1", "output", "node1 no longer answers"),
         (faults.safe_mode, "", "map", "safe mode"),
         (faults.namenode_down, "", "output", "NameNode"),
     ],
@@ -115,6 +123,22 @@ def test_retries_outlast_a_whole_node(cluster, text):
             assert "going on without node6" in job.result().stderr
     assert cluster.counts(f"{folder}/out") == {word: 20 * count for word, count in COUNTS.items()}
     assert cluster.sh(f"hdfs dfs -ls -C {folder}").stdout.split() == [f"{folder}/out"]
+
+
+def test_a_node_cut_off_while_its_rank_starts_is_named(cluster, text):
+    gate = cluster.work / new_name()
+    gate.mkdir()
+    (gate / "sitecustomize.py").write_text(HOLD_RANK_5)
+    command = f"PYTHONPATH=/work/{gate.name} mpiloc wordcount {text} -o hdfs:///faults/{gate.name}"
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(cluster.sh, command, status=None, timeout=90)
+        wait_until(lambda: job.done() or (gate / "reached").exists(), 60)
+        with faults.node_cut_off(cluster.testbed, "node6"):
+            (gate / "go").touch()
+            messages = job.result(30).stderr
+    assert "ssh has lost node6" in messages
+    assert messages.count("mpiloc: ") == 1
+    wait_until(lambda: not faults.stray_ranks(cluster.testbed), 30)
 
 
 def test_a_node_whose_sshd_is_down_is_named(cluster, text):

@@ -33,6 +33,10 @@ def forwarded_variables() -> list[str]:
     return [name for name in os.environ if name.startswith(FORWARDED)]
 
 
+def silent_hosts(hosts: Iterable[str]) -> list[str]:
+    return [host for host, answer in run_on_each(hosts, ["true"], 8).items() if answer.returncode]
+
+
 def run_on_each(
     hosts: Iterable[str], command: Sequence[str], seconds: int
 ) -> dict[str, subprocess.CompletedProcess[str]]:

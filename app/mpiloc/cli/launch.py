@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from mpiloc.cli.hosts import SSH_OPTIONS, default_hostfile, forwarded_variables, read_hostfile, run_on_each
+from mpiloc.cli.hosts import SSH_OPTIONS, default_hostfile, forwarded_variables, read_hostfile, silent_hosts
+from mpiloc.cli.logins import watch_logins
 from mpiloc.cli.messages import plain_messages
 from mpiloc.errors import MpilocError
 
@@ -42,9 +43,9 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
         command = [*mpiexec(ranks, hostfile), *rank_command]
         if not hostfile:
             os.execv(command[0], command)
-        status, stopped = _run_to_its_end(command)
+        status, stopped = _run_to_its_end(command, _hosts(hostfile))
         # The launcher's own words for a host that it cannot reach may hold no more than an address.
-        if status == 255 and not stopped and (silent := _silent_hosts(hostfile)):
+        if status == 255 and not stopped and (silent := silent_hosts(_hosts(hostfile))):
             raise MpilocError(f"ssh does not reach {', '.join(silent)}; mend that, or add --retries 1 to go on without")
         sys.exit(status)
 
@@ -91,19 +92,19 @@ def _with_retries(rank_command: list[str], ranks: int | None, hostfile: str | No
                 time.sleep(RETRY_PAUSE_SECONDS)
             if hostfile:
                 Path(living.name).write_text("".join(f"{line}\n" for line in _lines_that_answer(hostfile)))
-            status, stopped = _run_to_its_end([*mpiexec(ranks, hostfile and living.name), *rank_command])
+            command = [*mpiexec(ranks, hostfile and living.name), *rank_command]
+            status, stopped = _run_to_its_end(command, _hosts(hostfile))
             if status == 0 or stopped:
                 break
     return status
 
 
-def _silent_hosts(hostfile: str) -> list[str]:
-    answers = run_on_each((host for host, _ in read_hostfile(hostfile)), ["true"], 8)
-    return [host for host, answer in answers.items() if answer.returncode]
+def _hosts(hostfile: str | None) -> list[str]:
+    return [host for host, _ in read_hostfile(hostfile)] if hostfile else []
 
 
 def _lines_that_answer(hostfile: str) -> list[str]:
-    silent = _silent_hosts(hostfile)
+    silent = silent_hosts(_hosts(hostfile))
     lines = [line for host, line in read_hostfile(hostfile) if host not in silent]
     if not lines:
         raise MpilocError(f"ssh reaches none of the hosts in {hostfile}")
@@ -112,7 +113,7 @@ def _lines_that_answer(hostfile: str) -> list[str]:
     return lines
 
 
-def _run_to_its_end(command: list[str]) -> tuple[int, bool]:
+def _run_to_its_end(command: list[str], hosts: list[str]) -> tuple[int, bool]:
     """Give the status, and whether a signal asked for the end."""
     stopped = False
 
@@ -128,8 +129,12 @@ def _run_to_its_end(command: list[str]) -> tuple[int, bool]:
     with subprocess.Popen(command) as process:
         numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
         before = {number: signal.signal(number, pass_on) for number in numbers}
+        lost = watch_logins(process, hosts)
         status = process.wait()
     signal.alarm(0)
     for number, handler in before.items():
         signal.signal(number, handler)
+    if lost:
+        print(f"mpiloc: ssh has lost {', '.join(lost)}, which is down or cut off", file=sys.stderr, flush=True)
+        status = 1
     return (status if status >= 0 else 128 - status) or 130 * stopped, stopped

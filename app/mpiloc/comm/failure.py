@@ -20,6 +20,7 @@ from mpiloc.storage.hdfs.stalls import lost_namenode
 CLEAN_UP_SECONDS = 3
 # How long a failed rank waits for rank 0 to end the job, before it does so itself.
 PATIENCE_SECONDS = CLEAN_UP_SECONDS + 3
+LAUNCHER_SECONDS = 2
 INTERRUPTED = 130
 
 # What launchers tell their processes about the size of the job.
@@ -86,6 +87,9 @@ def abort(message: str, status: int, clean_up: Callable[[], None]) -> NoReturn:
     time.sleep(0.1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     MPI.COMM_WORLD.Abort(status)
+    # MPICH only asks the launcher to end the job. On a node that is cut off, the launcher never hears it.
+    time.sleep(LAUNCHER_SECONDS)
+    os._exit(status)
 
 
 def _clean_up_briefly(clean_up: Callable[[], None]) -> None:
