@@ -4,7 +4,6 @@ import io
 import shlex
 import time
 from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from random import Random
@@ -20,7 +19,7 @@ from deploy.testbed import Testbed, console, use_own_project
 
 FAIL_WITHIN_SECONDS = 30
 HANG_SECONDS = 240
-EXACT, FAILED = "exact answer", "clear failure"
+EXACT, FAILED, TOO_LATE = _SOUND = "exact answer", "clear failure", "over before the fault"
 
 _JOBS = {"wordcount": "text", "protein": "fasta", "terasort": "tera"}
 # With a replica left, a job must outlast the first two.
@@ -44,19 +43,23 @@ def run_chaos(rounds: int, seed: int) -> int:
         with TestbedLauncher(testbed) as launcher:
             lab = Lab(launcher, testbed, choose_profile("", "", ""))
             inputs = {app: lab.on_hdfs(kind, 64 * MIB, 3) for app, kind in _JOBS.items()}
+            # Faults are spread over a job's own length, whatever the machine's speed.
+            lengths = {app: lab.job(app, data, output="hdfs:///chaos/calm")["seconds"] for app, data in inputs.items()}
             for own_seed in range(seed, seed + rounds):
-                tally[_round(lab, launcher, inputs, own_seed)] += 1
+                tally[_round(lab, launcher, inputs, lengths, own_seed)] += 1
     finally:
         testbed.down(drop_data=True)
-    outcomes = list(dict.fromkeys([EXACT, FAILED, *(outcome for _, outcome in tally)]))
+    outcomes = list(dict.fromkeys([*_SOUND, *(outcome for _, outcome in tally)]))
     table = Table("fault", *outcomes)
     for fault in sorted({fault for fault, _ in tally}):
         table.add_row(fault, *(str(tally[fault, outcome]) for outcome in outcomes))
     Console().print(table)
-    return int(len(outcomes) > 2)
+    return int(len(outcomes) > len(_SOUND))
 
 
-def _round(lab: Lab, launcher: Launcher, inputs: dict[str, Data], seed: int) -> tuple[str, str]:
+def _round(
+    lab: Lab, launcher: Launcher, inputs: dict[str, Data], lengths: dict[str, float], seed: int
+) -> tuple[str, str]:
     random = Random(seed)
     app, fault, node = random.choice(list(_JOBS)), random.choice(_FAULTS), random.choice(lab.hosts)
     retries = random.random() < 0.25
@@ -74,21 +77,23 @@ def _round(lab: Lab, launcher: Launcher, inputs: dict[str, Data], seed: int) -> 
     with ThreadPoolExecutor(1) as pool:
         line = f"timeout -k 5 {HANG_SECONDS} {shlex.join(command)}"
         job = pool.submit(launcher.run, line, stdout=messages, stderr=messages)
-        delay = random.uniform(0.5, 5)
+        delay = random.uniform(0.1, 0.9) * lengths[app]
         with suppress(TimeoutError):
             job.result(delay)
         with fault(lab.testbed, node):
-            struck = time.monotonic()
+            struck, too_late = time.monotonic(), job.done()
             status = job.result()
             seconds = time.monotonic() - struck
-            strays = not _soon(lambda: not faults.stray_ranks(lab.testbed))
+            text = messages.getvalue().decode(errors="replace")
+            # A rank that is cut off while it starts cannot learn of the job's end until its network is back.
+            strays = "ssh has lost" not in text and _has_strays(lab.testbed)
     faults.await_health(lab.testbed)
-    text = messages.getvalue().decode(errors="replace")
+    strays = strays or _has_strays(lab.testbed)
     must_finish = fault in _FAULTS[:2] or (retries and fault in _FAULTS[:4])
     found = lab.answer_of("python", lab.program("files"), "digest", output, DIGESTS[app])
     expected = inputs[app].answers[MOTIF if app == "protein" else app]
     if status == 0:
-        outcome = EXACT if found == expected else "WRONG ANSWER"
+        outcome = "WRONG ANSWER" if found != expected else TOO_LATE if too_late else EXACT
     else:
         problems = {
             "HANG": seconds > HANG_SECONDS - 10,
@@ -103,15 +108,15 @@ def _round(lab: Lab, launcher: Launcher, inputs: dict[str, Data], seed: int) -> 
     name = getattr(fault, "__name__", "").replace("_", " ")
     what = f"{app}{' with retries' * retries}, {name} ({node}) at {delay:.1f} s"
     console.print(f"seed {seed}: {what}: {outcome} {seconds:.0f} s later")
-    if outcome not in (EXACT, FAILED):
+    if outcome not in _SOUND:
         console.print(f"{shlex.join(command)}\n{text[-3000:]}")
     return name, outcome
 
 
-def _soon(condition: Callable[[], bool]) -> bool:
+def _has_strays(testbed: Testbed) -> bool:
     deadline = time.monotonic() + FAIL_WITHIN_SECONDS
-    while not condition():
+    while faults.stray_ranks(testbed):
         if time.monotonic() > deadline:
-            return False
+            return True
         time.sleep(1)
-    return True
+    return False

@@ -7,8 +7,8 @@ from deploy.testbed import Testbed, execute
 
 Fault = Callable[[Testbed, str], AbstractContextManager[None]]
 
-# Every process of a job, on a node.
-_JOB_PROCESSES = "python|hydra_pmi_proxy"
+_RANKS = "python3?"
+_JOB_PROCESSES = f"{_RANKS}|hydra_pmi_proxy"
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def datanode_frozen(testbed: Testbed, node: str) -> AbstractContextManager[None]
 
 
 def rank_killed(testbed: Testbed, node: str) -> AbstractContextManager[None]:
-    return _during(testbed, node, "pkill -KILL -u mpi -x python || true", "true")
+    return _during(testbed, node, f"pkill -KILL -u mpi -x '{_RANKS}' || true", "true")
 
 
 def node_cut_off(testbed: Testbed, node: str) -> AbstractContextManager[None]:
