@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Literal, overload
 
 from mpiloc.sizes import KIB, parse_size
+from mpiloc.storage.arrow_exit import note_read
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.locations import Location, open_reader
 from mpiloc.storage.protocol import ReadCount, Reader, StoredFile, Writer
@@ -63,6 +64,7 @@ class ReadableFile(io.RawIOBase):
         self.local_bytes += count.local
         self.remote_bytes += count.remote
         self._position += count.total
+        note_read()
         return count.total
 
     def readall(self) -> bytes:
