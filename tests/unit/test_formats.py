@@ -137,3 +137,25 @@ def test_any_bytes_are_records_or_a_fault(data):
         assert 0 <= fault.offset < len(data)
     else:
         assert {len(column) for column in columns} == {sum(line.startswith(b">") for line in data.splitlines())}
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["", "", "", ">id", "*", "1 "]),
+            st.builds(str.__mul__, st.text("AZaz", max_size=3), st.integers(0, 70)),
+            st.sampled_from(["\n", "\r\n", "\r", "*\n"]),
+        ).map("".join)
+    ).map("".join),
+    st.sampled_from(["", "@", "[", "`", "{", "\xc1"]),
+)
+def test_fasta_lines_of_any_length(each_path, body, stray):
+    """The strays are the bytes next to the letters."""
+    text = ">first\n" + body
+    sequences = [re.sub(r"[\s\d]", "", record) for record in re.split(r">[^\r\n]*", text)[1:]]
+    if stray:
+        with pytest.raises(NotFasta) as caught:
+            split_fasta((text + "AC" + stray + "A" * 80).encode("latin-1"))
+        assert caught.value.offset == len(text) + 2
+    else:
+        assert split_fasta(text.encode())[2].to_pylist() == [sequence.encode() for sequence in sequences]

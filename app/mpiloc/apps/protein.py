@@ -13,11 +13,11 @@ import pyarrow as pa
 import mpiloc
 from mpiloc.apps.prosite import Motif, parse_motif
 from mpiloc.errors import MpilocError
-from mpiloc.kernels.columns import as_column, binary_column, fixed_width_array
-from mpiloc.kernels.pieces import Ints
+from mpiloc.kernels.columns import binary_column, fixed_width_array
+from mpiloc.kernels.pieces import Ints, gather_column, row_offsets, take_rows
 from mpiloc.kernels.text import join_lines
 
-# Hits wait as Python objects, so a scan that finds many hands them on in parts.
+# A scan that finds many hits hands them on in parts, which bounds the memory of their rows.
 HITS_A_BATCH = 1 << 16
 
 
@@ -49,6 +49,7 @@ class Matcher:
 
     def __init__(self, motifs: Sequence[Motif]) -> None:
         self._motifs = motifs
+        self._texts = binary_column(motif.text.encode() for motif in motifs)
         self._lengths = np.array([motif.length or 0 for motif in motifs])
         self._forward = _compile({at: motif.forward for at, motif in enumerate(motifs) if motif.length})
         self._backward = _compile({at: motif.backward for at, motif in enumerate(motifs) if not motif.length})
@@ -71,16 +72,15 @@ class Matcher:
             match = _greedy(self._motifs[motifs[hit]].forward).match(text, starts[hit])
             assert match is not None
             ends[hit] = match.end()
-        offsets = np.frombuffer(as_column(records["sequence"]).positions or b"", np.int32)
+        offsets = row_offsets(records["sequence"])
         firsts = offsets - offsets[0] + np.arange(len(offsets))
         owners = np.searchsorted(firsts, starts, "right") - 1
-        ids = records["id"]
         columns = {
-            "id": binary_column(ids[owner].as_py() for owner in owners.tolist()),
-            "pattern": binary_column(self._motifs[motif].text.encode() for motif in motifs.tolist()),
+            "id": take_rows(records["id"], owners),
+            "pattern": take_rows(self._texts, motifs),
             "start": fixed_width_array(pa.int64(), (starts - firsts[owners] + 1).data.cast("B")),
             "end": fixed_width_array(pa.int64(), (ends - firsts[owners]).data.cast("B")),
-            "match": binary_column(text[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)),
+            "match": gather_column(text, starts, ends),
         }
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 

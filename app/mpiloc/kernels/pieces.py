@@ -2,13 +2,37 @@
 
 import _mpiloc_native as native
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
+
+from mpiloc.kernels.columns import binary_array
 
 Ints = NDArray[np.int64]
 
 
 def gather(spread: memoryview, offsets: Ints, lengths: Ints, packed: memoryview) -> None:
     native.gather(spread, offsets, lengths, packed)
+
+
+def gather_column(spread: bytes | pa.Buffer, starts: Ints, ends: Ints) -> pa.Array:
+    """Give the pieces as the rows of a binary column."""
+    lengths = ends - starts
+    offsets = np.concatenate([[0], np.cumsum(lengths)])
+    if offsets[-1] >= 1 << 31:
+        raise ValueError("a column of one batch must stay under 2 GiB")
+    packed = memoryview(bytearray(int(offsets[-1])))
+    gather(memoryview(spread), starts, lengths, packed)
+    return binary_array((offsets.astype(np.int32).data.cast("B"), packed))
+
+
+def take_rows(column: pa.Array, rows: Ints) -> pa.Array:
+    """`Array.take` for a binary column, without the slow import of `pyarrow.compute`."""
+    offsets = row_offsets(column)
+    return gather_column(column.buffers()[2], offsets[rows].astype(np.int64), offsets[rows + 1].astype(np.int64))
+
+
+def row_offsets(column: pa.Array) -> NDArray[np.int32]:
+    return np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
 
 
 def scatter_once(packed: memoryview, offsets: Ints, lengths: Ints, spread: memoryview, marks: memoryview) -> int | None:

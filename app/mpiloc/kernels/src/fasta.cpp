@@ -3,6 +3,7 @@
 
 #include "column.hpp"
 #include "lines.hpp"
+#include "simd.hpp"
 
 namespace {
 
@@ -13,6 +14,32 @@ bool all_letters(std::string_view bytes) {
     for (char byte : bytes) others |= !is_letter(byte);
     return !others;
 }
+
+#if HAS_X86_PATHS
+// Appends the leading lines that hold only letters, and gives the bytes that they took. It stops short of the text's end.
+X86_PATH size_t append_plain_lines(Output<char>& out, std::string_view text) {
+    char* residues = out.room(text.size());
+    size_t at = 0, count = 0, taken = 0, kept = 0;
+    while (at + 64 <= text.size()) {
+        uint64_t letters = 0;
+        for (int half : {0, 32}) {
+            __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(text.data() + at + half));
+            _mm256_storeu_si256(reinterpret_cast<__m256i*>(residues + count + half), bytes);
+            // The comparison is signed, so 'a' is moved to the least value.
+            __m256i moved = _mm256_add_epi8(_mm256_or_si256(bytes, _mm256_set1_epi8(32)), _mm256_set1_epi8(128 - 'a'));
+            uint32_t found = _mm256_movemask_epi8(_mm256_cmpgt_epi8(_mm256_set1_epi8(-128 + 26), moved));
+            letters |= uint64_t{found} << half;
+        }
+        int run = std::countr_one(letters);
+        at += run, count += run;
+        if (run == 64) continue;
+        if (text[at] != '\n' && text[at] != '\r') break;
+        taken = ++at, kept = count;
+    }
+    out.advance(kept);
+    return taken;
+}
+#endif
 
 std::string_view trimmed(std::string_view bytes) {
     bytes.remove_prefix(std::min(bytes.size(), bytes.find_first_not_of(" \t")));
@@ -40,6 +67,9 @@ nb::tuple split_fasta(nb::handle buffer) {
         nb::gil_scoped_release unlocked;
         sequences.data().room(text.size());
         for (Lines lines({text.data(), text.size()}); !fault && lines.more();) {
+#if HAS_X86_PATHS
+            if (simd_enabled && ids.rows()) lines.skip(append_plain_lines(sequences.data(), lines.rest()));
+#endif
             std::string_view line = lines.next();
             if (ids.rows() && all_letters(line)) {
                 sequences.data().append(line.data(), line.size());

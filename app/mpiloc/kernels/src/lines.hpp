@@ -10,6 +10,9 @@ public:
 
     bool more() const { return at_ < text_.size(); }
 
+    std::string_view rest() const { return text_.substr(at_); }
+    void skip(size_t bytes) { at_ += bytes; }
+
     // Each search is remembered, so that a text with none of one kind is searched for it only once.
     std::string_view next() {
         if (feed_ < at_) feed_ = find('\n');
