@@ -1,6 +1,9 @@
 """Copies files between file systems, on all ranks at once."""
 
 import itertools
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from mpi4py import MPI
@@ -13,6 +16,9 @@ from mpiloc.storage import HostNames, Location, StoredFile
 from mpiloc.storage.listing import walk
 from mpiloc.storage.locations import read_range
 from mpiloc.storage.protocol import BLOCK_SIZE_UNIT
+
+# HDFS's client often sleeps half a second in a close, so a rank goes on to its next pieces meanwhile.
+CLOSES_AT_ONCE = 8
 
 
 class _Copy(NamedTuple):
@@ -39,13 +45,23 @@ def copy_in_parallel(
     )
     fs, display = staging.fs, Display(sum(copy.source.size for copy in copies), "copy")
     pieces = [(number, copy, *piece) for number, copy in enumerate(copies) for piece in copy.pieces]
-    with supervised(group, hosts, staging.discard, progress=display.update) as service:
-        meter, done = Meter(service, enabled=True), 0
+    with (
+        ThreadPoolExecutor(CLOSES_AT_ONCE) as closer,
+        supervised(group, hosts, staging.discard, progress=display.update) as service,
+    ):
+        meter, done, closes = Meter(service, enabled=True), 0, deque[Future[None]]()
         for number, copy, start, end in pieces[group.rank :: group.size]:
-            with fs.create(f"{staging.path}/{number}-{start}", replication=replication, block_size=block_size) as part:
+            with ExitStack() as stack:
+                path = f"{staging.path}/{number}-{start}"
+                part = stack.enter_context(fs.create(path, replication=replication, block_size=block_size))
                 for data in read_range(copy.source, start, end, group.host):
                     part.write(data)
                     meter.update("copy", done := done + len(data))
+                closes.append(closer.submit(stack.pop_all().close))
+            while closes and (closes[0].done() or len(closes) == CLOSES_AT_ONCE):
+                closes.popleft().result()
+        for close in closes:
+            close.result()
         group.barrier()
         for number, copy in itertools.islice(enumerate(copies), group.rank, None, group.size):
             first, *rest = (f"{staging.path}/{number}-{start}" for start, _ in copy.pieces)
