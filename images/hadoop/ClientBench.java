@@ -13,9 +13,16 @@ public class ClientBench {
         Path path = new Path(arguments[1]);
         long size = Long.parseLong(arguments[2]);
         byte[] buffer = new byte[Integer.parseInt(arguments[3])];
-        LongBuffer counters = ByteBuffer.wrap(buffer).order(ByteOrder.LITTLE_ENDIAN).asLongBuffer();
-        boolean writing = arguments[0].equals("java-write");
         FileSystem fs = path.getFileSystem(new Configuration());
+        double least = Double.MAX_VALUE;
+        for (int tries = Integer.parseInt(arguments[4]); tries > 0; tries--) {
+            least = Math.min(least, seconds(fs, path, size, buffer, arguments[0].equals("java-write")));
+        }
+        System.out.println("{\"seconds\": " + least + "}");
+    }
+
+    static double seconds(FileSystem fs, Path path, long size, byte[] buffer, boolean writing) throws Exception {
+        LongBuffer counters = ByteBuffer.wrap(buffer).order(ByteOrder.LITTLE_ENDIAN).asLongBuffer();
         if (writing) {
             fs.delete(path, false);
         } else {
@@ -39,6 +46,6 @@ public class ClientBench {
         }
         double seconds = (System.nanoTime() - began) / 1e9;
         if (fs.getFileStatus(path).getLen() != size) throw new IllegalStateException("some bytes are missing");
-        System.out.println("{\"seconds\": " + seconds + "}");
+        return seconds;
     }
 }

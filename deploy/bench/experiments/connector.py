@@ -14,7 +14,7 @@ _JAVA = ("java", "-Xmx1g", "-Dhadoop.log.level=ERROR", "-cp", "/etc/hadoop:/opt/
 
 
 def _move(
-    lab: Lab, way: str, url: str, size: int, request: int, *hints: str, ranks: int = 0, link: str = ""
+    lab: Lab, way: str, url: str, size: int, request: int, *hints: str, ranks: int = 0, link: str = "", tries: int = 1
 ) -> Metrics:
     """With no ranks it runs on the launcher, which holds no replica."""
     lab.shape(link)
@@ -23,7 +23,7 @@ def _move(
     start = ["mpiexec", "-n", ranks] if ranks else []
     program = [*_JAVA, "ClientBench"] if way.startswith("java") else ["python", lab.program("connector")]
     # Requests of a scaled-down file shrink until they divide each rank's share.
-    result = lab.answer_of(*start, *program, way, url, size, gcd(request * MIB, size // (ranks or 1)), *hints)
+    result = lab.answer_of(*start, *program, way, url, size, gcd(request * MIB, size // (ranks or 1)), tries, *hints)
     return {"MiB/s": size / MIB / result["seconds"]}
 
 
@@ -44,7 +44,7 @@ def _cells(lab: Lab) -> Iterator[Cell]:
             yield Cell(f"8 ranks read, {request} MiB", way, partial(_move, lab, way, spread, size, request, ranks=8))
         writers = [("bare client", "bare-write"), *((name, f"{way}-write") for name, way in java), ("Write", "Write")]
         for name, way in [*writers, *([("Write_at_all", "Write_at_all")] if few else [])]:
-            measure = partial(_move, lab, way, _WRITTEN, size // 2, request, "hdfs_replication=1", ranks=1)
+            measure = partial(_move, lab, way, _WRITTEN, size // 2, request, "hdfs_replication=1", ranks=1, tries=4)
             yield Cell(f"one rank writes, {request} MiB", name, measure)
 
 
@@ -79,7 +79,9 @@ CONNECTOR = Experiment(
     name="connector",
     title="Connector overhead (paper, figures 3 to 5)",
     method="One file is moved in requests of the size named, timed from before Open to after Close. The bare client "
-    "is hdfs-native, on which the connector stands. Remote reads run on the launcher; writes have replication 1.",
+    "is hdfs-native, on which the connector stands. Remote reads run on the launcher; writes have replication 1. "
+    "A run of writes is the best of four, since every client sleeps in about half of its closes, for longer than the "
+    "clients differ.",
     plotted="MiB/s",
     cells=_cells,
     claims=list(_claims()),

@@ -1,4 +1,4 @@
-"""connector.py WAY URL SIZE REQUEST [HINT=VALUE...]: moves a file one way, and prints the seconds as JSON.
+"""connector.py WAY URL SIZE REQUEST TRIES [HINT=VALUE...]: moves a file one way, and prints the least seconds as JSON.
 
 The file is a run of 64-bit counters, each holding its own place, so that any request can be checked. Time runs from
 before Open to after Close, on the slowest rank.
@@ -20,8 +20,8 @@ from mpiloc.comm.group import Group
 from mpiloc.storage import HostNames, Location
 
 WAY, URL = sys.argv[1:3]
-SIZE, REQUEST = map(int, sys.argv[3:5])
-HINTS = dict(hint.split("=") for hint in sys.argv[5:])
+SIZE, REQUEST, TRIES = map(int, sys.argv[3:6])
+HINTS = dict(hint.split("=") for hint in sys.argv[6:])
 PATH = Location.parse(URL).path
 GROUP = Group(MPI.COMM_WORLD)
 SHARE = SIZE // GROUP.size
@@ -76,6 +76,17 @@ def check_written() -> None:
                 raise ValueError(f"wrong bytes from {offset} on")
 
 
+def seconds_of(move: Callable[[], int]) -> float:
+    if "write" in WAY.lower():
+        GROUP.from_root(lambda: Location.parse(URL).fs.remove(PATH))
+    GROUP.barrier()
+    began = time.perf_counter()
+    results = GROUP.allgather((move(), time.perf_counter() - began))
+    if sum(moved for moved, _ in results) != SIZE:
+        raise ValueError("some bytes are missing")
+    return max(seconds for _, seconds in results)
+
+
 def main() -> None:
     bare: dict[str, Callable[[], int]] = {"bare-stream": bare_stream, "bare-read": bare_read, "bare-write": bare_write}
     move = bare.get(WAY) or (write if WAY.startswith("Write") else read)
@@ -87,18 +98,11 @@ def main() -> None:
         lambda: fs.locate(fs.listdir("/bench/data")[0], HostNames([])) if fs.listdir("/bench/data") else None
     )
     import_module("mpiloc.file.hdfs_access")
-    if "write" in WAY.lower():
-        GROUP.from_root(lambda: fs.remove(PATH))
-    GROUP.barrier()
-    began = time.perf_counter()
-    moved = move()
-    results = GROUP.gather((moved, time.perf_counter() - began))
+    seconds = min(seconds_of(move) for _ in range(TRIES))
     if GROUP.rank == 0:
-        if sum(moved for moved, _ in results) != SIZE:
-            raise ValueError("some bytes are missing")
         if "write" in WAY.lower():
             check_written()
-        print(json.dumps({"seconds": max(seconds for _, seconds in results)}))
+        print(json.dumps({"seconds": seconds}))
     GROUP.barrier()
 
 
