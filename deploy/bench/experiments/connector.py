@@ -36,16 +36,17 @@ def _cells(lab: Lab) -> Iterator[Cell]:
     for request in _REQUESTS:
         few = lab.profile.whole_matrix or request == 1
         for name, way in [("bare client", "bare"), *java]:
-            yield Cell(f"remote read, {request} MiB", name, partial(_move, lab, f"{way}-read", url, size, request))
+            yield Cell(f"remote read, {request} MiB", name, partial(_move, lab, f"{way}-read", url, size, request), 1)
         for way in ("Read", "Read_at", "Read_shared") if few else ("Read_at",):
-            yield Cell(f"remote read, {request} MiB", way, partial(_move, lab, way, url, size, request))
+            runs = None if way == "Read_at" else 1
+            yield Cell(f"remote read, {request} MiB", way, partial(_move, lab, way, url, size, request), runs)
         yield Cell(f"local read, {request} MiB", "Read_at", partial(_move, lab, "Read_at", url, size, request, ranks=1))
         for way in ("Read_at", "Read_shared") if few else ():
             yield Cell(f"8 ranks read, {request} MiB", way, partial(_move, lab, way, spread, size, request, ranks=8))
         writers = [("bare client", "bare-write"), *((name, f"{way}-write") for name, way in java), ("Write", "Write")]
         for name, way in [*writers, *([("Write_at_all", "Write_at_all")] if few else [])]:
             measure = partial(_move, lab, way, _WRITTEN, size // 2, request, "hdfs_replication=1", ranks=1, tries=4)
-            yield Cell(f"one rank writes, {request} MiB", name, measure)
+            yield Cell(f"one rank writes, {request} MiB", name, measure, 1)
 
 
 def _over_best_bare(group: str, series: str, *bare_groups: str) -> Callable[[Median], float]:

@@ -17,6 +17,7 @@ _SERIES = {
     "blind, no direct reads": ("--placement=blind", "--no-direct"),
     "optimal, no direct reads": ("--no-direct",),
 }
+_TRENDS = (("wordcount", "small", 3, 8), ("protein", "small", 3, 8), ("wordcount", "large", 3, 32))
 
 
 def _run(lab: Lab, app: str, data: Data, series: str, ranks: int, link: str) -> Metrics:
@@ -31,15 +32,10 @@ def _group(app: str, replication: int, ranks: int = 8, size: str = "large") -> s
 def _locality_cells(lab: Lab) -> Iterator[Cell]:
     sizes = dict(zip(("small", "large"), map(lab.profile.scaled, lab.profile.sizes), strict=True))
     for app, size, replication, ranks in product(_INPUTS, sizes, (1, 3), (8, 16, 32, 64)):
-        series, runs = ["blind", "paper", "optimal"], 2 if replication == 1 else None
+        series, runs = ["blind", "paper", "optimal"], 1 if replication == 1 else None
         if not lab.profile.whole_matrix and (size, ranks) != ("large", 8):
             # Starting many ranks takes far longer than their map, so one pair of runs must show the trend.
-            if (size, replication, ranks) != ("small", 3, 8) and (app, size, replication, ranks) != (
-                "wordcount",
-                "large",
-                3,
-                64,
-            ):
+            if (app, size, replication, ranks) not in _TRENDS:
                 continue
             series, runs = ["blind", "optimal"], 1
         data = lab.on_hdfs(_INPUTS[app], sizes[size], replication)
@@ -96,8 +92,8 @@ def _link_cells(lab: Lab) -> Iterator[Cell]:
         data = lab.on_hdfs(_INPUTS[app], size, 3)
         apart = link == "1gbit" and (app == "wordcount" or lab.profile.whole_matrix)
         for series in ["blind", "optimal", *(name for name in _SERIES if apart and "direct" in name)]:
-            # The link sets the pace of a blind run at 100 Mbit/s, so one is as good as many.
-            runs = 1 if (link, series) == ("100mbit", "blind") else 2
+            # Only small differences, and times that the link does not set, are worth a second run.
+            runs = 2 if apart or (link, series) == ("100mbit", "optimal") else 1
             yield Cell(f"{app}, {link or 'unshaped'}", series, partial(_run, lab, app, data, series, 8, link), runs)
 
 
