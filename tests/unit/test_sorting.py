@@ -12,7 +12,7 @@ from mpiloc.kernels.sort import first_descent, group_starts, range_partitions, s
 from mpiloc.mapreduce.aggregates import AggregateReducer, PartialTable
 from mpiloc.mapreduce.batches import sliced
 from mpiloc.mapreduce.combining import combined
-from mpiloc.mapreduce.sorting import Sorter
+from mpiloc.mapreduce.sorting import Sorter, in_order
 from mpiloc.mapreduce.spool import SpillArea
 from tests.strategies import BYTES
 
@@ -42,6 +42,18 @@ def test_the_order_is_pythons_and_stable(column, copies):
 def test_a_keys_range_is_the_number_of_bounds_below_it(keys, bounds, share):
     chosen = range_partitions(pa.array(keys), pa.array(bounds, pa.binary()), [share] * len(bounds), 0)
     assert chosen.to_pylist() == [sum(bound < key or (bound == key and not share) for bound in bounds) for key in keys]
+
+
+@given(st.lists(st.integers(1, 700), min_size=1, max_size=6), st.integers(1, 130), st.booleans(), st.integers(1, 9999))
+def test_rows_of_fixed_width_are_sorted_across_their_batches(lengths, width, with_null, batch_bytes):
+    random = Random(width)
+    rows = [(random.randbytes(1), random.randbytes(width), number) for number in range(sum(lengths))]
+    rows[-1] = (b"n", None, -1) if with_null else rows[-1]
+    schema = pa.schema({"key": pa.binary(1), "record": pa.binary(width), "number": pa.int64()})
+    whole = pa.record_batch(list(zip(*rows, strict=True)), schema=schema)
+    batches = [whole.slice(sum(lengths[:at]), length) for at, length in enumerate(lengths)]
+    found = pa.Table.from_batches(in_order(batches, batch_bytes), schema)
+    assert [tuple(row.values()) for row in found.to_pylist()] == sorted(rows, key=lambda row: row[0])
 
 
 @pytest.mark.parametrize(("budget", "distinct"), [(1 << 30, 10**9), (1 << 20, 10**9), (1 << 15, 10**9), (1 << 16, 2)])

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from mpiloc.kernels.packed import Shape, pack_batches, to_python
 from mpiloc.kernels.sort import comparable, group_starts
-from mpiloc.mapreduce.batches import ROWS_IN_PYTHON, joined, python_rows, sliced
+from mpiloc.mapreduce.batches import ROWS_IN_PYTHON, python_rows, sliced
 from mpiloc.mapreduce.sorting import in_order, sorting_cost
 
 ReduceFunction = Callable[[Any, Iterator[Any]], Any]
@@ -60,5 +60,5 @@ class FunctionCombiner:
 
     def flush(self) -> Iterator[pa.RecordBatch]:
         if self._waiting:
-            whole, self._waiting, self._held = joined(self._waiting), [], 0
-            yield from reduce_sorted(self._function, in_order(whole, self._batch_bytes), self._batch_bytes)
+            waiting, self._waiting, self._held = self._waiting, [], 0
+            yield from reduce_sorted(self._function, in_order(waiting, self._batch_bytes), self._batch_bytes)

@@ -6,6 +6,7 @@ from operator import itemgetter
 
 import pyarrow as pa
 
+from mpiloc.kernels.pieces import taker_across
 from mpiloc.kernels.sort import SORT_BYTES_A_ROW, comparable, sort_order
 from mpiloc.mapreduce.batches import joined, rows_in, sliced
 from mpiloc.mapreduce.spool import SpillArea, Spool, Ticket
@@ -45,9 +46,8 @@ class Sorter:
         return self._merge(runs)
 
     def _sort_waiting(self) -> Iterator[pa.RecordBatch]:
-        whole = joined(self._waiting) if self._waiting else None
-        self._waiting, self._held = [], 0
-        return iter(()) if whole is None else in_order(whole, max(self._block_bytes, min(MIB, self._run_bytes // 8)))
+        waiting, self._waiting, self._held = self._waiting, [], 0
+        return in_order(waiting, max(self._block_bytes, min(MIB, self._run_bytes // 8))) if waiting else iter(())
 
     def _store(self, ordered: Iterable[pa.RecordBatch], level: int) -> None:
         spool = Spool(self._area)
@@ -87,7 +87,14 @@ def sorting_cost(batch: pa.RecordBatch) -> int:
     return int(batch.nbytes) + SORT_BYTES_A_ROW * len(batch) // 2 + 1024
 
 
-def in_order(batch: pa.RecordBatch, batch_bytes: int) -> Iterator[pa.RecordBatch]:
-    order, rows = sort_order(batch.column(0)), rows_in(batch, batch_bytes)
-    for start in range(0, len(batch), rows):
-        yield batch.take(order[start : start + rows])
+def in_order(batches: list[pa.RecordBatch], batch_bytes: int) -> Iterator[pa.RecordBatch]:
+    """Empties the list, so that a column that is joined is not held twice."""
+    schema = batches[0].schema
+    rows = max(1, batch_bytes * sum(map(len, batches)) // max(1, sum(batch.nbytes for batch in batches)))
+    columns = [[batch.column(number) for batch in batches] for number in range(len(schema))]
+    batches.clear()
+    keys = pa.concat_arrays(columns.pop(0))
+    takers = [taker_across([keys]), *(taker_across(columns.pop(0)) for _ in range(len(columns)))]
+    order = sort_order(keys)
+    for start in range(0, len(order), rows):
+        yield pa.RecordBatch.from_arrays([take(order[start : start + rows]) for take in takers], schema=schema)
