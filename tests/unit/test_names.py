@@ -85,3 +85,15 @@ def test_settings_come_from_hadoop_conf_dir(tmp_path, monkeypatch):
     assert HadoopConfig().replica_folders() == []
     with pytest.raises(MpilocError, match="HADOOP_CONF_DIR"):
         HadoopConfig().default_authority()
+
+
+def test_a_new_attempt_removes_its_own_jobs_leftovers_and_no_others(tmp_path, monkeypatch):
+    output = Location.parse(tmp_path / "out")
+    for job in ("0ther000", "0wn00000"):
+        monkeypatch.setenv("MPILOC_JOB", job)
+        staging = output.hidden_sibling("staging")
+        # The last is what a kill leaves in the middle of `discard`.
+        for folder in (staging, output.hidden_sibling("shuffle"), staging.hidden_sibling("discarded")):
+            Path(folder.path).mkdir()
+    output.remove_earlier_attempts()
+    assert ["0ther000" in left.name for left in tmp_path.iterdir()] == [True] * 3

@@ -99,8 +99,9 @@ class Location:
     def remove_earlier_attempts(self) -> None:
         """Remove the hidden siblings that this job left when it was last started, and was killed."""
         job = os.environ.get(JOB_VARIABLE)
+        leftover = re.compile(rf"\..*\.(staging|shuffle|discarded)-{job}[0-9a-f]{{12}}", re.DOTALL)
         for entry in self.fs.listdir(self.parent.path) if job and self.parent.find() else ():
-            if re.fullmatch(rf"\..*\.(staging|shuffle)-{job}[0-9a-f]{{12}}", posixpath.basename(entry.path), re.DOTALL):
+            if leftover.fullmatch(posixpath.basename(entry.path)):
                 self.fs.remove(entry.path)
 
     @contextmanager
