@@ -46,7 +46,8 @@ def print_claims(ledger: Ledger, experiments: Iterable[Experiment]) -> None:
     table = Table("", "claim", "wanted", "measured", "")
     for source, text, bound, value, holds in verdicts(ledger, experiments):
         table.add_row(source, text, bound, value, "holds" if holds else "MISSED")
-    Console(markup=False, highlight=False).print(table)
+    if table.rows:
+        Console(markup=False, highlight=False).print(table)
 
 
 def write_report(ledger: Ledger, profile: Profile, *, on_testbed: bool) -> Path:
