@@ -49,10 +49,10 @@ def reads_through_a_datanode(cluster, node):
 
 
 @contextmanager
-def struck(cluster, text, phase, *strikes, status):
+def struck(cluster, text, phase, *strikes, status, flood=False):
     """Strike when every rank is in mid-phase. Give the finished job and its output, while the faults still last."""
     name = new_name()
-    out = f"hdfs:///faults/{name}/out"
+    out = f"hdfs:///faults/{name}/{'flood' if flood else 'out'}"
     command = f"mpiexec python programs/gated_job.py {phase} {name} {text} {out}"
     with ThreadPoolExecutor() as pool, ExitStack() as lasting:
         job = pool.submit(cluster.sh, command, status=status, timeout=200)
@@ -68,7 +68,7 @@ def struck(cluster, text, phase, *strikes, status):
 @pytest.mark.parametrize("phase", ["map", "output"])
 @pytest.mark.parametrize("fault", [faults.datanode_killed, faults.datanode_frozen])
 def test_a_job_outlasts_a_datanode(cluster, text, fault, phase):
-    with struck(cluster, text, phase, (fault, "node3"), status=0) as (_, out):
+    with struck(cluster, text, phase, (fault, "node3"), status=0, flood=phase == "output") as (_, out):
         pass
     assert cluster.counts(out) == COUNTS
 

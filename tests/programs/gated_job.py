@@ -28,7 +28,10 @@ class GatedTsv(mpiloc.tsv):
     def write(self, batches, part):
         for batch in batches:
             super().write([batch[: len(batch) // 2]], part)
+            # Spaces before a word change no count. These open the pipeline, and the next fill its sockets.
+            part.write(b" " * (1 << 18))
             gate("output")
+            part.write(b" " * (24 << 20) * (MPI.COMM_WORLD.rank == 2 and "flood" in OUT))
             super().write([batch[len(batch) // 2 :]], part)
 
 

@@ -5,8 +5,8 @@ import os
 import posixpath
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 import hdfs_native
 
 from mpiloc.errors import MpilocWarning
-from mpiloc.sizes import MIB
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.hdfs.failures import translated
 from mpiloc.storage.hdfs.reader import HdfsReader
 from mpiloc.storage.hdfs.remote import DataNodeStream
 from mpiloc.storage.hdfs.stalls import calling
 from mpiloc.storage.hdfs.web import WebHdfs
+from mpiloc.storage.hdfs.writer import HdfsWriter
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.protocol import Block, BlockId, Entry, Reader, StoredFile, Writer
 
@@ -55,8 +55,8 @@ class Hdfs:
         with calling(self._namenodes), translated(self._origin + path, peer or f"the NameNode at {self._authority}"):
             yield
 
-    def _writer(self, path: str, file: "RawFileWriter") -> "_Writer":
-        return _Writer(file, partial(self._asking, path, "the DataNodes"))
+    def _writer(self, path: str, file: "RawFileWriter") -> HdfsWriter:
+        return HdfsWriter(file, partial(self._asking, path, "the DataNodes"))
 
     def state(self) -> dict[str, Any]:
         """The active NameNode's own account of itself and of its DataNodes."""
@@ -180,29 +180,6 @@ class Hdfs:
     def remove(self, path: str) -> None:
         with self._asking(path):
             self._client.delete(path, recursive=True)
-
-
-class _Writer:
-    # The client copies each piece twice, which is cheap only while the piece is in cache.
-    PIECE_BYTES = 1 * MIB
-
-    def __init__(self, file: "RawFileWriter", sending: Callable[[], AbstractContextManager[None]]) -> None:
-        self._file = file
-        self._sending = sending
-
-    def write(self, data: bytes | memoryview) -> None:
-        with self._sending():
-            for start in range(0, len(data), self.PIECE_BYTES):
-                # Any buffer but `bytes` is converted one element at a time.
-                self._file.write(bytes(data[start : start + self.PIECE_BYTES]))
-
-    def sync(self) -> None:
-        with self._sending():
-            self._file.hsync()
-
-    def close(self) -> None:
-        with self._sending():
-            self._file.close()
 
 
 def _entry(status: hdfs_native.FileStatus) -> Entry:
