@@ -23,10 +23,20 @@ T merged(T kept, T next) {
     }
 }
 
+// Gives each key its first choice of 2^bits slots. The seed matters: rows that leave one table in its order would pile
+// up in another that hashed alike.
+struct Homes {
+    uint64_t seed;
+    int bits;
+
+    size_t operator()(uint64_t head, uint64_t tail) const { return fold(head ^ salt_a, tail ^ salt_b) * seed >> (64 - bits); }
+    size_t operator()(Key key) const { return (*this)(key.head, key.is_long() ? 0 : key.tail); }
+};
+
 class Aggregator {
 public:
     Aggregator(int operation, uint64_t seed)
-        : operation_(static_cast<Operation>(operation)), seed_(fold(seed ^ salt_c, salt_b) | 1) {}
+        : operation_(static_cast<Operation>(operation)), homes_{fold(seed ^ salt_c, salt_b) | 1, 10} {}
 
     size_t rows() const { return rows_; }
 
@@ -79,9 +89,9 @@ public:
     }
 
 private:
-    static constexpr size_t group = 256;
+    static constexpr size_t group = 512, ahead = 96;
 
-    size_t capacity() const { return size_t{1} << bits_; }
+    size_t capacity() const { return size_t{1} << homes_.bits; }
     static size_t load_limit(size_t slots) { return slots / 8 * 5; }
     size_t slot_bytes() const { return operation_ == Operation::count ? sizeof(CountSlot) : sizeof(ValueSlot); }
 
@@ -90,63 +100,73 @@ private:
         return {static_cast<Slot*>(pages_.data()), capacity()};
     }
 
-    // The seed matters: rows that leave one table in its order would pile up in another that hashed alike.
-    size_t home(uint64_t head, uint64_t tail) const { return fold(head ^ salt_a, tail ^ salt_b) * seed_ >> (64 - bits_); }
-    size_t home(Key key) const { return home(key.head, key.is_long() ? 0 : key.tail); }
-
     template <typename T>
     void add_as(const Column& keys, const T* values, const int64_t* weights) {
         switch (operation_) {
-            case Operation::count: return add_rows<Operation::count>(keys, values, weights);
+            case Operation::count:
+                if (!weights) return add_rows<Operation::count, true>(keys, values, weights);
+                return add_rows<Operation::count>(keys, values, weights);
             case Operation::sum: return add_rows<Operation::sum>(keys, values, weights);
             case Operation::min: return add_rows<Operation::min>(keys, values, weights);
             case Operation::max: return add_rows<Operation::max>(keys, values, weights);
         }
     }
 
-    // Works in passes over a group of rows. Those over all rows have no branch that depends on the data, and
-    // each pass asks memory for what the next one needs.
-    template <Operation operation, typename T>
+    // Works in passes over a group of rows. The one over all rows has no branch that depends on the data, and asks
+    // memory for slots well before it needs them. Each of the later passes asks for what the next one needs.
+    template <Operation operation, bool only_tallies = false, typename T>
     void add_rows(const Column& column, const T* values, const int64_t* weights) {
         using Slot = std::conditional_t<operation == Operation::count, CountSlot, ValueSlot>;
         View converted[group];
         Key strays[group];
         Slot* homes[group];
         uint32_t at_home[group], elsewhere[group];
+        Slot nowhere{};
+        nowhere.add(CountSlot::full);
         for (size_t first = 0; first < column.rows(); first += group) {
             const size_t count = std::min(group, column.rows() - first);
-            if (rows_ + count > load_limit(capacity())) grow<Slot>();
+            while (rows_ + count > load_limit(capacity())) grow<Slot>();
             Slot* const begin = slots<Slot>().data();
+            const Homes home = homes_;
             auto update = [&](Slot* slot, size_t i) {
                 if constexpr (operation != Operation::count) {
                     T next = values[first + i];
                     if (slot->count()) next = merged<operation>(std::bit_cast<T>(slot->value), next);
                     slot->value = std::bit_cast<uint64_t>(next);
                 }
-                int64_t weight = weights ? weights[first + i] : 1;
-                bool fits = weight > 0 && weight <= CountSlot::most - slot->count();
+                int64_t weight = !only_tallies && weights ? weights[first + i] : 1;
+                bool fits = weight > 0 && weight < CountSlot::full - slot->count();
                 slot->add(fits ? weight : carry(*slot, weight));
             };
 
             const View* keys = views_of(column, first, count, converted);
-            for (size_t i = 0; i < count; ++i) {
-                homes[i] = begin + home(keys[i].head, keys[i].length() > View::inline_limit ? 0 : keys[i].tail);
-                __builtin_prefetch(homes[i]);
-            }
+            auto is_short = [&](size_t i) { return keys[i].length() - 1 < View::inline_limit; };  // and not empty
+            auto locate = [&](size_t i) {
+                Slot* slot = begin + home(keys[i].head, keys[i].tail);
+                asm("" : "+r"(slot));  // or the compiler would branch, to spare the hash
+                __builtin_prefetch(homes[i] = is_short(i) ? slot : &nowhere);
+            };
             size_t hits = 0, misses = 0;
-            for (size_t i = 0; i < count; ++i) {
-                const Key found = homes[i]->key();
-                uint64_t difference = (found.head ^ keys[i].head) | (found.tail ^ keys[i].tail);
-                bool hit = (difference == 0) & (keys[i].length() - 1 < View::inline_limit);  // neither long nor empty
-                at_home[hits] = elsewhere[misses] = i;
-                hits += hit, misses += !hit;
-            }
+            auto visit = [&](size_t i) {
+                const bool hit = homes[i]->has_room_for({keys[i].head, keys[i].tail});
+                elsewhere[misses] = i, misses += !hit;
+                if constexpr (only_tallies) {
+                    homes[i]->add(hit);
+                } else {
+                    at_home[hits] = i, hits += hit;
+                }
+            };
+            const size_t lead = std::min(count, ahead);
+            for (size_t i = 0; i < lead; ++i) locate(i);
+            for (size_t i = lead; i < count; ++i) locate(i), visit(i - lead);
+            for (size_t i = count - lead; i < count; ++i) visit(i);
+
             for (size_t n = 0; n < misses; ++n) {
                 size_t i = elsewhere[n];
                 strays[n] = {keys[i].head, keys[i].tail};
-                if (keys[i].length() > View::inline_limit) {
-                    strays[n] = Key::of_long({column.data() + keys[i].offset(), keys[i].length()});
-                    homes[i] = begin + home(strays[n].head, 0);
+                if (!is_short(i)) {
+                    if (keys[i].length()) strays[n] = Key::of_long({column.data() + keys[i].offset(), keys[i].length()});
+                    homes[i] = begin + home(strays[n]);
                     __builtin_prefetch(homes[i]);
                 }
                 __builtin_prefetch(homes[i] + 2);
@@ -218,13 +238,13 @@ private:
         Pages larger(2 * old_capacity * sizeof(Slot));
         larger.take_over(std::move(pages_), old_capacity * sizeof(Slot));
         pages_ = std::move(larger);
-        ++bits_;
+        ++homes_.bits;
         std::span<Slot> table = slots<Slot>();
         std::vector<Slot> waiting;
         for (size_t from = old_capacity; from--;) {
             if (!table[from].count()) continue;
             const Slot slot = std::exchange(table[from], Slot{});
-            size_t at = home(slot.key());
+            size_t at = homes_(slot.key());
             while (at >= from && at < table.size() && table[at].count()) ++at;
             if (at >= from && at < table.size()) {
                 table[at] = slot;
@@ -233,15 +253,14 @@ private:
             }
         }
         for (const Slot& slot : waiting) {
-            size_t at = home(slot.key());
+            size_t at = homes_(slot.key());
             while (table[at].count()) at = (at + 1) & (table.size() - 1);
             table[at] = slot;
         }
     }
 
     Operation operation_;
-    uint64_t seed_;
-    int bits_ = 10;
+    Homes homes_;
     Pages pages_{capacity() * slot_bytes()};
     size_t rows_ = 0;
     std::map<Key, int64_t> carried_;

@@ -20,13 +20,15 @@ struct Key {
 // A quarter of a cache line: the count lies in the 28 bits of `head` that a key's length leaves free. A free slot
 // has the count 0. A long key's address is that of its bytes, and their number stands just before them.
 struct CountSlot {
-    static constexpr int64_t most = (1 << 28) - 1;
-    static constexpr uint64_t count_bits = most << 4;
+    static constexpr int64_t full = 1 << 27;
+    static constexpr uint64_t count_bits = (2 * full - 1) << 4;
     uint64_t head;
     uint64_t tail;
 
     Key key() const { return {head & ~count_bits, tail}; }
     int64_t count() const { return (head & count_bits) >> 4; }
+    // Whether it is this short key's slot, and not full. One comparison tells both, as no length has the bit of `full`.
+    bool has_room_for(Key key) const { return (((head & ~((full - 1) << 4)) ^ key.head) | (tail ^ key.tail)) == 0; }
     void add(int64_t more) { head += static_cast<uint64_t>(more) << 4; }
 
     std::string_view bytes() const {

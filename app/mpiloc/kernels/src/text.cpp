@@ -33,15 +33,24 @@ struct Avx2Spaces {
 };
 #endif
 
-// Writes the places of the set bits. It works in eights, past the count, as that costs less than a wrong branch.
+// Writes the places of the set bits, and some rubbish after them: a table gives each byte's eight at once.
 inline size_t list_bits(uint64_t bits, uint32_t base, uint32_t* out) {
-    int count = std::popcount(bits);
-    for (int done = 0; done < 24 || done < count; done += 8) {
-#pragma GCC unroll 8
-        for (int i = 0; i < 8; ++i) {
-            out[done + i] = base + std::countr_zero(bits);
-            bits &= bits - 1;
+    using Places = uint32_t __attribute__((vector_size(32)));
+    alignas(Places) static constexpr auto places_in_byte = [] {
+        std::array<std::array<uint32_t, 8>, 256> made{};
+        for (uint32_t byte = 0; byte < 256; ++byte) {
+            for (uint32_t rest = byte, i = 0; rest; rest &= rest - 1) made[byte][i++] = std::countr_zero(rest);
         }
+        return made;
+    }();
+    size_t count = 0;
+    Places first = Places{} + base, places;
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i, bits >>= 8, first += 8) {
+        std::memcpy(&places, &places_in_byte[bits & 255], sizeof places);
+        places += first;
+        std::memcpy(out + count, &places, sizeof places);
+        count += std::popcount(bits & 255);
     }
     return count;
 }
