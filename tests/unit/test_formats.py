@@ -159,3 +159,12 @@ def test_fasta_lines_of_any_length(each_path, body, stray):
         assert caught.value.offset == len(text) + 2
     else:
         assert split_fasta(text.encode())[2].to_pylist() == [sequence.encode() for sequence in sequences]
+
+
+@pytest.mark.parametrize("width", [1, 60, 63, 64, 80])
+def test_an_odd_byte_anywhere_among_even_lines(each_path, width):
+    body = (b"A" * width + b"\n") * (400 // width)
+    for at in range(len(body)):
+        for odd in (b"\n", b" ", b"*", b"C"):
+            changed = body[:at] + odd + body[at + 1 :]
+            assert split_fasta(b">id\n" + changed)[2].to_pylist() == [b"".join(changed.split())]

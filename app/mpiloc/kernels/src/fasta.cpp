@@ -9,6 +9,8 @@ namespace {
 
 bool is_letter(char byte) { return static_cast<uint8_t>((byte | 32) - 'a') < 26; }
 
+bool is_blank(char byte) { return byte == ' ' || byte == '\t'; }
+
 bool all_letters(std::string_view bytes) {
     uint8_t others = 0;
     for (char byte : bytes) others |= !is_letter(byte);
@@ -16,25 +18,35 @@ bool all_letters(std::string_view bytes) {
 }
 
 #if HAS_X86_PATHS
+// Copies 64 bytes, and gives the number of letters with which they begin.
+X86_PATH inline size_t copy_and_count_letters(const char* from, char* to) {
+    uint64_t letters = 0;
+    for (int half : {0, 32}) {
+        __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + half));
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + half), bytes);
+        // The comparison is signed, so 'a' is moved to the least value.
+        __m256i moved = _mm256_add_epi8(_mm256_or_si256(bytes, _mm256_set1_epi8(32)), _mm256_set1_epi8(128 - 'a'));
+        uint32_t found = _mm256_movemask_epi8(_mm256_cmpgt_epi8(_mm256_set1_epi8(-128 + 26), moved));
+        letters |= uint64_t{found} << half;
+    }
+    return std::countr_one(letters);
+}
+
 // Appends the leading lines that hold only letters, and gives the bytes that they took. It stops short of the text's end.
 X86_PATH size_t append_plain_lines(Output<char>& out, std::string_view text) {
     char* residues = out.room(text.size());
     size_t at = 0, count = 0, taken = 0, kept = 0;
     while (at + 64 <= text.size()) {
-        uint64_t letters = 0;
-        for (int half : {0, 32}) {
-            __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(text.data() + at + half));
-            _mm256_storeu_si256(reinterpret_cast<__m256i*>(residues + count + half), bytes);
-            // The comparison is signed, so 'a' is moved to the least value.
-            __m256i moved = _mm256_add_epi8(_mm256_or_si256(bytes, _mm256_set1_epi8(32)), _mm256_set1_epi8(128 - 'a'));
-            uint32_t found = _mm256_movemask_epi8(_mm256_cmpgt_epi8(_mm256_set1_epi8(-128 + 26), moved));
-            letters |= uint64_t{found} << half;
-        }
-        int run = std::countr_one(letters);
+        const size_t run = copy_and_count_letters(text.data() + at, residues + count);
         at += run, count += run;
         if (run == 64) continue;
         if (text[at] != '\n' && text[at] != '\r') break;
         taken = ++at, kept = count;
+        // Most lines are as long as the one before. Stepping by that guess, the processor need not wait for each count.
+        while (at + 64 <= text.size() && text[at + run] == '\n' &&
+               copy_and_count_letters(text.data() + at, residues + count) >= run) {
+            taken = at += run + 1, kept = count += run;
+        }
     }
     out.advance(kept);
     return taken;
@@ -42,8 +54,9 @@ X86_PATH size_t append_plain_lines(Output<char>& out, std::string_view text) {
 #endif
 
 std::string_view trimmed(std::string_view bytes) {
-    bytes.remove_prefix(std::min(bytes.size(), bytes.find_first_not_of(" \t")));
-    return bytes.substr(0, bytes.find_last_not_of(" \t") + 1);
+    while (!bytes.empty() && is_blank(bytes.front())) bytes.remove_prefix(1);
+    while (!bytes.empty() && is_blank(bytes.back())) bytes.remove_suffix(1);
+    return bytes;
 }
 
 // Drops the spaces and position numbers of a sequence pasted from GenBank. Gives the first byte that cannot stand.
@@ -71,14 +84,14 @@ nb::tuple split_fasta(nb::handle buffer) {
             if (simd_enabled && ids.rows()) lines.skip(append_plain_lines(sequences.data(), lines.rest()));
 #endif
             std::string_view line = lines.next();
-            if (ids.rows() && all_letters(line)) {
-                sequences.data().append(line.data(), line.size());
-            } else if (line.starts_with('>')) {
+            if (line.starts_with('>')) {
                 if (ids.rows()) sequences.end_row();
                 std::string_view header = trimmed(line.substr(1));
-                auto id_end = std::find_if(header.begin(), header.end(), [](char at) { return at == ' ' || at == '\t'; });
+                auto id_end = std::ranges::find_if(header, is_blank);
                 ids.push({header.begin(), id_end});
                 descriptions.push(trimmed({id_end, header.end()}));
+            } else if (ids.rows() && all_letters(line)) {
+                sequences.data().append(line.data(), line.size());
             } else if (!line.starts_with(';') && !trimmed(line).empty()) {
                 fault = ids.rows() ? append_residues(sequences.data(), line) : line.data();
             }

@@ -6,27 +6,25 @@
 
 class Lines {
 public:
-    explicit Lines(std::string_view text) : text_(text), feed_(find('\n')), carriage_(find('\r')) {}
+    explicit Lines(std::string_view text) : text_(text), feed_(find_feed()) {}
 
     bool more() const { return at_ < text_.size(); }
 
     std::string_view rest() const { return text_.substr(at_); }
     void skip(size_t bytes) { at_ += bytes; }
 
-    // Each search is remembered, so that a text with none of one kind is searched for it only once.
+    // The search for a feed is remembered, so that a text with none is searched only once.
     std::string_view next() {
-        if (feed_ < at_) feed_ = find('\n');
-        if (carriage_ < at_) carriage_ = find('\r');
-        size_t start = at_, end = std::min(feed_, carriage_);
+        if (feed_ < at_) feed_ = find_feed();
+        size_t start = at_, end = std::min(feed_, text_.substr(0, feed_).find('\r', at_));
         at_ = (feed_ == end + 1 ? feed_ : end) + 1;
         return {text_.data() + start, end - start};
     }
 
 private:
-    size_t find(char byte) const { return std::min(text_.find(byte, at_), text_.size()); }
+    size_t find_feed() const { return std::min(text_.find('\n', at_), text_.size()); }
 
     std::string_view text_;
     size_t at_ = 0;
     size_t feed_;
-    size_t carriage_;
 };
