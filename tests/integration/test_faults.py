@@ -52,8 +52,8 @@ def reads_through_a_datanode(cluster, node):
 def struck(cluster, text, phase, *strikes, status, flood=False):
     """Strike when every rank is in mid-phase. Give the finished job and its output, while the faults still last."""
     name = new_name()
-    out = f"hdfs:///faults/{name}/{'flood' if flood else 'out'}"
-    command = f"mpiexec python programs/gated_job.py {phase} {name} {text} {out}"
+    out = f"hdfs:///faults/{name}/out"
+    command = f"mpiexec python programs/gated_job.py {phase} {name} {text} {out}{' --flood' * flood}"
     with ThreadPoolExecutor() as pool, ExitStack() as lasting:
         job = pool.submit(cluster.sh, command, status=status, timeout=200)
         wait_until(lambda: job.done() or len(list(cluster.work.glob(f"{name}.reached-*"))) == 8, 60)

@@ -1,4 +1,4 @@
-"""gated_job.py PHASE GATE INPUT OUT: a word count that makes GATE.reached in mid-phase, and waits for GATE.go."""
+"""gated_job.py PHASE GATE INPUT OUT [--flood]: counts words, makes GATE.reached in mid-phase, and waits for GATE.go."""
 
 import sys
 import time
@@ -9,7 +9,7 @@ from mpi4py import MPI
 import mpiloc
 from mpiloc.apps.wordcount import words
 
-PHASE, GATE, INPUT, OUT = sys.argv[1:]
+PHASE, GATE, INPUT, OUT, *FLAGS = sys.argv[1:]
 
 
 def gate(phase):
@@ -31,7 +31,7 @@ class GatedTsv(mpiloc.tsv):
             # Spaces before a word change no count. These open the pipeline, and the next fill its sockets.
             part.write(b" " * (1 << 18))
             gate("output")
-            part.write(b" " * (24 << 20) * (MPI.COMM_WORLD.rank == 2 and "flood" in OUT))
+            part.write(b" " * (24 << 20) * (MPI.COMM_WORLD.rank == 2 and "--flood" in FLAGS))
             super().write([batch[len(batch) // 2 :]], part)
 
 
