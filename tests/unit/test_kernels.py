@@ -9,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiloc.kernels.aggregate import HashTable
+from mpiloc.kernels.packed import pack
 from mpiloc.kernels.partition import divide, hash_partitions
 from mpiloc.kernels.pieces import gather, scatter_once
+from mpiloc.kernels.take import taker
 from mpiloc.kernels.text import join_lines, split_lines, split_words
 from mpiloc.kernels.tsv import format_tsv
 from tests.strategies import TEXTS, WORDS
@@ -73,7 +75,7 @@ def test_the_table_grows_and_merges_partial_counts():
 
 
 @given(
-    st.lists(st.tuples(KEYS, st.sampled_from([1, 2, 2**27, 2**28 - 2, 2**28 - 1, 2**28, 2**50]))),
+    st.lists(st.tuples(KEYS, st.sampled_from([1, 2, 2**26, 2**27 - 2, 2**27 - 1, 2**27, 2**50]))),
     st.sampled_from(["count", "max"]),
 )
 def test_counts_outgrow_their_slots(rows, operation):
@@ -82,6 +84,15 @@ def test_counts_outgrow_their_slots(rows, operation):
         table.add(pa.array([key]), pa.array([0]), pa.array([count]))
         expected[key] += count
     assert {key: count for key, (_, count) in table_rows(table).items()} == expected
+
+
+@pytest.mark.parametrize("key", [b"", b"the", b"incomprehensibilities"])
+def test_a_tally_outgrows_its_slot(key):
+    table = HashTable("count", seed=0)
+    table.add(pa.array([key]), counts=pa.array([2**27 - 300]))
+    table.add(pa.array([key] * 1000))
+    table.add(pa.array([key]), counts=pa.array([2**27 - 1]))
+    assert table_rows(table) == {key: (None, 2**28 + 699)}
 
 
 def test_sums_turn_real_with_the_first_float_and_never_wrap():
@@ -109,6 +120,30 @@ def test_equal_keys_meet_in_one_partition(keys, partitions):
     parts = [rows["key"].to_pylist() for _, rows in divide(batch, chosen, partitions)]
     assert sorted(key for part in parts for key in part) == sorted(keys)
     assert sum(len(set(part)) for part in parts) == len(set(keys))
+
+
+COLUMNS = st.one_of(
+    st.lists(values, min_size=1).map(make)
+    for values, make in [
+        (KEYS, pa.array),
+        (st.text(), pa.array),
+        (st.text() | st.integers(0, 9), pack),
+        (st.integers(-(2**63), 2**63 - 1), pa.array),
+        (st.floats(allow_nan=False) | st.none(), lambda values: pa.array(values, pa.float64())),
+        (st.binary(min_size=3, max_size=3), lambda values: pa.array(values, pa.binary(3))),
+        (st.booleans(), pa.array),
+    ]
+)
+
+
+@given(COLUMNS, st.data())
+def test_taking_from_parts_is_taking_from_the_whole(column, data):
+    cut = data.draw(st.integers(0, len(column)))
+    rows = pa.array(data.draw(st.lists(st.integers(0, len(column) - 1), min_size=1)), pa.int32())
+    for parts in ([column], [column[:cut], column[cut:]]):
+        assert taker(*parts)(rows).equals(column.take(rows))
+    with pytest.raises(IndexError):
+        taker(column)(pa.array([len(column)], pa.int32()))
 
 
 @pytest.mark.parametrize("keys", [pa.array(range(0, 800_000, 8)), pa.array([f"user-{n}" for n in range(100_000)])])

@@ -5,6 +5,7 @@ import re
 from array import array
 from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import cast
 
 import hyperscan
 import numpy as np
@@ -14,7 +15,8 @@ import mpiloc
 from mpiloc.apps.prosite import Motif, parse_motif
 from mpiloc.errors import MpilocError
 from mpiloc.kernels.columns import binary_column, fixed_width_array
-from mpiloc.kernels.pieces import Ints, gather_column, row_offsets, take_rows
+from mpiloc.kernels.pieces import Ints, gather_column, row_offsets
+from mpiloc.kernels.take import taker
 from mpiloc.kernels.text import join_lines
 
 # A scan that finds many hits hands them on in parts, which bounds the memory of their rows.
@@ -49,40 +51,54 @@ class Matcher:
 
     def __init__(self, motifs: Sequence[Motif]) -> None:
         self._motifs = motifs
-        self._texts = binary_column(motif.text.encode() for motif in motifs)
+        self._take_texts = taker(binary_column(motif.text.encode() for motif in motifs))
         self._lengths = np.array([motif.length or 0 for motif in motifs])
         self._forward = _compile({at: motif.forward for at, motif in enumerate(motifs) if motif.length})
         self._backward = _compile({at: motif.backward for at, motif in enumerate(motifs) if not motif.length})
+        # The others are sought in the column's own bytes, which spares a copy; hits across two sequences are dropped.
+        self._needs_line_feeds = any(not motif.length or {"<", ">"} & set(motif.text) for motif in motifs)
 
     def __call__(self, records: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        text = join_lines(records["sequence"])
-        forward, backward = _scan(self._forward, text), _scan(self._backward, text[::-1] if self._backward else b"")
-        if not forward.size + backward.size:
-            return
-        motifs = np.concatenate([forward[0], backward[0]])
-        starts = np.concatenate([forward[1] - self._lengths[forward[0]], len(text) - backward[1]])
+        text, firsts = self._text_of(records["sequence"])
+        motifs, ends = _scan(self._forward, text)
+        starts = ends - self._lengths[motifs]
+        if self._backward:
+            others, from_the_end = _scan(self._backward, bytes(text)[::-1])
+            motifs, starts = np.concatenate([motifs, others]), np.concatenate([starts, len(text) - from_the_end])
+        owners = firsts.searchsorted(starts, "right") - 1
         order = np.lexsort((motifs, starts))
+        order = order[(starts + self._lengths[motifs] <= firsts[owners + 1])[order]]
         for first in range(0, len(order), HITS_A_BATCH):
             part = order[first : first + HITS_A_BATCH]
-            yield self._rows(records, text, motifs[part], starts[part])
+            yield self._rows(records["id"], text, motifs[part], starts[part], owners[part], firsts)
 
-    def _rows(self, records: pa.RecordBatch, text: bytes, motifs: Ints, starts: Ints) -> pa.RecordBatch:
+    def _text_of(self, sequences: pa.Array) -> tuple[memoryview, Ints]:
+        """Give the text to scan, and where each sequence begins in it, and the last one ends."""
+        offsets = row_offsets(sequences).astype(np.int64)
+        if self._needs_line_feeds:
+            return memoryview(join_lines(sequences)), offsets - offsets[0] + np.arange(len(offsets))
+        return memoryview(sequences.buffers()[2])[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+    def _rows(
+        self, ids: pa.Array, text: memoryview, motifs: Ints, starts: Ints, owners: Ints, firsts: Ints
+    ) -> pa.RecordBatch:
         ends = starts + self._lengths[motifs]
-        for hit in np.flatnonzero(ends == starts).tolist():
+        for hit in np.flatnonzero(ends == starts).tolist() if self._backward else ():
             match = _greedy(self._motifs[motifs[hit]].forward).match(text, starts[hit])
             assert match is not None
             ends[hit] = match.end()
-        offsets = row_offsets(records["sequence"])
-        firsts = offsets - offsets[0] + np.arange(len(offsets))
-        owners = np.searchsorted(firsts, starts, "right") - 1
         columns = {
-            "id": take_rows(records["id"], owners),
-            "pattern": take_rows(self._texts, motifs),
+            "id": taker(ids)(_int32(owners)),
+            "pattern": self._take_texts(_int32(motifs)),
             "start": fixed_width_array(pa.int64(), (starts - firsts[owners] + 1).data.cast("B")),
             "end": fixed_width_array(pa.int64(), (ends - firsts[owners]).data.cast("B")),
             "match": gather_column(text, starts, ends),
         }
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+
+
+def _int32(numbers: Ints) -> pa.Array:
+    return fixed_width_array(pa.int32(), numbers.astype(np.int32).data.cast("B"))
 
 
 def _compile(expressions: dict[int, bytes]) -> hyperscan.Database | None:
@@ -99,11 +115,12 @@ def _compile(expressions: dict[int, bytes]) -> hyperscan.Database | None:
     return database
 
 
-def _scan(database: hyperscan.Database | None, text: bytes) -> Ints:
+def _scan(database: hyperscan.Database | None, text: bytes | memoryview) -> Ints:
     """Give the motifs' numbers and the matches' ends, as two rows."""
     found = array("q")
     if database and text:
-        database.scan(text, lambda motif, _, end, *__: found.extend((motif, end)))
+        # It takes any buffer, though its stubs do not say so.
+        database.scan(cast(bytes, text), lambda motif, _, end, *__: found.extend((motif, end)))
     return np.frombuffer(found, np.int64).reshape(-1, 2).T
 
 

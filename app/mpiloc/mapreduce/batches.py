@@ -34,9 +34,9 @@ def coalesce(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Record
         yield joined(waiting)
 
 
-def rows_in(batch: pa.RecordBatch, size: int) -> int:
-    """How many of a batch's rows make about `size` bytes."""
-    return max(1, int(size * len(batch) // max(1, batch.nbytes)))
+def rows_in(size: int, *batches: pa.RecordBatch) -> int:
+    """How many of the batches' rows make about `size` bytes."""
+    return max(1, int(size * sum(map(len, batches)) // max(1, sum(batch.nbytes for batch in batches))))
 
 
 def sliced(batch: pa.RecordBatch, rows: int) -> Iterator[pa.RecordBatch]:

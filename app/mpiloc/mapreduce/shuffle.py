@@ -32,7 +32,7 @@ class MpiShuffle(Shuffle):
         self._quota = max(1, round_bytes // group.size)
 
     def exchange(self, outgoing: Outgoing) -> Iterator[pa.RecordBatch]:
-        pieces = ((rank, piece) for rank, batch in outgoing for piece in sliced(batch, rows_in(batch, self._quota)))
+        pieces = ((rank, piece) for rank, batch in outgoing for piece in sliced(batch, rows_in(self._quota, batch)))
         more = True
         while more:
             frames: dict[int, pa.BufferOutputStream] = {}

@@ -6,8 +6,8 @@ from operator import itemgetter
 
 import pyarrow as pa
 
-from mpiloc.kernels.pieces import taker_across
 from mpiloc.kernels.sort import SORT_BYTES_A_ROW, comparable, sort_order
+from mpiloc.kernels.take import taker
 from mpiloc.mapreduce.batches import joined, rows_in, sliced
 from mpiloc.mapreduce.spool import SpillArea, Spool, Ticket
 from mpiloc.sizes import GIB, KIB, MIB
@@ -54,7 +54,7 @@ class Sorter:
         run = [
             (comparable(block.column(0)[:1])[0].as_py(), spool, spool.put(block))
             for batch in ordered
-            for block in sliced(batch, rows_in(batch, self._block_bytes))
+            for block in sliced(batch, rows_in(self._block_bytes, batch))
         ]
         if level == len(self._levels):
             self._levels.append([])
@@ -78,7 +78,7 @@ class Sorter:
                 keys = comparable(loaded.column(0))
                 final = bisect_right(order, blocks[first + step][0], key=lambda row: keys[row.as_py()].as_py())
             carried = [loaded.take(order[final:])]
-            rows = rows_in(loaded, MIB)
+            rows = rows_in(MIB, loaded)
             for start in range(0, final, rows):
                 yield loaded.take(order[start : min(final, start + rows)])
 
@@ -89,12 +89,11 @@ def sorting_cost(batch: pa.RecordBatch) -> int:
 
 def in_order(batches: list[pa.RecordBatch], batch_bytes: int) -> Iterator[pa.RecordBatch]:
     """Empties the list, so that a column that is joined is not held twice."""
-    schema = batches[0].schema
-    rows = max(1, batch_bytes * sum(map(len, batches)) // max(1, sum(batch.nbytes for batch in batches)))
+    schema, rows = batches[0].schema, rows_in(batch_bytes, *batches)
     columns = [[batch.column(number) for batch in batches] for number in range(len(schema))]
     batches.clear()
     keys = pa.concat_arrays(columns.pop(0))
-    takers = [taker_across([keys]), *(taker_across(columns.pop(0)) for _ in range(len(columns)))]
+    takers = [taker(keys), *(taker(*columns.pop(0)) for _ in range(len(columns)))]
     order = sort_order(keys)
     for start in range(0, len(order), rows):
         yield pa.RecordBatch.from_arrays([take(order[start : start + rows]) for take in takers], schema=schema)

@@ -12,6 +12,7 @@ void bind_partition(nb::module_&);
 void bind_pieces(nb::module_&);
 void bind_replica(nb::module_&);
 void bind_sort(nb::module_&);
+void bind_take(nb::module_&);
 void bind_tera(nb::module_&);
 void bind_text(nb::module_&);
 void bind_tsv(nb::module_&);
@@ -35,6 +36,7 @@ NB_MODULE(_mpiloc_native, module) {
     bind_pieces(module);
     bind_replica(module);
     bind_sort(module);
+    bind_take(module);
     bind_tera(module);
     bind_text(module);
     bind_tsv(module);

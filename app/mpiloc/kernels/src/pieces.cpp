@@ -1,7 +1,4 @@
 // Copies between a packed buffer and scattered pieces of a larger one.
-#include <deque>
-#include <vector>
-
 #include "bytes.hpp"
 
 namespace {
@@ -54,63 +51,9 @@ int64_t scatter_once(nb::handle packed_buffer, nb::handle offsets, nb::handle le
     return -1;
 }
 
-// A column of fixed width whose rows lie in many buffers.
-class SpreadColumn {
-public:
-    SpreadColumn(nb::list buffers, size_t width) : width_(width) {
-        if (!width) throw std::invalid_argument("rows need a width");
-        for (nb::handle buffer : buffers) {
-            const Borrowed& part = borrowed_.emplace_back(buffer);
-            parts_.push_back({part.data(), rows_, rows_ + part.size() / width});
-            rows_ = parts_.back().end;
-            while (part_of_stride_.size() * stride < rows_) part_of_stride_.push_back(parts_.size() - 1);
-        }
-    }
-
-    SpreadColumn(const SpreadColumn&) = delete;
-
-    Memory take(nb::handle row_buffer) const {
-        Borrowed borrowed(row_buffer);
-        auto rows = borrowed.as<uint32_t>();
-        Output<char> taken;
-        {
-            nb::gil_scoped_release unlocked;
-            taken.room(rows.size() * width_);
-            for (size_t i = 0; i < rows.size(); ++i) {
-                const char* later = address(rows[std::min(i + ahead, rows.size() - 1)]);
-                for (size_t byte : {size_t{0}, width_ / 2, width_ - 1}) __builtin_prefetch(later + byte);
-                taken.append(address(rows[i]), width_);
-            }
-        }
-        return taken.release();
-    }
-
-private:
-    static constexpr size_t stride = 256, ahead = 12;
-    struct Part {
-        const char* data;
-        size_t first, end;
-    };
-
-    const char* address(size_t row) const {
-        if (row >= rows_) throw std::out_of_range("there is no such row");
-        const Part* part = &parts_[part_of_stride_[row / stride]];
-        while (row >= part->end) ++part;
-        return part->data + (row - part->first) * width_;
-    }
-
-    size_t width_, rows_ = 0;
-    std::deque<Borrowed> borrowed_;
-    std::vector<Part> parts_;
-    std::vector<uint32_t> part_of_stride_;
-};
-
 }  // namespace
 
 void bind_pieces(nb::module_& module) {
     module.def("gather", gather);
     module.def("scatter_once", scatter_once);
-    nb::class_<SpreadColumn>(module, "SpreadColumn", nb::is_final())
-        .def(nb::init<nb::list, size_t>())
-        .def("take", &SpreadColumn::take);
 }
