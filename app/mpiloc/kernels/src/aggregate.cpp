@@ -75,13 +75,28 @@ public:
         {
             nb::gil_scoped_release unlocked;
             const size_t first = cursor;
-            for (; cursor < capacity() && keys.data().size() + 20 * keys.rows() < limit; ++cursor) {
-                const CountSlot& slot = slots<CountSlot>().data()[cursor * slot_bytes() / sizeof(CountSlot)];
-                if (!slot.count()) continue;
-                keys.push(slot.bytes());
-                auto carried = carried_.find(slot.key());
-                counts.push(slot.count() + (carried == carried_.end() ? 0 : carried->second));
-                if (operation_ != Operation::count) values.push(slots<ValueSlot>()[cursor].value);
+            auto slot_at = [table = slots<CountSlot>().data(), step = slot_bytes() / sizeof(CountSlot)](size_t at) {
+                return table + at * step;
+            };
+            auto has_room = [&] { return keys.data().size() + 20 * keys.rows() < limit; };
+            while (cursor < capacity() && has_room()) {
+                // Listed first, without a branch: whether a slot is in use cannot be predicted.
+                size_t used[group], count = 0;
+                for (size_t end = std::min(capacity(), cursor + group); cursor < end; ++cursor) {
+                    used[count] = cursor, count += slot_at(cursor)->count() != 0;
+                }
+                for (size_t at : std::span(used, count)) __builtin_prefetch(slot_at(at)->address());
+                for (size_t at : std::span(used, count)) {
+                    if (!has_room()) {
+                        cursor = at;
+                        break;
+                    }
+                    const CountSlot& slot = *slot_at(at);
+                    keys.push(slot.bytes());
+                    auto carried = carried_.find(slot.key());
+                    counts.push(slot.count() + (carried == carried_.end() ? 0 : carried->second));
+                    if (operation_ != Operation::count) values.push(slots<ValueSlot>()[at].value);
+                }
             }
             pages_.release(first * slot_bytes(), cursor * slot_bytes());
         }
@@ -172,9 +187,7 @@ private:
                 __builtin_prefetch(homes[i] + 2);
             }
             for (size_t i : std::span(at_home, hits)) update(homes[i], i);
-            for (size_t i : std::span(elsewhere, misses)) {
-                __builtin_prefetch(homes[i]->key().is_long() ? reinterpret_cast<char*>(homes[i]->tail) : column.data());
-            }
+            for (size_t i : std::span(elsewhere, misses)) __builtin_prefetch(homes[i]->address());
             for (size_t n = 0; n < misses; ++n) {
                 size_t i = elsewhere[n];
                 Slot* slot = find(strays[n], keys[i].length(), homes[i]);

@@ -31,10 +31,11 @@ struct CountSlot {
     bool has_room_for(Key key) const { return (((head & ~((full - 1) << 4)) ^ key.head) | (tail ^ key.tail)) == 0; }
     void add(int64_t more) { head += static_cast<uint64_t>(more) << 4; }
 
+    const char* address() const {
+        return key().is_long() ? reinterpret_cast<const char*>(tail) : reinterpret_cast<const char*>(this) + 4;
+    }
     std::string_view bytes() const {
-        if (!key().is_long()) return {reinterpret_cast<const char*>(this) + 4, head & Key::long_mark};
-        auto address = reinterpret_cast<const char*>(tail);
-        return {address, load<uint32_t>(address - 4)};
+        return {address(), key().is_long() ? load<uint32_t>(address() - 4) : head & Key::long_mark};
     }
 };
 
