@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from deploy import links
 from deploy.bench.profiles import GIB, MIB, Profile
-from deploy.launcher import Launcher
+from deploy.launcher import INTERRUPTED, Launcher
 from deploy.testbed import Testbed, execute, step
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -34,6 +34,10 @@ class Lab:
     def __init__(self, launcher: Launcher, testbed: Testbed | None, profile: Profile) -> None:
         self._launcher, self._testbed, self.profile = launcher, testbed, profile
         self.folder = f"{launcher.shared}/bench"
+        # On a cluster of their own, users may write only in their homes.
+        user = self.run("sh", "-c", 'echo "${HADOOP_USER_NAME:-$(id -un)}"').strip()
+        self.hdfs = "hdfs:///bench" if testbed else f"hdfs:///user/{user}/mpiloc-bench"
+        self.hdfs_out = f"{self.hdfs}/out"
         self._link: str | None = None
         self._data: dict[str, Data] = {}
         self._warmed: dict[str, float] = {}
@@ -59,7 +63,10 @@ class Lab:
         if on_peers:
             return execute(self.testbed.containers()["peers"], *map(str, words), user="mpi")
         output, messages = io.BytesIO(), io.BytesIO()
-        if self._launcher.run(shlex.join(map(str, words)), stdout=output, stderr=messages):
+        status = self._launcher.run(shlex.join(map(str, words)), stdout=output, stderr=messages)
+        if status == INTERRUPTED:
+            raise KeyboardInterrupt
+        if status:
             ending = (output.getvalue() + messages.getvalue())[-4000:].decode(errors="replace")
             sys.exit(f"{shlex.join(map(str, words))}\n{ending}")
         return output.getvalue().decode()
@@ -81,13 +88,14 @@ class Lab:
         return self._data[path]
 
     def on_hdfs(self, kind: str, size: int, replication: int, *, ranks: int | None = None) -> Data:
-        """The same file on HDFS, with at least two blocks for each of eight nodes."""
+        """The same file on HDFS, with two blocks for each of eight nodes, or more."""
         source = self.local(kind, size)
-        url = f"hdfs:///bench/data/{kind}-{size}-r{replication}{f'-n{ranks}' if ranks else ''}"
+        url = f"{self.hdfs}/data/{kind}-{size}-r{replication}{f'-n{ranks}' if ranks else ''}"
         if url not in self._data:
             if not self.answer_of("python", self.program("files"), "exists", url):
                 self.shape("")
-                layout = f"--replication={replication}", f"--block-size={min(64 * MIB, size // 16)}"
+                # By default a NameNode refuses blocks under 1 MiB.
+                layout = f"--replication={replication}", f"--block-size={min(64 * MIB, max(MIB, size // 16))}"
                 with step(f"Staging {url}"):
                     self.run("mpiloc", "copy", source.url, url, *layout, *(["-n", ranks] if ranks else []))
             self._data[url] = source._replace(url=url)
@@ -129,7 +137,7 @@ class Lab:
         return {"seconds": result["seconds"], **figures_of(result["report"])}
 
     def check_disk(self) -> None:
-        free = self.answer_of("python", self.program("files"), "free", self.folder)
+        free = self.answer_of("python", self.program("files"), "free", self.folder, f"{self.hdfs}/data")
         needs = {"HDFS": self.profile.hdfs_bytes, "the shared directory": self.profile.shared_bytes}
         if self._testbed:
             # There both lie on the engine's one disk, which each DataNode reports as its own.

@@ -14,7 +14,7 @@ from deploy.bench.model import Experiment
 from deploy.bench.profiles import Profile
 from deploy.bench.report import print_claims, write_report
 from deploy.inventory import Inventory, InventoryLauncher
-from deploy.launcher import Launcher, TestbedLauncher
+from deploy.launcher import INTERRUPTED, Launcher, TestbedLauncher
 from deploy.testbed import CHECKOUT, Testbed, console
 
 
@@ -31,6 +31,17 @@ def run_suite(names: Sequence[str], profile: Profile, inventory: Path | None) ->
         *([inventory.stem] if inventory else []),
     ]
     ledger = Ledger.load(CHECKOUT / "work/bench" / "-".join(parts))
+    try:
+        _measure_all(chosen, profile, inventory, ledger)
+    except KeyboardInterrupt:
+        console.print("Stopped. The same command goes on from here." if profile.whole_matrix else "Stopped.")
+        sys.exit(INTERRUPTED)
+    ledger.write_csv()
+    print_claims(ledger, chosen)
+    console.print(f"The report, beside its JSON and CSV: {write_report(ledger, profile, on_testbed=not inventory)}")
+
+
+def _measure_all(chosen: Sequence[Experiment], profile: Profile, inventory: Path | None, ledger: Ledger) -> None:
     with ExitStack() as stack:
         lab = _open_lab(stack, profile, inventory)
         lab.check_disk()
@@ -41,9 +52,6 @@ def run_suite(names: Sequence[str], profile: Profile, inventory: Path | None) ->
             if not profile.whole_matrix:
                 ledger.experiments.pop(experiment.name, None)
             _measure(experiment, lab, ledger)
-    ledger.write_csv()
-    print_claims(ledger, chosen)
-    console.print(f"The report, beside its JSON and CSV: {write_report(ledger, profile, on_testbed=not inventory)}")
 
 
 def _open_lab(stack: ExitStack, profile: Profile, inventory: Path | None) -> Lab:

@@ -9,8 +9,11 @@ from deploy.bench.model import Cell, Claim, Experiment, Median, Metrics, ratio
 from deploy.bench.profiles import MIB
 
 _REQUESTS = (1, 128)
-_WRITTEN = "hdfs:///bench/written"
 _JAVA = ("java", "-Xmx1g", "-Dhadoop.log.level=ERROR", "-cp", "/etc/hadoop:/opt/hadoop/web:/opt/hadoop/lib/*")
+
+
+def _written(lab: Lab) -> str:
+    return f"{lab.hdfs}/data/written"
 
 
 def _move(
@@ -18,7 +21,7 @@ def _move(
 ) -> Metrics:
     """With no ranks it runs on the launcher, which holds no replica."""
     lab.shape(link)
-    if url != _WRITTEN:
+    if url != _written(lab):
         lab.warm(url)
     start = ["mpiexec", "-n", ranks] if ranks else []
     program = [*_JAVA, "ClientBench"] if way.startswith("java") else ["python", lab.program("connector")]
@@ -45,7 +48,9 @@ def _cells(lab: Lab) -> Iterator[Cell]:
             yield Cell(f"8 ranks read, {request} MiB", way, partial(_move, lab, way, spread, size, request, ranks=8))
         writers = [("bare client", "bare-write"), *((name, f"{way}-write") for name, way in java), ("Write", "Write")]
         for name, way in [*writers, *([("Write_at_all", "Write_at_all")] if few else [])]:
-            measure = partial(_move, lab, way, _WRITTEN, size // 2, request, "hdfs_replication=1", ranks=1, tries=4)
+            measure = partial(
+                _move, lab, way, _written(lab), size // 2, request, "hdfs_replication=1", ranks=1, tries=4
+            )
             yield Cell(f"one rank writes, {request} MiB", name, measure, 1)
 
 
@@ -72,7 +77,7 @@ def _claims() -> Iterator[Claim]:
 def _writer_cells(lab: Lab) -> Iterator[Cell]:
     hints = ("hdfs_replication=3", f"hdfs_blocksize={2 * MIB}")
     for ranks in (1, 8):
-        measure = partial(_move, lab, "Write_at_all", _WRITTEN, 256 * MIB, 32, *hints, ranks=ranks, link="50mbit")
+        measure = partial(_move, lab, "Write_at_all", _written(lab), 256 * MIB, 32, *hints, ranks=ranks, link="50mbit")
         yield Cell("256 MiB", f"{ranks} writing", measure)
 
 

@@ -39,7 +39,7 @@ def _memory_cells(lab: Lab) -> Iterator[Cell]:
         yield Cell("word count", series, partial(lab.job, "wordcount", data, "-n", 2, f"--memory={_BUDGET_MIB}MiB"))
     rows = lab.on_hdfs("tera", lab.profile.scaled(4 * 10**9 + 8 * MIB), 1)
     flags = ("-n", 8, "--memory=128MiB", "--replication=1")
-    yield Cell("TeraSort", "4 GB", partial(lab.job, "terasort", rows, *flags, output="hdfs:///bench/out"), 1)
+    yield Cell("TeraSort", "4 GB", partial(lab.job, "terasort", rows, *flags, output=lab.hdfs_out), 1)
 
 
 def _throttled(lab: Lab, data: Data, slowdown: int, *flags: str) -> Metrics:

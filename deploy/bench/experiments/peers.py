@@ -8,7 +8,6 @@ from deploy.bench.lab import MOTIF, Data, Lab
 from deploy.bench.model import Cell, Claim, Experiment, Metrics, ratio
 from deploy.bench.profiles import GIB, MIB
 
-_OUT = "hdfs:///bench/out"
 _SEQKIT_FLAGS = {"RGDS": ("-p", "RGDS"), MOTIF: ("-r", "-p", '"[AG].{4}GK[ST]"')}
 
 
@@ -78,10 +77,12 @@ def _hadoop(lab: Lab, program: str, *arguments: object) -> tuple[object, ...]:
 
 def _check_with_hadoops_own(lab: Lab, rows: Data) -> None:
     """We sort what Hadoop's TeraGen writes, and its TeraValidate must accept that."""
-    generated, verdict = "hdfs:///bench/hadoop-rows", "hdfs:///bench/hadoop-verdict"
+    generated, verdict = f"{lab.hdfs}/hadoop-rows", f"{lab.hdfs}/hadoop-verdict"
     lab.timed(_hadoop(lab, "teragen", rows.size // 100, generated), output=generated, on_peers=True)
-    lab.job("terasort", rows._replace(url=generated), "--replication=1", output=_OUT)
-    lab.timed(_hadoop(lab, "teravalidate", "-Dmapreduce.job.reduces=1", _OUT, verdict), output=verdict, on_peers=True)
+    lab.job("terasort", rows._replace(url=generated), "--replication=1", output=lab.hdfs_out)
+    lab.timed(
+        _hadoop(lab, "teravalidate", "-Dmapreduce.job.reduces=1", lab.hdfs_out, verdict), output=verdict, on_peers=True
+    )
     found = lab.run("hdfs", "dfs", "-cat", f"{verdict}/part-*").split()
     if found != ["checksum", f"{int(rows.answers['terasort'].partition(':')[2]):x}"]:
         sys.exit(f"Hadoop's TeraValidate says: {found[:20]}")
@@ -90,10 +91,10 @@ def _check_with_hadoops_own(lab: Lab, rows: Data) -> None:
 def _wordcount_cells(lab: Lab) -> Iterator[Cell]:
     text = lab.on_hdfs("text", lab.profile.scaled(2 * GIB), 3)
     spark = ("python", lab.program("spark"))
-    count = partial(_peer, lab, text, "wordcount", "lines", _OUT)
-    yield Cell("word count", "mpiloc", partial(_ours, lab, "wordcount", text, "--replication=1", output=_OUT))
-    yield Cell("word count", "Spark", partial(count, *spark, "dataframe", text.url, _OUT), 1)
-    yield Cell("word count", "Hadoop", partial(count, *_hadoop(lab, "wordcount", text.url, _OUT)), 1)
+    count = partial(_peer, lab, text, "wordcount", "lines", lab.hdfs_out)
+    yield Cell("word count", "mpiloc", partial(_ours, lab, "wordcount", text, "--replication=1", output=lab.hdfs_out))
+    yield Cell("word count", "Spark", partial(count, *spark, "dataframe", text.url, lab.hdfs_out), 1)
+    yield Cell("word count", "Hadoop", partial(count, *_hadoop(lab, "wordcount", text.url, lab.hdfs_out)), 1)
 
 
 def _terasort_cells(lab: Lab) -> Iterator[Cell]:
@@ -101,16 +102,18 @@ def _terasort_cells(lab: Lab) -> Iterator[Cell]:
     rows = lab.on_hdfs("tera", lab.profile.scaled(2 * 10**9 + 8 * MIB), 1)
     spark = ("python", lab.program("spark"))
     yield Cell(
-        "TeraSort", "mpiloc", partial(_ours, lab, "terasort", rows, "--replication=1", "--memory=2GiB", output=_OUT)
+        "TeraSort",
+        "mpiloc",
+        partial(_ours, lab, "terasort", rows, "--replication=1", "--memory=2GiB", output=lab.hdfs_out),
     )
     yield Cell(
         "TeraSort",
         "Spark",
-        partial(_peer, lab, rows, "terasort", "sorted-101", _OUT, *spark, "sort", rows.url, _OUT),
+        partial(_peer, lab, rows, "terasort", "sorted-101", lab.hdfs_out, *spark, "sort", rows.url, lab.hdfs_out),
         1,
     )
-    hadoop = _hadoop(lab, "terasort", rows.url, _OUT)
-    yield Cell("TeraSort", "Hadoop", partial(_peer, lab, rows, "terasort", "sorted-100", _OUT, *hadoop), 1)
+    hadoop = _hadoop(lab, "terasort", rows.url, lab.hdfs_out)
+    yield Cell("TeraSort", "Hadoop", partial(_peer, lab, rows, "terasort", "sorted-100", lab.hdfs_out, *hadoop), 1)
 
 
 def _faster(group: str, peer: str, where: str, least: float) -> Claim:

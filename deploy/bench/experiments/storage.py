@@ -22,14 +22,14 @@ def _dfsio(lab: Lab, action: str, folder: str, size: int) -> Metrics:
 def _sort(lab: Lab, on_hdfs: bool, size: int, shuffle: str) -> Metrics:
     data = lab.on_hdfs("tera", size, 1) if on_hdfs else lab.local("tera", size)
     flags = ("--replication=1", f"--shuffle={shuffle}", f"--shuffle-dir={lab.folder}")
-    figures = lab.job("terasort", data, *flags, output="hdfs:///bench/out" if on_hdfs else "")
+    figures = lab.job("terasort", data, *flags, output=lab.hdfs_out if on_hdfs else "")
     return {"MiB/s": data.size / 2**20 / figures["seconds"], "seconds": figures["seconds"]}
 
 
 def _cells(lab: Lab) -> Iterator[Cell]:
     size = lab.profile.scaled(lab.profile.file_bytes // 2)
     lab.on_hdfs("tera", size, 1)
-    for place, folder in (("HDFS", "hdfs:///bench"), ("shared volume", lab.folder)):
+    for place, folder in (("HDFS", lab.hdfs), ("shared volume", lab.folder)):
         for action in ("write", "read"):
             yield Cell(f"TestDFSIO, {place}", action, partial(_dfsio, lab, action, folder, size), 1)
         for shuffle in (

@@ -6,6 +6,7 @@ before Open to after Close, on the slowest rank.
 
 import json
 import os
+import posixpath
 import sys
 import time
 from collections.abc import Callable
@@ -91,12 +92,10 @@ def main() -> None:
     bare: dict[str, Callable[[], int]] = {"bare-stream": bare_stream, "bare-read": bare_read, "bare-write": bare_write}
     move = bare.get(WAY) or (write if WAY.startswith("Write") else read)
     # Imports and first connections are start-up, for both clients.
-    fs = Location.parse(URL).fs
-    CLIENT.mkdirs("/bench/data", create_parent=True)
+    fs, folder = Location.parse(URL).fs, posixpath.dirname(PATH)
+    CLIENT.mkdirs(folder, create_parent=True)
     fs.stat("/")
-    GROUP.from_root(
-        lambda: fs.locate(fs.listdir("/bench/data")[0], HostNames([])) if fs.listdir("/bench/data") else None
-    )
+    GROUP.from_root(lambda: [fs.locate(entry, HostNames([])) for entry in fs.listdir(folder)[:1]])
     import_module("mpiloc.file.hdfs_access")
     seconds = min(seconds_of(move) for _ in range(TRIES))
     if GROUP.rank == 0:

@@ -33,11 +33,11 @@ def warm(url: str) -> None:
         subprocess.run(["mpiexec", "sh", "-c", script, "sh", *replicas[first : first + 100]], check=True)
 
 
-def free(folder: str) -> dict[str, int]:
+def free(folder: str, hdfs_folder: str) -> dict[str, int]:
     """What earlier runs have staged need not be staged again, and so counts as free."""
     on_hdfs = (
         sum(entry.size * entry.replication for entry in find_files(at))
-        if (at := Location.parse("hdfs:///bench/data")).find()
+        if (at := Location.parse(hdfs_folder)).find()
         else 0
     )
     shared = sum(entry.size for entry in find_files(Location.parse(folder)))
