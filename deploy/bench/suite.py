@@ -51,7 +51,7 @@ def _measure_all(chosen: Sequence[Experiment], profile: Profile, inventory: Path
         for experiment in chosen:
             if not profile.whole_matrix:
                 ledger.experiments.pop(experiment.name, None)
-            _measure(experiment, lab, ledger)
+            measure_in_turns(experiment, lab, ledger)
 
 
 def _open_lab(stack: ExitStack, profile: Profile, inventory: Path | None) -> Lab:
@@ -65,7 +65,7 @@ def _open_lab(stack: ExitStack, profile: Profile, inventory: Path | None) -> Lab
     return lab
 
 
-def _measure(experiment: Experiment, lab: Lab, ledger: Ledger) -> None:
+def measure_in_turns(experiment: Experiment, lab: Lab, ledger: Ledger) -> None:
     """Each round runs every cell once, so that a drift of the machine touches them all alike."""
     cells = list(experiment.cells(lab))
     wanted = [lab.profile.runs if lab.profile.whole_matrix else cell.runs or lab.profile.runs for cell in cells]

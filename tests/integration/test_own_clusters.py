@@ -78,37 +78,58 @@ def test_installed_from_the_wheel_under_open_mpi(wheels, tmp_path):
     assert not (tmp_path / "no").exists()
 
 
-def test_the_containers_as_plain_ssh_hosts(cluster, wheels, tmp_path):
-    launcher, port, name = (
-        cluster.testbed.container("launcher"),
-        cluster.testbed.published_port("launcher", 22),
-        new_name(),
-    )
-    (tmp_path / "key").write_text(execute(launcher, "cat", "/keys/user"))
-    (tmp_path / "known_hosts").write_text("")
+@pytest.fixture(scope="module")
+def site(cluster, wheels, tmp_path_factory):
+    """Two of the containers as plain ssh hosts, with mpiloc installed: a name, and the setting for make."""
+    folder, name = tmp_path_factory.mktemp("site"), new_name()
+    launcher, port = cluster.testbed.container("launcher"), cluster.testbed.published_port("launcher", 22)
+    (folder / "key").write_text(execute(launcher, "cat", "/keys/user"))
+    (folder / "known_hosts").write_text("")
     settings = {
         "launcher": f"mpi@127.0.0.1:{port}",
         "nodes": ["node2", "node5"],
         "slots": 2,
         "work": f"/shared/{name}",
         "python": "/usr/bin/python3",
-        "identity_file": str(tmp_path / "key"),
-        "known_hosts": str(tmp_path / "known_hosts"),
+        "identity_file": str(folder / "key"),
+        "known_hosts": str(folder / "known_hosts"),
     }
     lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
-    (tmp_path / "cluster.toml").write_text("\n".join([*lines, "[environment]", "SITE = 'R&D $5'"]))
-    inventory = f"INVENTORY={tmp_path}/cluster.toml"
+    # An ordinary user of HDFS, who may write only in a home directory.
+    lines += ["[environment]", "SITE = 'R&D $5'", f"HADOOP_USER_NAME = '{name}'"]
+    cluster.sh(f"hdfs dfs -mkdir -p /user/{name} && hdfs dfs -chown {name} /user/{name}")
+    (folder / f"{name}.toml").write_text("\n".join(lines))
+    inventory = f"INVENTORY={folder}/{name}.toml"
     assert "not found in known_hosts" in make("run", "CMD=true", inventory, status=2).stderr
-    (tmp_path / "known_hosts").write_text(f"[127.0.0.1]:{port} {execute(launcher, 'cat', '/keys/host.pub')}")
-
+    (folder / "known_hosts").write_text(f"[127.0.0.1]:{port} {execute(launcher, 'cat', '/keys/host.pub')}")
     assert "FAIL" not in make("install", inventory, f"WHEELS={wheels}").stdout
-    (tmp_path / "book").write_text("to be or not to be")
-    make("stage", inventory, f"SRC={tmp_path}/book", f"DEST=/{name}/book")
-    job = f"mpiloc wordcount hdfs:///{name}/book -o hdfs:///{name}/out --report r"
-    command = f'{job} && cat r && which mpiloc && echo "$SITE"'
-    *report, program, site = make("run", inventory, f"CMD={command}").stdout.splitlines()
-    assert [rank["host"] for rank in json.loads("".join(report))["ranks"]] == ["node2", "node5"] * 2
-    assert (program, site) == (f"/shared/{name}/.mpiloc/venv/bin/mpiloc", "R&D $5")
-    make("get", inventory, f"SRC=/{name}/out", f"DEST={tmp_path}/out")
-    assert read_counts(tmp_path / "out") == {b"to": 2, b"be": 2, b"or": 1, b"not": 1}
+    yield name, inventory
     cluster.sh(f"rm -r /shared/{name}")
+    shutil.rmtree(CHECKOUT / f"work/bench/quick-x0.01-{name}", ignore_errors=True)
+
+
+def test_a_job_on_an_inventory(site, tmp_path):
+    name, inventory = site
+    (tmp_path / "book").write_text("to be or not to be")
+    make("stage", inventory, f"SRC={tmp_path}/book", f"DEST=/user/{name}/book")
+    job = f"mpiloc wordcount hdfs:///user/{name}/book -o hdfs:///user/{name}/out --report r"
+    command = f'{job} && cat r && which mpiloc && echo "$SITE"'
+    *report, program, variable = make("run", inventory, f"CMD={command}").stdout.splitlines()
+    assert [rank["host"] for rank in json.loads("".join(report))["ranks"]] == ["node2", "node5"] * 2
+    assert (program, variable) == (f"/shared/{name}/.mpiloc/venv/bin/mpiloc", "R&D $5")
+    make("get", inventory, f"SRC=/user/{name}/out", f"DEST={tmp_path}/out")
+    assert read_counts(tmp_path / "out") == {b"to": 2, b"be": 2, b"or": 1, b"not": 1}
+
+
+def test_a_benchmark_on_an_inventory(cluster, site):
+    name, inventory = site
+    assert "free some, or shrink the inputs" in make("bench", inventory, "PROFILE=paper", "SCALE=1000", status=2).stderr
+    small = ("bench", inventory, "ONLY=storage,links", "SCALE=0.01")
+    assert "need the testbed's containers: links" in make(*small).stderr
+    results = CHECKOUT / f"work/bench/quick-x0.01-{name}"
+    (storage,) = json.loads((results / "results.json").read_text())["experiments"].values()
+    assert [runs[0]["MiB/s"] > 0 for group in storage.values() for runs in group.values()] == [True] * 9
+    assert "served shuffle" in (results / "report.html").read_text()
+
+    cluster.sh(f"""sed -i 's/: "/: "1/' /shared/{name}/bench/data/tera-*.json""")
+    assert "Wrong answer from mpiloc terasort" in make(*small, status=2).stderr
