@@ -110,6 +110,8 @@ class Passages(DelimitedText):
 
     delimiter = re.compile(rb"\s")
     record_name = "word"
+    # Counting sweeps the cache anyway, so fewer batches gain more than smaller ones.
+    chunk_bytes = MIB
 
     def parse(self, text: memoryview, split: SplitFile) -> pa.RecordBatch:
         offsets = memoryview(array("i", [0, len(text)]).tobytes())
