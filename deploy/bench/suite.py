@@ -66,13 +66,13 @@ def _open_lab(stack: ExitStack, profile: Profile, inventory: Path | None) -> Lab
 
 
 def measure_in_turns(experiment: Experiment, lab: Lab, ledger: Ledger) -> None:
-    """Each round runs every cell once, so that a drift of the machine touches them all alike."""
+    """Each round runs every cell once, and every other one backward, so that a drift touches them all alike."""
     cells = list(experiment.cells(lab))
     wanted = [lab.profile.runs if lab.profile.whole_matrix else cell.runs or lab.profile.runs for cell in cells]
     turns = [
         (cell, runs)
         for turn in range(max(wanted))
-        for cell, count in zip(cells, wanted, strict=True)
+        for cell, count in [*zip(cells, wanted, strict=True)][:: -1 if turn % 2 else 1]
         if len(runs := ledger.runs(experiment.name, cell.group, cell.series)) <= turn < count
     ]
     columns = (f"{experiment.name:12}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}")

@@ -28,9 +28,9 @@ def test_cells_take_turns_and_go_on_where_they_stopped(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         measure_in_turns(experiment, lab, Ledger.load(tmp_path))
     measure_in_turns(experiment, lab, Ledger.load(tmp_path))
-    assert "".join(calls) == "abab" + "bab"
+    assert "".join(calls) == "abba" + "aab"
     saved = Ledger.load(tmp_path).experiments["turns"]["group"]
-    assert {name: [run["call"] for run in runs] for name, runs in saved.items()} == {"a": [1, 3, 6], "b": [2, 5, 7]}
+    assert {name: [run["call"] for run in runs] for name, runs in saved.items()} == {"a": [1, 5, 6], "b": [2, 3, 7]}
 
 
 def test_the_report_judges_medians_and_needs_no_other_file(tmp_path):
