@@ -103,7 +103,8 @@ def _plot(groups: Runs, metric: str) -> str:
         places.setdefault(group, []).append(place)
         axes.barh(place, middle, 0.9, color=colours[series])
         axes.plot([min(values), max(values)], [place, place], color="#222", linewidth=1)
-        axes.annotate(f" {_number(middle)}  {series}", (max(values), place), va="center", fontsize=8)
+        label = f"{_number(middle)}  {series}"
+        axes.annotate(label, (max(values), place), (3, 0), textcoords="offset points", va="center", fontsize=8)
     axes.set_yticks([median(each) for each in places.values()], list(places), fontsize=9)
     axes.set(xlabel=metric, xlim=(0, 1.3 * max(max(values) for *_, values in bars)), ylim=(place + 1, -1))
     axes.spines[["top", "right"]].set_visible(False)
