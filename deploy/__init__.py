@@ -1,1 +1,7 @@
 """Drives the testbed from the host: Compose, the docker SDK, and Fabric over ssh."""
+
+import sys
+from pathlib import Path
+
+# `make get` publishes through mpiloc's storage layer, which needs neither the kernels nor any library.
+sys.path.append(str(Path(__file__).resolve().parent.parent / "app"))

@@ -40,8 +40,11 @@ class Launcher:
         terminal = f"TTY_COMPATIBLE=1 TERM=xterm-256color COLUMNS={shutil.get_terminal_size().columns}"
         # sshd makes the shell the head of a process group, which is how Ctrl-C finds all that it has started.
         marker = f"/tmp/run-{uuid.uuid4().hex}"
+        # With no terminal, sshd sends no signal when the connection is lost; its session's process just ends.
+        watch = f"kill -0 $PPID || exit; while kill -0 $PPID; do sleep 1; done; rm -f {marker}; kill -TERM 0"
         script = (
-            f"echo $$ >{marker}; trap 'rm -f {marker}' EXIT; {self._prelude}; "
+            f"echo $$ >{marker}; ({watch}) </dev/null >/dev/null 2>&1 & "
+            f'trap "kill $! 2>/dev/null; rm -f {marker}" EXIT; {self._prelude}; '
             f"{terminal if on_terminal else ''} bash -c -- {shlex.quote(command)}"
         )
         with self._sharing_work(), self.connection.create_session() as channel:

@@ -2,16 +2,22 @@
 
 import os
 import posixpath
+import re
 import stat
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from paramiko import SFTPClient
+from paramiko import SFTPAttributes, SFTPClient
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
 
 from deploy.launcher import Launcher
 from deploy.testbed import console
+from mpiloc import cleanup
+from mpiloc.storage import Location
+from mpiloc.storage.commit import StagedTree
+from mpiloc.storage.commit.trees import is_marker
+from mpiloc.storage.listing import walk
 
 # Source, target and size.
 Move = tuple[str, str, int]
@@ -29,57 +35,58 @@ def stage(launcher: Launcher, source: Path, dest: str, *, replication: int | str
     url = hdfs_url(dest)
     if source.is_file() and dest.endswith("/"):
         url += source.name
+    top = Location.parse(source.absolute())
+    entries = [top.fs.stat(top.path), *(walk(top) if source.is_dir() else ())]
+    name = source.resolve().name if source.is_dir() else source.name
+    for text in (url, name, *(entry.path.removeprefix(top.path) for entry in entries)):
+        if re.search("[\udc80-\udcff]", text):
+            sys.exit(f"HDFS takes only names in UTF-8, and {os.fsencode(text)!r} is not: rename it.")
     sftp = launcher.connection.sftp()
     with launcher.scratch() as scratch:
-        landing = f"{scratch}/{source.resolve().name if source.is_dir() else source.name}"
-        _move_all("upload", sftp.put, list(_uploads(sftp, source, landing)))
+        landing, moves = f"{scratch}/{name}", []
+        for entry in entries:
+            remote = landing + entry.path.removeprefix(top.path)
+            if entry.is_directory:
+                sftp.mkdir(remote)
+            else:
+                moves.append((entry.path, remote, entry.size))
+        _move_all("upload", sftp.put, moves)
         launcher.check("mpiloc", "copy", landing, url, f"--replication={replication}", f"--block-size={block}")
 
 
 def get(launcher: Launcher, source: str, dest: Path) -> None:
     sftp = launcher.connection.sftp()
-
-    def download(remote: str, local: str, callback: Callable[[int, int], object]) -> None:
-        # An interrupted download must not pass for the file, nor destroy an earlier one.
-        draft = Path(local).with_name(f".download-{os.getpid()}")
-        try:
-            sftp.get(remote, str(draft), callback)
-            draft.replace(local)
-        finally:
-            draft.unlink(missing_ok=True)
-
-    with launcher.scratch() as scratch:
+    with cleanup.termination.raising(), launcher.scratch() as scratch:
         landing = f"{scratch}/data"
         launcher.check("mpiloc", "copy", hdfs_url(source), landing)
-        if dest.is_dir() and not stat.S_ISDIR(sftp.stat(landing).st_mode or 0):
+        found = _list_remote(sftp, landing)
+        is_directory = {name: stat.S_ISDIR(status.st_mode or 0) for name, status in found.items()}
+        if dest.is_dir() and not is_directory[""]:
             dest /= posixpath.basename(source)
-        elif (dest / "_SUCCESS").exists():
-            # Parts of an earlier job with more ranks would be taken for parts of this one.
-            stale = {part.name for part in dest.glob("part-*")} - set(sftp.listdir(landing))
-            if stale:
-                sys.exit(f"{dest} holds another job's output ({min(stale)}): remove it, or name a new DEST.")
-        dest.parent.mkdir(parents=True, exist_ok=True)
-        # _SUCCESS comes last, as it did on HDFS.
-        _move_all("download", download, sorted(_downloads(sftp, landing, dest), key=lambda move: "_SUCCESS" in move[0]))
+        tree = StagedTree.begin(Location.parse(dest.absolute()).canonical(), is_directory)
+        try:
+            moves = [
+                (f"{landing}/{name}".rstrip("/"), tree.draft(name).path, found[name].st_size or 0)
+                for name in sorted(found, key=is_marker)
+                if not is_directory[name]
+            ]
+            _move_all("download", sftp.get, moves)
+            tree.publish()
+        except BaseException:
+            tree.staging.discard()
+            raise
 
 
-def _uploads(sftp: SFTPClient, local: Path, remote: str) -> Iterator[Move]:
-    if local.is_dir():
-        sftp.mkdir(remote)
-        for child in sorted(local.iterdir()):
-            yield from _uploads(sftp, child, f"{remote}/{child.name}")
-    else:
-        yield str(local), remote, local.stat().st_size
-
-
-def _downloads(sftp: SFTPClient, remote: str, local: Path) -> Iterator[Move]:
-    status = sftp.stat(remote)
-    if stat.S_ISDIR(status.st_mode or 0):
-        local.mkdir(exist_ok=True)
-        for name in sftp.listdir(remote):
-            yield from _downloads(sftp, f"{remote}/{name}", local / name)
-    else:
-        yield remote, str(local), status.st_size or 0
+def _list_remote(sftp: SFTPClient, top: str) -> dict[str, SFTPAttributes]:
+    """By their paths from the top, which is the empty one; each directory before its content."""
+    found = [("", sftp.stat(top))]
+    for name, status in found:
+        if stat.S_ISDIR(status.st_mode or 0):
+            try:
+                found += [(posixpath.join(name, at.filename), at) for at in sftp.listdir_attr(f"{top}/{name}")]
+            except UnicodeError as error:
+                sys.exit(f"Only names in UTF-8 can be fetched: {error}.")
+    return dict(found)
 
 
 def _move_all(

@@ -1,20 +1,25 @@
 """Data locality for MPI programs: MPI-IO on HDFS, and MapReduce where the blocks are.
 
-Names load on first use, so that importing this package is quick and does not start MPI.
+Names load on first use, so that importing this package is quick and does not start MPI. From the import on, a rank that
+fails ends all the others.
 """
 
 import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from mpiloc import attempts  # noqa: F401 - later, `__getattr__` would load the whole API to look for this name
+from mpiloc.comm import exits as _exits
+
 # MPICH's wheel copies large messages straight out of the sender's memory, which containers and Ubuntu's ptrace rules
 # forbid. This counts only if MPI has not started yet.
 os.environ.setdefault("MPIR_CVAR_CH4_CMA_ENABLE", "0")
+_exits.install()
 
 if TYPE_CHECKING:
     from mpiloc.api import *  # noqa: F403
     from mpiloc.file.handle import File as File
-    from mpiloc.storage.fileobject import open_file
+    from mpiloc.storage.opening import open_file
 
     open = open_file  # noqa: A001
 

@@ -20,7 +20,7 @@ from mpiloc.mapreduce.sinks import Tsv as tsv
 from mpiloc.placement import Split
 from mpiloc.storage import Block
 from mpiloc.storage.arrow import filesystem
-from mpiloc.storage.fileobject import open_file as open  # noqa: A004, F401 - left out of __all__, to spare the built-in
+from mpiloc.storage.opening import open_file as open  # noqa: A004, F401 - left out of __all__, to spare the built-in
 
 __all__ = [
     "COUNT",

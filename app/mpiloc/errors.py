@@ -1,8 +1,5 @@
 """The errors and warnings that mpiloc addresses to its user."""
 
-import sys
-from functools import cache
-
 
 class MpilocError(Exception):
     """Something is wrong with the input or the settings, and the message says what."""
@@ -10,6 +7,10 @@ class MpilocError(Exception):
 
 class MpilocWarning(UserWarning):
     """The work goes on, but with less than was asked for."""
+
+
+class ConflictError(FileExistsError):
+    """Another writer has got there first, and its data stays."""
 
 
 def describe(error: BaseException) -> str:
@@ -22,14 +23,7 @@ def describe(error: BaseException) -> str:
 def mark_echo(error: BaseException) -> None:
     """Say that rank 0 raises the same error, so that this rank need not print it as well."""
     error.__dict__["_mpiloc_echo"] = True
-    _silence_uncaught_echoes()
 
 
 def is_echo(error: BaseException) -> bool:
     return "_mpiloc_echo" in error.__dict__
-
-
-@cache
-def _silence_uncaught_echoes() -> None:
-    show = sys.excepthook
-    sys.excepthook = lambda kind, error, trace: None if is_echo(error) else show(kind, error, trace)

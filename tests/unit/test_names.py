@@ -87,13 +87,15 @@ def test_settings_come_from_hadoop_conf_dir(tmp_path, monkeypatch):
         HadoopConfig().default_authority()
 
 
-def test_a_new_attempt_removes_its_own_jobs_leftovers_and_no_others(tmp_path, monkeypatch):
-    output = Location.parse(tmp_path / "out")
-    for job in ("0ther000", "0wn00000"):
-        monkeypatch.setenv("MPILOC_JOB", job)
-        staging = output.hidden_sibling("staging")
-        # The last is what a kill leaves in the middle of `discard`.
-        for folder in (staging, output.hidden_sibling("shuffle"), staging.hidden_sibling("discarded")):
-            Path(folder.path).mkdir()
-    output.remove_earlier_attempts()
-    assert ["0ther000" in left.name for left in tmp_path.iterdir()] == [True] * 3
+@pytest.mark.parametrize(
+    ("text", "umask"), [("077", 0o077), ("0027", 0o027), ("u=rwx,g=rx,o=", 0o027), ("a=rx,u+w", 0o022), ("77", None)]
+)
+def test_the_umask_in_both_of_hadoops_forms(text, umask, tmp_path, monkeypatch):
+    setting = f"<property><name>fs.permissions.umask-mode</name><value>{text}</value></property>"
+    (tmp_path / "core-site.xml").write_text(f"<configuration>{setting}</configuration>")
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
+    if umask is None:
+        with pytest.raises(MpilocError, match="like 022"):
+            _ = HadoopConfig().umask
+    else:
+        assert HadoopConfig().umask == umask

@@ -17,6 +17,7 @@ from mpiloc.kernels.pieces import Ints
 from mpiloc.mapreduce.options import Options
 from mpiloc.sizes import MIB
 from mpiloc.storage import Location, StoredFile
+from mpiloc.storage.commit import claim_file, writing
 from mpiloc.storage.lustre import set_striping
 
 _WORDS = np.arange(MIB // 8, dtype=np.int64)
@@ -40,7 +41,7 @@ def write(directory: str, files: int, size: int, **options: Any) -> dict[str, fl
         if not folder.find():
             raise MpilocError(f"this host does not see {folder}: it must be on a shared file system")
         began = time.perf_counter()
-        with (folder / f"test_io_{number}").replacing(replication=settings.replication) as file:
+        with writing(claim_file(folder / f"test_io_{number}"), replication=settings.replication) as file:
             for offset in range(0, size, MIB):
                 file.write(_content(number, offset).data.cast("B")[: size - offset])
             file.sync()

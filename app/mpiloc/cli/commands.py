@@ -115,9 +115,9 @@ def _proteingen(output: str, **settings: int) -> None:
 
 
 def _write(pieces: Iterable[bytes], output: str) -> None:
-    from mpiloc.storage import Location
+    from mpiloc.storage.opening import open_file
 
-    with Location.parse(output).replacing() as file:
+    with open_file(output, "wb") as file:
         for piece in pieces:
             file.write(piece)
 

@@ -3,17 +3,16 @@
 import json
 import os
 import shutil
-import signal
-import subprocess
 import sys
 import sysconfig
 import time
 from pathlib import Path
 from typing import Any
 
+from mpiloc import attempts
 from mpiloc.cli.hosts import SSH_OPTIONS, default_hostfile, forwarded_variables, read_hostfile, silent_hosts
-from mpiloc.cli.logins import watch_logins
 from mpiloc.cli.messages import plain_messages
+from mpiloc.cli.supervisor import run_launcher
 from mpiloc.errors import MpilocError
 
 _SET_BY_LAUNCHERS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
@@ -36,18 +35,22 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
         os.environ.setdefault("TTY_COMPATIBLE", "1")
     # mpiexec would swallow the input of a shell loop around this command.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if hostfile and program != "copy":
+        arguments = arguments | {"also_read": [str(Path(hostfile).absolute())]}
     rank_command = [sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
     with plain_messages():
         if retries:
             sys.exit(_with_retries(rank_command, ranks, hostfile, retries))
-        command = [*mpiexec(ranks, hostfile), *rank_command]
-        if not hostfile:
-            os.execv(command[0], command)
-        status, stopped = _run_to_its_end(command, _hosts(hostfile))
-        # The launcher's own words for a host that it cannot reach may hold no more than an address.
-        if status == 255 and not stopped and (silent := silent_hosts(_hosts(hostfile))):
-            raise MpilocError(f"ssh does not reach {', '.join(silent)}; mend that, or add --retries 1 to go on without")
-        sys.exit(status)
+        sys.exit(start_ranks(rank_command, ranks, hostfile))
+
+
+def start_ranks(rank_command: list[str], ranks: int | None, hostfile: str | None) -> int:
+    """Run mpiexec once, and give its status. Raise MpilocError if it has failed because ssh does not reach a host."""
+    status, stopped = run_launcher([*mpiexec(ranks, hostfile), *rank_command], _hosts(hostfile))
+    # The launcher's own words for a host that it cannot reach may hold no more than an address.
+    if status == 255 and not stopped and (silent := silent_hosts(_hosts(hostfile))):
+        raise MpilocError(f"ssh does not reach {', '.join(silent)}; mend that, or add --retries 1 to go on without")
+    return status
 
 
 def mpiexec(ranks: int | None, hostfile: str | None) -> list[str]:
@@ -82,21 +85,20 @@ def _find_mpiexec(*, one_host: bool) -> str:
 def _with_retries(rank_command: list[str], ranks: int | None, hostfile: str | None, retries: int) -> int:
     import tempfile
 
-    from mpiloc.storage.locations import JOB_VARIABLE
-
-    os.environ[JOB_VARIABLE] = os.urandom(4).hex()
+    job = os.urandom(4).hex()
     with tempfile.NamedTemporaryFile("w", prefix="mpiloc-hosts-") as living:
         for attempt in range(1 + retries):
+            attempts.announce(job, attempt)
             if attempt:
                 print(f"mpiloc: starting again ({attempt} of {retries})", file=sys.stderr, flush=True)
                 time.sleep(RETRY_PAUSE_SECONDS)
             if hostfile:
                 Path(living.name).write_text("".join(f"{line}\n" for line in _lines_that_answer(hostfile)))
             command = [*mpiexec(ranks, hostfile and living.name), *rank_command]
-            status, stopped = _run_to_its_end(command, _hosts(hostfile))
-            if status == 0 or stopped:
+            status, stopped = run_launcher(command, _hosts(hostfile))
+            if status in (0, attempts.CONFLICT_STATUS) or stopped:
                 break
-    return status
+    return 1 if status == attempts.CONFLICT_STATUS else status
 
 
 def _hosts(hostfile: str | None) -> list[str]:
@@ -111,30 +113,3 @@ def _lines_that_answer(hostfile: str) -> list[str]:
     if silent:
         print(f"mpiloc: going on without {', '.join(silent)}, which ssh does not reach", file=sys.stderr, flush=True)
     return lines
-
-
-def _run_to_its_end(command: list[str], hosts: list[str]) -> tuple[int, bool]:
-    """Give the status, and whether a signal asked for the end."""
-    stopped = False
-
-    def pass_on(number: int, _: object) -> None:
-        nonlocal stopped
-        stopped = True
-        if number == signal.SIGINT:
-            # A terminal has sent it to the launcher too, and a second one would cut its clean-up short.
-            signal.alarm(5)
-        else:
-            process.terminate()
-
-    with subprocess.Popen(command) as process:
-        numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
-        before = {number: signal.signal(number, pass_on) for number in numbers}
-        lost = watch_logins(process, hosts)
-        status = process.wait()
-    signal.alarm(0)
-    for number, handler in before.items():
-        signal.signal(number, handler)
-    if lost:
-        print(f"mpiloc: ssh has lost {', '.join(lost)}, which is down or cut off", file=sys.stderr, flush=True)
-        status = 1
-    return (status if status >= 0 else 128 - status) or 130 * stopped, stopped

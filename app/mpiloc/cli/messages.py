@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from mpiloc import attempts
 from mpiloc.errors import MpilocError, describe
 
 
@@ -17,6 +18,8 @@ def plain_messages(*, quiet: bool = False) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except (MpilocError, OSError) as error:
-        sys.exit(1 if quiet else f"mpiloc: {describe(error)}")
+        if not quiet:
+            print(f"mpiloc: {describe(error)}", file=sys.stderr)
+        sys.exit(attempts.exit_status(error))
     except KeyboardInterrupt:
         sys.exit(130)

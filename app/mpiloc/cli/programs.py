@@ -28,6 +28,7 @@ def protein(inputs: list[str], output: str, pattern: Sequence[str] = (), pattern
         listed = group.from_root(lambda: read_patterns(patterns)) if patterns else []
         with group.together():
             job = protein_job([*pattern, *listed])
+    options["also_read"] = [*options.get("also_read", ()), *([patterns] if patterns else [])]
     job.run(fasta(*inputs, **_take(options, "encoding", "max_record")), tsv(output), **options)
 
 
@@ -86,6 +87,9 @@ def run_program(name: str, arguments: dict[str, Any]) -> None:
     # First, since a launcher may wait for ever on ranks that end before they have joined the job.
     from mpi4py import MPI
 
+    from mpiloc.comm.group import prepare_for_failure
+
+    prepare_for_failure(MPI.COMM_WORLD)
     with plain_messages(quiet=MPI.COMM_WORLD.rank != 0):
         globals()[name](**arguments)
 

@@ -11,17 +11,17 @@ from typing import Any, NoReturn
 
 from mpi4py import MPI
 
+from mpiloc import attempts, cleanup
+from mpiloc.comm.exits import INTERRUPTED
 from mpiloc.comm.group import Group
 from mpiloc.comm.lifeline import Lifeline
 from mpiloc.comm.service import Service
 from mpiloc.errors import MpilocError, describe
 from mpiloc.storage.hdfs.stalls import lost_namenode
 
-CLEAN_UP_SECONDS = 3
 # How long a failed rank waits for rank 0 to end the job, before it does so itself.
-PATIENCE_SECONDS = CLEAN_UP_SECONDS + 3
+PATIENCE_SECONDS = cleanup.PATIENCE_SECONDS + 3
 LAUNCHER_SECONDS = 2
-INTERRUPTED = 130
 
 # What launchers tell their processes about the size of the job.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -51,7 +51,7 @@ def supervised(
 
     def report(message: str, status: int = 1) -> NoReturn:
         # Failures go to rank 0, so that only the first is printed.
-        with suppress(MPI.Exception, KeyboardInterrupt):
+        with suppress(MPI.Exception, KeyboardInterrupt, cleanup.Terminated):
             service.post(0, "fail", message, status)
             time.sleep(PATIENCE_SECONDS)
         end_job(message, status)
@@ -71,20 +71,20 @@ def supervised(
         lifeline.release()
     except BaseException as error:
         if group.size == 1:
-            _clean_up_briefly(clean_up)
+            cleanup.briefly(clean_up)
             raise
-        status = INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
-        report(explain(error, f"rank {group.rank} on {group.host}"), status)
+        report(explain(error, f"rank {group.rank} on {group.host}"), status_for(error))
     finally:
         finished.set()
 
 
-def abort(message: str, status: int, clean_up: Callable[[], None]) -> NoReturn:
-    _clean_up_briefly(clean_up)
+def abort(message: str, status: int, clean_up: Callable[[], None], *, linger: bool = False) -> NoReturn:
+    """End all the ranks. `linger` leaves time for others that may be in the middle of the same clean-up."""
+    cleanup.briefly(clean_up, *cleanup.registered())
     print(message, file=sys.stderr, flush=True)
     sys.stdout.flush()
     # The launcher drops output that it has not yet passed on, and MPI would add lines of its own.
-    time.sleep(0.1)
+    time.sleep(1 if linger else 0.1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     MPI.COMM_WORLD.Abort(status)
     # MPICH only asks the launcher to end the job. On a node that is cut off, the launcher never hears it.
@@ -92,22 +92,18 @@ def abort(message: str, status: int, clean_up: Callable[[], None]) -> NoReturn:
     os._exit(status)
 
 
-def _clean_up_briefly(clean_up: Callable[[], None]) -> None:
-    """The failure may be a file system that no longer answers."""
-
-    def attempt() -> None:
-        with suppress(OSError):
-            clean_up()
-
-    cleaner = threading.Thread(target=attempt, daemon=True)
-    cleaner.start()
-    cleaner.join(CLEAN_UP_SECONDS)
+def status_for(error: BaseException) -> int:
+    if isinstance(error, cleanup.Terminated):
+        return cleanup.termination.status
+    return INTERRUPTED if isinstance(error, KeyboardInterrupt) else attempts.exit_status(error)
 
 
 def explain(error: BaseException, who: str) -> str:
     """One line for a fault of the input or the cluster; a traceback where the user's code is involved."""
     if isinstance(error, KeyboardInterrupt):
         return "mpiloc: interrupted"
+    if isinstance(error, cleanup.Terminated):
+        return f"mpiloc: {who} was terminated"
     packages = {frame.f_globals["__name__"].partition(".")[0] for frame, _ in traceback.walk_tb(error.__traceback__)}
     if isinstance(error, MpilocError) or (
         isinstance(error, OSError) and packages <= {"mpiloc", *sys.stdlib_module_names}

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from mpi4py import MPI
 
+from mpiloc.comm import exits
 from mpiloc.comm.waiting import duplicate, wait, wait_for_transfer
 from mpiloc.errors import mark_echo
 from mpiloc.sizes import GIB
@@ -28,6 +29,7 @@ class Group:
         self.rank = comm.Get_rank()
         self.size = comm.Get_size()
         self.host = MPI.Get_processor_name()
+        prepare_for_failure(comm)
 
     def close(self) -> None:
         self.comm.Free()
@@ -107,6 +109,15 @@ class Group:
                 result = compute()
         answer: T = self.broadcast(result)
         return answer
+
+
+def prepare_for_failure(comm: MPI.Intracomm) -> None:
+    """Collective. Once all the ranks have called it together, a program in which all of them fail needs no abort."""
+    exits.unlink_shared_memory()
+    if MPI.COMM_WORLD.Get_size() > 1:
+        exits.observe_system_exit()
+        if exits.failing_ranks is None and comm == MPI.COMM_WORLD:
+            exits.failing_ranks = duplicate(comm)
 
 
 def _messages(buffer: Any) -> Iterator[list[Any]]:

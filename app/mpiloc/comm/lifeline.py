@@ -14,10 +14,9 @@ from contextlib import suppress
 
 from mpiloc.comm.group import Group
 from mpiloc.errors import MpilocWarning
+from mpiloc.timeouts import Timeout
 
 CONNECT_SECONDS = 5
-# Silence for 4 + 4 x 2 seconds ends a connection.
-_KEEP_ALIVE = {"TCP_KEEPIDLE": 4, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 4}
 _GOODBYE = b"."
 
 
@@ -46,6 +45,7 @@ class Lifeline:
                 return
             self._to_watcher = _accept(listener, own_token.to_bytes(7))
         who = f"rank {watched} on {hosts[watched]}"
+        _keep_alive(line, Timeout.HOST.seconds)
         threading.Thread(target=_watch, args=(line, who, on_loss), name="mpiloc-lifeline", daemon=True).start()
 
     def release(self) -> None:
@@ -66,13 +66,19 @@ def _accept(listener: socket.socket, token: bytes) -> socket.socket:
         line.close()
 
 
+def _keep_alive(line: socket.socket, seconds: int) -> None:
+    """Have so long a silence end the connection: a third of it passes before the first probe."""
+    idle, interval = max(1, seconds // 3), max(1, seconds // 6)
+    line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    probes = {"TCP_KEEPIDLE": idle, "TCP_KEEPINTVL": interval, "TCP_KEEPCNT": max(1, (seconds - idle) // interval)}
+    for name, value in probes.items():
+        if hasattr(socket, name):
+            line.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
 def _watch(line: socket.socket, who: str, on_loss: Callable[[str], None]) -> None:
     with line:
         line.settimeout(None)
-        line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for name, value in _KEEP_ALIVE.items():
-            if hasattr(socket, name):
-                line.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
         try:
             if line.recv(1) != _GOODBYE:
                 on_loss(f"mpiloc: {who} has died")

@@ -4,7 +4,6 @@ The parts that were streamed leave gaps. The ranks share the gaps among them, se
 that fall into them, and write each gap as one more part. HDFS then joins the parts, and a rename shows the file.
 """
 
-import errno
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from itertools import pairwise
@@ -19,6 +18,7 @@ from mpiloc.file.pieces import Pieces
 from mpiloc.file.spool import Spool, decode, encode
 from mpiloc.file.target import Target
 from mpiloc.kernels.pieces import gather
+from mpiloc.storage.commit import extend_file, publish_file
 
 STREAMED = -1
 
@@ -33,6 +33,8 @@ class Part(NamedTuple):
 
 def assemble(group: Group, target: Target, parts: Sequence[Part], spool: Spool, *, size: int, kept: int) -> None:
     """`kept` bytes of the old file still count. Collective."""
+    # Before the copying, which a changed file would make vain.
+    group.from_root(target.claim.check)
     lowest = min([size, spool.lowest_offset, *(part.start for part in parts)])
     everyone = group.allgather((parts, lowest))
     # An old file that is only added to need not be copied.
@@ -120,19 +122,10 @@ def _fill(target: Target, part: Part, image: Image, kept: int, host: str) -> Non
 
 
 def _commit(target: Target, layout: Sequence[Part], *, extending: bool) -> None:
-    fs, location = target.location.fs, target.location
-    first, *rest = [(target.staging / part.name).path for part in layout] or [(target.staging / "empty").path]
-    fs.concat(first, rest)
+    first, *rest = [target.staging / part.name for part in layout] or [target.empty]
+    first.fs.concat(first.path, [part.path for part in rest])
     if not extending:
-        fs.rename(first, location.path, replace=not target.exclusive)
+        publish_file(target.claim, first)
     elif layout:
-        if fs.stat(location.path).size != target.old_size:
-            raise OSError(errno.EBUSY, "Another program has changed the file since it was opened", str(location))
-        # Joined first and added in one step, which HDFS does only within a directory.
-        tail = location.hidden_sibling("tail")
-        fs.rename(first, tail.path)
-        try:
-            fs.concat(location.path, [tail.path])
-        finally:
-            fs.remove(tail.path)
-    fs.remove(target.staging.path)
+        extend_file(target.claim, first)
+    target.staging.remove()

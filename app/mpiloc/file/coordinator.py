@@ -1,22 +1,18 @@
 """What rank 0 keeps for all the ranks of an open file. Its service thread answers while rank 0 computes."""
 
-from collections.abc import Callable
-from functools import cache
-
 from mpiloc.comm.group import Group
 from mpiloc.comm.service import Service
-from mpiloc.storage import StoredFile
 
 
 class Coordinator:
-    """Making and closing one is collective. `locate` is called once, on rank 0."""
+    """Making and closing one is collective."""
 
-    def __init__(self, group: Group, pointer: int, locate: Callable[[], StoredFile | None] = lambda: None) -> None:
+    def __init__(self, group: Group, pointer: int) -> None:
         self._service = Service(group)
         self._pointer = pointer
         self._writer: int | None = None
         if group.rank == 0:
-            self._service.start(advance=self._advance, move=self._move, claim=self._claim, locate=cache(locate))
+            self._service.start(advance=self._advance, move=self._move, claim=self._claim)
 
     def advance(self, etypes: int) -> int:
         """Add to the shared pointer in one step, and give where it stood."""
@@ -28,10 +24,6 @@ class Coordinator:
     def claim(self) -> int:
         """Give the first rank that has called this."""
         return int(self._service.call(0, "claim", self._service.group.rank))
-
-    def locate(self) -> StoredFile:
-        file: StoredFile = self._service.call(0, "locate")
-        return file
 
     def close(self) -> None:
         self._service.close()

@@ -1,13 +1,15 @@
 """Writing under HFLUSH: one rank writes in order, into the file itself, and each write can be read at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 
 from mpiloc.comm.group import Group
 from mpiloc.file.errors import unsupported
 from mpiloc.file.pieces import Pieces
 from mpiloc.file.target import Target
-from mpiloc.storage import Writer
+from mpiloc.storage import Location, Writer
+from mpiloc.storage.commit import Claim, publish_file, restore_file
+from mpiloc.storage.commit.staging import hidden_sibling
 
 
 class FlushingWriter:
@@ -21,9 +23,8 @@ class FlushingWriter:
         self._stream: Writer | None = None
         self._streaming = ExitStack()
         self._end = 0
-        # Where the old file waits while its successor grows under its name.
-        self._aside = target.staging.parent / f"{target.staging.name}-old"
-        group.from_root(self._show_new_file)
+        # `_aside` is where the old file waits while its successor, with that id, grows under its name.
+        self._aside, self._own_id, self._file = group.from_root(self._begin)
 
     def write(self, offset: int, data: memoryview) -> None:
         if self._stream is None:
@@ -66,23 +67,28 @@ class FlushingWriter:
 
     def discard(self) -> None:
         """Put back an old file that was being replaced. What has been added to a file stays."""
-        if self._aside.find():
-            self._aside.fs.rename(self._aside.path, self._target.location.path, replace=True)
-        self._target.discard()
+        restore_file(self._aside, self._target.location, self._own_id)
+        self._target.staging.discard()
 
-    def _show_new_file(self) -> None:
-        if self._target.old is None:
-            self._aside.fs.rename((self._target.staging / "empty").path, self._target.location.path)
+    def _begin(self) -> tuple[Location, Hashable, Claim]:
+        """Show a new file at once."""
+        target = self._target
+        own_id, claim = target.empty.fs.file_id(target.empty.path), target.claim
+        if target.old is None:
+            claim = Claim(target.location, target.empty.find())
+            publish_file(target.claim, target.empty)
+        return hidden_sibling(target.location, "replaced"), own_id, claim
 
     def _open(self, first_offset: int) -> Writer:
         location, old_size = self._target.location, self._target.old_size
         if self._target.old is None or (self._kept == old_size <= first_offset and self._target.has_old_layout):
             self._end = old_size
         else:
-            location.fs.rename(location.path, self._aside.path)
-            location.fs.rename((self._target.staging / "empty").path, location.path)
+            claim, self._file = self._file, Claim(location, self._target.empty.find())
+            publish_file(claim, self._target.empty, aside=self._aside)
             self._target = self._target.with_old_moved_to(self._aside)
-        return self._streaming.enter_context(location.fs.append(location.path))
+        with self._file.held():
+            return self._streaming.enter_context(location.fs.append(location.path))
 
     def _fill_to(self, offset: int, stream: Writer) -> None:
         for data in self._target.background(self._end, offset, self._kept, self._group.host):
@@ -90,5 +96,5 @@ class FlushingWriter:
         self._end = offset
 
     def _remove_leftovers(self) -> None:
-        for leftover in (self._aside, self._target.staging):
-            leftover.fs.remove(leftover.path)
+        self._aside.fs.remove(self._aside.path)
+        self._target.staging.remove()

@@ -13,7 +13,7 @@ from mpi4py import MPI
 
 from mpiloc.file.background import Transfer, fill_status
 from mpiloc.file.buffers import UserBuffer
-from mpiloc.file.errors import FileError, as_mpi_errors
+from mpiloc.file.errors import FileError
 from mpiloc.file.hdfs_state import HdfsFileState
 
 # Given a request's size in bytes, moves the pointer in use and gives the request's position in the view.
@@ -181,7 +181,6 @@ class HdfsFile(HdfsFileState):
         self._position += size
         return self._position - size
 
-    @as_mpi_errors()
     def _up_to_end(self, size: int) -> int:
         """As in MPICH, the pointer stops at the file's end, unless the call is a plain Iread."""
         return self._individual(self._open.check_readable().available(self._view, self._position, size))

@@ -66,7 +66,6 @@ class HdfsFileState(File):
         """Not collective."""
         return self._open.hints.block_size or -1
 
-    @as_mpi_errors()
     def _stored(self) -> StoredFile:
         return super()._stored() if self._open.is_writable else self._open.check_readable().file
 

@@ -33,8 +33,7 @@ class Hints:
     replication: int | None = None
     buffer_size: int = 4 * MIB
     write_mode: str = WRITE_ON_CLOSE
-    # None fetches the locations at their first use.
-    locality: int | None = None
+    locality: int = 1
 
     def updated(self, info: MPI.Info | None) -> Self:
         """Take the values of an Info. As MPI asks, hints that are not ours are ignored."""
@@ -51,8 +50,7 @@ class Hints:
         return replace(self, **fields)
 
     def to_info(self) -> MPI.Info:
-        shown = replace(self, locality=int(self.locality != 0))
-        return MPI.Info.Create({name: str(getattr(shown, field)) for name, (field, *_) in _RULES.items()})
+        return MPI.Info.Create({name: str(getattr(self, field)) for name, (field, *_) in _RULES.items()})
 
 
 def check_amode(amode: int) -> None:

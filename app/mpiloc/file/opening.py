@@ -3,12 +3,14 @@
 import errno
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from mpi4py import MPI
 
+from mpiloc import cleanup
+from mpiloc.comm.failure import supervised
 from mpiloc.comm.group import Group
 from mpiloc.file import unclosed
 from mpiloc.file.background import Worker
@@ -21,6 +23,7 @@ from mpiloc.file.staged import StagedWriter
 from mpiloc.file.target import Target
 from mpiloc.file.view import View
 from mpiloc.storage import Entry, HostNames, Location, StoredFile
+from mpiloc.storage.commit import Claim, remove_file
 
 T = TypeVar("T")
 
@@ -36,6 +39,7 @@ class Opening:
         self._source: Source | None = None
         self._writer: StagedWriter | FlushingWriter | None = None
         self._failure: Exception | None = None
+        self._until_close = ExitStack()
         with ExitStack() as on_error:
             on_error.callback(self.group.close)
             self._agree_on_arguments(info)
@@ -58,25 +62,22 @@ class Opening:
         self.hints = everyone[0][1]
 
     def _open_for_reading(self) -> None:
-        def inspect() -> Entry:
-            entry = self.location.fs.stat(self.location.path)
+        def locate() -> tuple[Entry, StoredFile]:
+            fs = self.location.fs
+            entry = fs.stat(self.location.path)
             if entry.is_directory:
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(self.location))
-            self.location.fs.check_access(entry.path, write=False)
-            return entry
+            fs.check_access(entry.path, write=False)
+            return entry, fs.locate(entry, self._names)
 
-        entry = self.from_root(inspect)
-
-        def locate() -> StoredFile:
-            return self.location.fs.locate(entry, self._names)
-
-        file = self.from_root(locate) if self.hints.locality is not None or self.amode & MPI.MODE_APPEND else None
-        self.hints = replace(self.hints, block_size=entry.block_size, replication=entry.replication)
-        self.first_position = file.size if file and self.amode & MPI.MODE_APPEND else 0
-        self.coordinator = Coordinator(self.group, self.first_position, locate)
-        self._source = Source(lambda: file or self.coordinator.locate(), self.group.host)
+        self._entry, file = self.from_root(locate)
+        self.hints = replace(self.hints, block_size=self._entry.block_size, replication=self._entry.replication)
+        self.first_position = file.size if self.amode & MPI.MODE_APPEND else 0
+        self.coordinator = Coordinator(self.group, self.first_position)
+        self._source = Source(file, self.group.host)
 
     def _open_for_writing(self, on_error: ExitStack) -> None:
+        on_error.enter_context(self._until_close).enter_context(cleanup.termination.raising())
         target = self.from_root(lambda: Target.prepare(self.location, self.amode, self.hints, self._names))
         self.hints = replace(self.hints, block_size=target.block_size, replication=target.replication)
         self._size = target.old_size
@@ -84,11 +85,13 @@ class Opening:
         self.coordinator = Coordinator(self.group, self.first_position)
         on_error.callback(self.coordinator.close)
         if self.group.rank == 0:
-            on_error.callback(target.discard)
+            on_error.callback(target.staging.discard)
         if self.hints.write_mode == HFLUSH:
             self._writer = FlushingWriter(target, self.group, self.coordinator.claim)
         else:
             self._writer = StagedWriter(target, self.group, self.hints.buffer_size)
+        # Other programs may be waiting for this file, so a lost host or NameNode must not leave it open for ever.
+        self._until_close.enter_context(supervised(self.group, self.hosts, self.discard))
 
     def from_root(self, compute: Callable[[], T]) -> T:
         return self.group.from_root(as_mpi_errors()(compute))
@@ -103,7 +106,6 @@ class Opening:
             raise FileError(MPI.ERR_READ_ONLY, f"{self.location} is open for reading only")
         return self._writer
 
-    @as_mpi_errors()
     def size(self) -> int:
         """For writing: the size as of the last collective write, Sync or Set_size, with this rank's writes since."""
         if self._source:
@@ -147,16 +149,22 @@ class Opening:
     def close(self) -> None:
         unclosed.forget(self)
         self.worker.close()
-        try:
-            self.coordinator.close()
-            if self._writer:
-                self._commit(self._writer)
-            if self.amode & MPI.MODE_DELETE_ON_CLOSE:
-                self.from_root(lambda: self.location.fs.remove(self.location.path))
-        finally:
-            if self._source:
-                self._source.close()
-            self.group.close()
+        with closing(self.group), self._until_close:
+            try:
+                if self._source:
+                    self._source.close()
+                self.coordinator.close()
+                if self._writer:
+                    self._commit(self._writer)
+                if self.amode & MPI.MODE_DELETE_ON_CLOSE:
+                    self.from_root(self._delete)
+            except MPI.Exception:
+                # Every rank raises it, so the program may go on.
+                self._until_close.close()
+                raise
+
+    def _delete(self) -> None:
+        remove_file(Claim.of(self.location) if self._writer else Claim(self.location, self._entry))
 
     def discard(self) -> None:
         if self._writer:

@@ -1,8 +1,5 @@
 """Reads through a view."""
 
-from collections.abc import Callable
-from functools import cached_property
-
 import numpy as np
 
 from mpiloc.file.pieces import Pieces
@@ -20,15 +17,11 @@ WIDEST_GAP = 256 * KIB
 class Source:
     """A file that is open for reading, on one rank."""
 
-    def __init__(self, locate: Callable[[], StoredFile], host: str) -> None:
-        self._locate = locate
+    def __init__(self, file: StoredFile, host: str) -> None:
+        self.file = file
         self._host = host
         self._read_ahead = ReadAhead()
         self._reader: Reader | None = None
-
-    @cached_property
-    def file(self) -> StoredFile:
-        return self._locate()
 
     def available(self, view: View, position: int, size: int) -> int:
         """How many of the bytes asked for lie before the file's end."""

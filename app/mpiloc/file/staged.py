@@ -76,7 +76,7 @@ class StagedWriter:
             cut = [part for part in self._parts if part.start < size < part.end]
             self._parts = [part for part in self._parts if part.end <= size]
             for part in cut:
-                fs = self._target.staging.fs
+                fs = self._target.location.fs
                 file = fs.locate(fs.stat((self._target.staging / part.name).path), None)
                 self._start_part(part.start)
                 for data in read_range(file, 0, size - part.start, self._group.host):
@@ -96,7 +96,7 @@ class StagedWriter:
         self._streaming.__exit__(InterruptedError, InterruptedError(), None)
 
     def discard(self) -> None:
-        self._target.discard()
+        self._target.staging.discard()
 
     def _take_run(self) -> Iterator[tuple[int, bytes]]:
         self._run.seek(0)

@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,43 +12,45 @@ from mpiloc.file.errors import FileError
 from mpiloc.file.hints import Hints
 from mpiloc.sizes import MIB
 from mpiloc.storage import Entry, HostNames, Location, StoredFile, Writer
+from mpiloc.storage.commit import Claim, Staging, claim_file
 from mpiloc.storage.locations import read_range
 
 
 @dataclass(frozen=True)
 class Target:
-    location: Location
-    # A hidden directory beside the file, for its parts.
-    staging: Location
+    claim: Claim
+    # It holds the file's parts, and an empty file of the right layout.
+    staging: Staging
     old: StoredFile | None
     block_size: int
     replication: int
-    permission: int | None
-    exclusive: bool
 
     @classmethod
     def prepare(cls, location: Location, amode: int, hints: Hints, hosts: HostNames | None) -> Self:
         """One rank's work at Open: all that can be refused is refused now, and not after hours of writing."""
-        fs, creating = location.fs, amode & MPI.MODE_CREATE
-        entry = location.find() if creating else fs.stat(location.path)
-        exclusive = bool(creating and amode & MPI.MODE_EXCL)
-        if entry and exclusive:
+        if not amode & MPI.MODE_CREATE:
+            location.fs.stat(location.path)
+        elif amode & MPI.MODE_EXCL and location.find():
             raise FileExistsError(errno.EEXIST, "The file exists, and the mode has MODE_EXCL", str(location))
-        old = entry and fs.locate(entry, hosts)
-        if old:
-            fs.check_access(location.path, write=True)
+        claim = Claim(location, None) if amode & MPI.MODE_CREATE and amode & MPI.MODE_EXCL else claim_file(location)
+        old = claim.old and location.fs.locate(claim.old, hosts)
         if old and old.unfinished:
             raise OSError(errno.EBUSY, "Another program is writing the file", str(location))
-        staging = location.hidden_sibling("staging")
-        fs.makedirs(staging.path)
+        staging = Staging.beside(location)
         try:
-            probe = _probe(staging / "empty", hints, entry)
+            probe = _probe(staging / "empty", hints, claim.old)
         except BaseException:
-            fs.remove(staging.path)
+            staging.discard()
             raise
-        return cls(
-            location, staging, old, hints.block_size or probe.block_size, probe.replication, probe.permission, exclusive
-        )
+        return cls(claim, staging, old, hints.block_size or probe.block_size, probe.replication)
+
+    @property
+    def location(self) -> Location:
+        return self.claim.target
+
+    @property
+    def empty(self) -> Location:
+        return self.staging / "empty"
 
     @property
     def old_size(self) -> int:
@@ -63,9 +65,7 @@ class Target:
 
     def create(self, file: Location) -> AbstractContextManager[Writer]:
         replication = self.replication or None  # an erasure-coded file has none
-        return file.fs.create(
-            file.path, replication=replication, block_size=self.block_size, permission=self.permission
-        )
+        return file.fs.create(file.path, replication=replication, block_size=self.block_size)
 
     def background(self, start: int, end: int, kept: int, host: str) -> Iterator[memoryview]:
         """Give what a range holds where nobody writes: the old file's bytes below `kept`, and zeros from there on."""
@@ -77,10 +77,6 @@ class Target:
     def with_old_moved_to(self, place: Location) -> Self:
         return replace(self, old=self.old and replace(self.old, url=str(place)))
 
-    def discard(self) -> None:
-        with suppress(OSError):
-            self.staging.discard()
-
 
 def _probe(file: Location, hints: Hints, old: Entry | None) -> Entry:
     """Create an empty file, to learn the layout in force and whether the NameNode accepts it."""
@@ -89,7 +85,6 @@ def _probe(file: Location, hints: Hints, old: Entry | None) -> Entry:
             file.path,
             block_size=hints.block_size or (old.block_size if old else None),
             replication=hints.replication or (old.replication or None if old else None),
-            permission=old.permission if old else None,
         ):
             pass
     except OSError as error:

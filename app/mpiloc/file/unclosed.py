@@ -1,12 +1,12 @@
 """Deals with files that are still open when a rank ends, for which the other ranks might wait for ever."""
 
 import atexit
-import sys
 from functools import cache
 from typing import TYPE_CHECKING
 
 from mpi4py import MPI
 
+from mpiloc.comm.exits import exit_status
 from mpiloc.comm.failure import abort
 
 if TYPE_CHECKING:
@@ -32,15 +32,14 @@ def _install_hooks() -> None:
 
 
 def _end() -> None:
-    has_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
-    # An unclosed file that was only read is harmless, unless this rank is leaving early.
-    if harmful := [opening for opening in _open if opening.is_writable or has_failed]:
+    if written := [opening for opening in _open if opening.is_writable]:
 
         def discard() -> None:
-            for opening in harmful:
+            for opening in written:
                 opening.discard()
 
-        loss = ", so what was written is dropped" if harmful[0].is_writable else ""
-        abort(f"mpiloc: rank {harmful[0].group.rank} has ended without closing {harmful[0].location}{loss}", 1, discard)
-    while _open:
+        problem = f"rank {MPI.COMM_WORLD.Get_rank()} has ended without closing {written[0].location}"
+        abort(f"mpiloc: {problem}, so what was written is dropped", exit_status() or 1, discard, linger=True)
+    # A rank that has failed waits for nobody.
+    while _open and not exit_status():
         _open.pop().leave()

@@ -2,19 +2,21 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from importlib import import_module
 from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 from mpi4py import MPI
 
+from mpiloc import cleanup
 from mpiloc.comm.failure import check_launcher, supervised
 from mpiloc.comm.group import Group
 from mpiloc.comm.service import Service
-from mpiloc.formats.base import Format, PathLike, ReadTally, SplitFile
+from mpiloc.formats.base import Format, ReadTally, SplitFile
 from mpiloc.kernels import recycle_memory
 from mpiloc.kernels.partition import divide
 from mpiloc.mapreduce import current
@@ -22,7 +24,7 @@ from mpiloc.mapreduce.folders import JobFolders
 from mpiloc.mapreduce.job import Job, Source
 from mpiloc.mapreduce.options import Options
 from mpiloc.mapreduce.partitioning import KeySample, Partitioner, by_function, by_hash
-from mpiloc.mapreduce.planning import Share, plan_job
+from mpiloc.mapreduce.planning import Share, locate_inputs, plan_job
 from mpiloc.mapreduce.progress import Display, Meter
 from mpiloc.mapreduce.report import PhaseClock, RankReport, Report, peak_rss_bytes
 from mpiloc.mapreduce.result import Result
@@ -34,26 +36,24 @@ from mpiloc.mapreduce.stealing import TaskQueue
 from mpiloc.sizes import MIB
 from mpiloc.storage import Location
 from mpiloc.storage.locations import open_reader
+from mpiloc.storage.places import Inputs
 
 
 def run_job(
-    job: Job, sources: Sequence[Source], sink: FileSink | None, options: Options, comm: MPI.Intracomm | None
+    job: Job, sources: Sequence[Source], sink: FileSink | None, settings: Mapping[str, Any], comm: MPI.Intracomm | None
 ) -> Report | Result:
     check_launcher()
     recycle_memory()
-    with closing(Group(MPI.COMM_WORLD if comm is None else comm)) as group:
+    with cleanup.termination.raising(), closing(Group(MPI.COMM_WORLD if comm is None else comm)) as group:
+        with group.together():
+            options = Options.of(settings)
         run = _Run(job, sources, sink, options, group)
         report = run.execute()
-        if path := options.report:
-            group.from_root(lambda: _save(report, path))
+        if options.report:
+            group.from_root(lambda: run.folders.save(report))
     if group.rank == 0 and options.progress and sink:
         print(report.summary(), file=sys.stderr)
     return report if sink else Result(run.kept, comm, report)
-
-
-def _save(report: Report, path: PathLike) -> None:
-    with Location.parse(path).replacing() as file:
-        file.write(report.to_json().encode())
 
 
 class _Run:
@@ -74,7 +74,7 @@ class _Run:
         """A byte's way: split, batch, map, combine, partition, shuffle, reduce, staged part, committed directory."""
         group, clock, stages = self._group, self._clock, self._stages
         handlers = {"progress": self._display.update, "give": self._queue.give}
-        with closing(self._display), supervised(group, self._hosts, self._folders.discard, **handlers) as service:
+        with closing(self._display), supervised(group, self._hosts, self.folders.discard, **handlers) as service:
             meter = Meter(service, enabled=self._options.progress)
             with clock.phase("map"):
                 pairs = stages.combine(self._map(service, meter))
@@ -93,33 +93,36 @@ class _Run:
                     self._deliver(meter.counting("reduce", rows))
             with clock.phase("commit"):
                 if group.rank == 0:
-                    self._folders.commit()
+                    self.folders.commit()
             return self._report()
 
     def _plan(self) -> None:
         group, options = self._group, self._options
         formats = {number: source for number, source in enumerate(self._sources) if isinstance(source, Format)}
-        inputs = [path for source in formats.values() for path in source.paths]
-        output = self._sink.path if self._sink else None
-        self._hosts, plan = group.allgather(group.host), list[Share]()
+        paths = [path for source in formats.values() for path in source.paths]
+        self._hosts, plan, read = group.allgather(group.host), list[Share](), list[Location]()
         with group.together():
             if group.rank == 0:
-                plan = plan_job(formats, self._hosts, options, output)
-            elif any(str(path).startswith("hdfs:") for path in inputs):
+                inputs = locate_inputs(formats, self._hosts)
+                plan = plan_job(formats, inputs, self._hosts, options)
+                # A glob or a link may lead into the output, where the paths as typed do not.
+                read += map(Location.parse, [*paths, *(file.url for _, file in inputs), *options.also_read])
+            elif any(str(path).startswith("hdfs:") for path in paths):
                 # While rank 0 waits for the NameNode. In the map, the delay would make a rank look slow.
                 import_module("mpiloc.storage.hdfs.filesystem")
         self._share = group.scatter(plan)
         self._queue = TaskQueue(self._share.tasks, group.host)
         self._display = Display(sum(task.split.length for share in plan for task in share.tasks), "map")
-        self._folders = JobFolders.create(group, output, inputs, options)
+        output = self._sink.path if self._sink else None
+        self.folders = JobFolders.create(group, output, Inputs(read), options)
 
     def _choose_shuffle(self) -> Shuffle:
         options = self._options
-        if self._folders.shuffle is None:
+        if self.folders.shuffle is None:
             return MpiShuffle(self._group, options.compress, min(32 * MIB, options.memory_bytes // 32))
         from mpiloc.mapreduce.file_shuffles import FILE_SHUFFLES
 
-        return FILE_SHUFFLES[options.shuffle](self._group, options.compress, self._folders.shuffle)
+        return FILE_SHUFFLES[options.shuffle](self._group, options.compress, self.folders.shuffle, self._area)
 
     def _map(self, service: Service, meter: Meter) -> Batches:
         mappers = [self._stages.mapper(number, source) for number, source in enumerate(self._sources)]
@@ -160,10 +163,9 @@ class _Run:
             checker.agree(layout, has_floats)
 
     def _deliver(self, rows: Iterator[pa.RecordBatch]) -> None:
-        output = self._folders.output
-        if self._sink and output:
+        if self._sink:
             prepared = self._sink.prepare(rows, self._group, self.kept)
-            with output.create_part(self._group.rank, self._options.replication, self._area.directory) as part:
+            with self.folders.create_part(self._group.rank, self._options.replication, self._area.directory) as part:
                 self._sink.write(prepared, part)
         else:
             for batch in rows:

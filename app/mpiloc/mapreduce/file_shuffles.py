@@ -11,17 +11,20 @@ import pyarrow as pa
 from mpiloc.comm.group import Group
 from mpiloc.mapreduce.batches import from_frames, to_frame
 from mpiloc.mapreduce.shuffle import Outgoing, Shuffle
-from mpiloc.storage import Location, Writer
+from mpiloc.mapreduce.spool import SpillArea
+from mpiloc.storage import Writer
+from mpiloc.storage.commit import Staging
 from mpiloc.storage.fileobject import open_readable
 
 
 class _DirectoryShuffle(Shuffle):
-    def __init__(self, group: Group, compression: str | None, directory: Location) -> None:
+    def __init__(self, group: Group, compression: str | None, staging: Staging, area: SpillArea) -> None:
         super().__init__(group, compression)
-        self._directory = directory
+        self._directory, self._scratch = staging.directory, area.directory
 
     def _create(self, files: ExitStack, name: str) -> Writer:
-        return files.enter_context(self._directory.fs.create((self._directory / name).path, replication=1))
+        file = self._directory / name
+        return files.enter_context(file.fs.create(file.path, replication=1, scratch=self._scratch))
 
     def _write(self, file: Writer, batch: pa.RecordBatch) -> int:
         frame = to_frame(batch, self._compression)
@@ -99,7 +102,7 @@ class ServedShuffle(_RangesShuffle):
         return ((mapper, bytes(served[mapper])) for mapper in self._mappers() if mapper in served)
 
 
-FILE_SHUFFLES: dict[str, Callable[[Group, str | None, Location], Shuffle]] = {
+FILE_SHUFFLES: dict[str, Callable[[Group, str | None, Staging, SpillArea], Shuffle]] = {
     "files": FilesShuffle,
     "indexed": IndexedShuffle,
     "served": ServedShuffle,

@@ -1,8 +1,7 @@
-"""The directories that a job makes before its map, and removes however it ends."""
+"""What a job writes: its output, its shuffle's directory and its report. All are claimed before the map."""
 
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,69 +9,64 @@ from mpiloc.comm.group import Group
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
 from mpiloc.mapreduce.options import Options
-from mpiloc.mapreduce.output import StagedOutput
-from mpiloc.storage import Location
+from mpiloc.mapreduce.report import Report
+from mpiloc.storage import Location, Writer
+from mpiloc.storage.commit import Claim, StagedOutput, Staging, claim_file, writing
 from mpiloc.storage.lustre import set_striping
+from mpiloc.storage.places import Inputs, holds, same_place
 
 
 @dataclass(frozen=True)
 class JobFolders:
     output: StagedOutput | None
-    shuffle: Location | None
+    shuffle: Staging | None
+    report: Claim | None
 
     @classmethod
-    def create(cls, group: Group, output: PathLike | None, inputs: Sequence[PathLike], options: Options) -> Self:
-        """Collective. A directory that some rank cannot use is refused now, and not after the map."""
+    def create(cls, group: Group, output: PathLike | None, inputs: Inputs, options: Options) -> Self:
+        """Collective; rank 0's `inputs` count. What some rank cannot use is refused now, and not after the map."""
         folders = group.from_root(lambda: cls._create(output, inputs, options))
         try:
             with group.together():
                 folders._check(group.host, options)
-        except Exception:
+        except BaseException:
             if group.rank == 0:
                 folders.discard()
             raise
         return folders
 
     @classmethod
-    def _create(cls, path: PathLike | None, inputs: Sequence[PathLike], options: Options) -> Self:
-        needs_folder = options.shuffle != "mpi"
-        if needs_folder and not (path or options.shuffle_dir):
+    def _create(cls, path: PathLike | None, inputs: Inputs, options: Options) -> Self:
+        if options.shuffle != "mpi" and not (path or options.shuffle_dir):
             raise MpilocError(f"the shuffle {options.shuffle} needs shuffle_dir, as this job has no output directory")
-        if options.report:
-            report = Location.parse(options.report)
-            if (entry := report.find()) and entry.is_directory:
-                raise MpilocError(f"the report {report} would replace a directory")
-            if (entry := report.parent.find()) and not entry.is_directory:
-                raise MpilocError(f"the report cannot go into {report.parent}, which is a file")
-        output = (
-            None if path is None else StagedOutput.stage(path, inputs, options.striping, overwrite=options.overwrite)
-        )
-        if not needs_folder:
-            return cls(output, None)
-        try:
-            beside = Location.parse(options.shuffle_dir) / "job" if options.shuffle_dir else output and output.target
-            assert isinstance(beside, Location)
-            if options.shuffle_dir:
-                beside.remove_earlier_attempts()
-            shuffle = beside.hidden_sibling("shuffle")
-            shuffle.fs.makedirs(shuffle.path)
-            if not shuffle.is_hdfs:
-                set_striping(shuffle.path, options.striping)
-        except Exception:
-            cls(output, None).discard()
-            raise
-        return cls(output, shuffle)
+        target = None if path is None else Location.parse(path).canonical()
+        report = _claim_report(Location.parse(options.report).canonical(), target, inputs) if options.report else None
+        output = shuffle = None
+        with ExitStack() as on_error:
+            if target:
+                inputs.refuse_to_replace(target)
+                inputs.refuse_to_feed(target)
+                inside = report.target.name if report and same_place(report.target.parent, target) else None
+                output = StagedOutput.begin(target, overwrite=options.overwrite, report=inside)
+                on_error.callback(output.staging.discard)
+                _stripe(output.directory, options)
+            if options.shuffle != "mpi":
+                beside = Location.parse(options.shuffle_dir) / "job" if options.shuffle_dir else target
+                assert beside is not None
+                shuffle = Staging.beside(beside, "shuffle")
+                on_error.callback(shuffle.discard)
+                _stripe(shuffle.directory, options)
+            on_error.pop_all()
+        return cls(output, shuffle, report)
 
     @property
-    def _staging(self) -> Location | None:
-        return self.output.staging if self.output else None
+    def _stagings(self) -> dict[str, Staging]:
+        found = {"the output's directory": self.output and self.output.staging, "--shuffle-dir": self.shuffle}
+        return {what: staging for what, staging in found.items() if staging}
 
     def _check(self, host: str, options: Options) -> None:
-        for folder, what in (
-            (self._staging, "the output's directory"),
-            (self.shuffle, "--shuffle-dir"),
-        ):
-            if folder and not folder.is_hdfs and not folder.find():
+        for what, staging in self._stagings.items():
+            if not (folder := staging.directory).is_hdfs and not folder.find():
                 raise MpilocError(f"{host} does not see {what}, {folder.parent}: it must be on a shared file system")
         if options.spill_dir:
             try:
@@ -80,13 +74,36 @@ class JobFolders:
             except OSError as error:
                 raise MpilocError(f"{host} cannot write to --spill-dir {options.spill_dir}: {error.strerror}") from None
 
+    def create_part(self, number: int, replication: int | None, scratch: str | None) -> AbstractContextManager[Writer]:
+        assert self.output is not None
+        part = self.output.directory / f"part-{number:05}"
+        return part.fs.create(part.path, replication=replication, scratch=scratch)
+
     def commit(self) -> None:
         if self.shuffle:
-            self.shuffle.fs.remove(self.shuffle.path)
+            self.shuffle.remove()
         if self.output:
-            self.output.commit()
+            self.output.publish()
+
+    def save(self, report: Report) -> None:
+        if self.report:
+            with writing(self.report) as file:
+                file.write(report.to_json().encode())
 
     def discard(self) -> None:
-        for folder in filter(None, (self._staging, self.shuffle)):
-            with suppress(OSError):
-                folder.discard()
+        for staging in self._stagings.values():
+            staging.discard()
+
+
+def _claim_report(report: Location, output: Location | None, inputs: Inputs) -> Claim:
+    if ((entry := report.find()) and entry.is_directory) or (output and holds(report, output)):
+        raise MpilocError(f"the report {report} would replace a directory")
+    if (entry := report.parent.find()) and not entry.is_directory:
+        raise MpilocError(f"the report cannot go into {report.parent}, which is a file")
+    inputs.refuse_to_replace(report)
+    return claim_file(report)
+
+
+def _stripe(directory: Location, options: Options) -> None:
+    if not directory.is_hdfs:
+        set_striping(directory.path, options.striping)

@@ -9,7 +9,6 @@ from mpiloc.formats.base import Format
 from mpiloc.mapreduce.aggregates import Aggregate
 from mpiloc.mapreduce.grouping import ReduceFunction
 from mpiloc.mapreduce.mapping import BatchMap, RecordMap
-from mpiloc.mapreduce.options import Options
 from mpiloc.mapreduce.report import Report
 from mpiloc.mapreduce.result import Result
 from mpiloc.mapreduce.sinks import FileSink
@@ -59,9 +58,11 @@ class Job:
     @overload
     def run(self, source: Source | Sequence[Source], sink: None = None, **options: Any) -> Result: ...
     def run(self, source: Source | Sequence[Source], sink: FileSink | None = None, **options: Any) -> Report | Result:
-        """Run on all the ranks, or on those of the option `comm`. Collective. `Options` lists the others.
+        """Run on all the ranks, or on those of the option `comm`. Collective. docs/jobs.md lists the others.
 
         With a sink it gives the report. Without one the rows stay with the ranks, as a `Result`.
+        A mistake that shows before the map is raised on all these ranks. A later error ends the whole MPI program,
+        unless the job has just one rank, where it is raised.
         """
         from mpiloc.mapreduce.engine import run_job
 
@@ -74,4 +75,4 @@ class Job:
         if isinstance(functions, Sequence) and len(functions) != len(sources):
             raise MpilocError(f"the job has {len(functions)} maps, and {len(sources)} inputs")
         comm: MPI.Intracomm | None = options.pop("comm", None)
-        return run_job(self, sources, sink, Options(**options), comm)  # type: ignore[arg-type]
+        return run_job(self, sources, sink, options, comm)  # type: ignore[arg-type]

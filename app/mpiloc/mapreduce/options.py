@@ -1,6 +1,9 @@
 """The settings of one run."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
@@ -31,6 +34,18 @@ class Options:
     overwrite: bool = False
     report: PathLike | None = None
     progress: bool = True
+    also_read: Sequence[PathLike] = ()
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self:
+        names = [field.name for field in fields(cls)]
+        if unknown := settings.keys() - set(names):
+            if unknown & {"retries", "ranks", "hostfile"}:
+                advice = "the launcher starts a script's ranks; only the mpiloc command has that flag"
+            else:
+                advice = f"its options are comm, {', '.join(names)}"
+            raise MpilocError(f"run() has no option {', '.join(sorted(unknown))}: {advice}")
+        return cls(**settings)
 
     def __post_init__(self) -> None:
         if self.split_size is not None and parse_size(self.split_size) < 1:
@@ -43,6 +58,8 @@ class Options:
             raise MpilocError(f"{self.shuffle!r} is not a shuffle; choose from {', '.join(SHUFFLES)}")
         if self.compress not in (None, "lz4", "zstd"):
             raise MpilocError(f"the shuffle is compressed with lz4 or zstd, not {self.compress!r}")
+        if isinstance(self.also_read, str | os.PathLike):
+            raise MpilocError("also_read is a list of paths")
         self.striping.check()
 
     @property

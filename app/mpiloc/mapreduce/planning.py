@@ -4,15 +4,13 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from mpiloc.errors import MpilocError, MpilocWarning
-from mpiloc.formats.base import Format, PathLike
+from mpiloc.errors import MpilocWarning
+from mpiloc.formats.base import Format
 from mpiloc.mapreduce.options import Options
 from mpiloc.placement import Split, align, as_one, blocks_of, cut, place, place_whole
 from mpiloc.sizes import KIB, MIB, parse_size
-from mpiloc.storage import HostNames, Location, StoredFile, find_files
-
-# A NameNode answers many questions at once in little more time than one.
-PARALLEL_QUESTIONS = 8
+from mpiloc.storage import HostNames, Location, StoredFile
+from mpiloc.storage.listing import locate_all
 
 
 class Task(NamedTuple):
@@ -30,13 +28,24 @@ class Share(NamedTuple):
     holders: list[int]
 
 
-def plan_job(
-    formats: Mapping[int, Format], rank_hosts: Sequence[str], options: Options, output: PathLike | None
-) -> list[Share]:
+def locate_inputs(formats: Mapping[int, Format], rank_hosts: Sequence[str]) -> list[tuple[int, StoredFile]]:
+    """Give each file with the number of its input."""
     hosts = HostNames(rank_hosts)
-    inputs = [(number, file) for number, source in formats.items() for file in _find_inputs(source, hosts)]
+    inputs = [
+        (number, file)
+        for number, source in formats.items()
+        for path in source.paths
+        for file in locate_all(Location.parse(path), hosts)[1]
+    ]
+    for number, file in inputs:
+        formats[number].check(file)
+    return inputs
+
+
+def plan_job(
+    formats: Mapping[int, Format], inputs: Sequence[tuple[int, StoredFile]], rank_hosts: Sequence[str], options: Options
+) -> list[Share]:
     files = [file for _, file in inputs]
-    _check_not_replaced(files, [path for path in (output, options.report) if path])
     blocks: list[Split] = []
     whole: list[Split] = []
     for number, (source, file) in enumerate(inputs):
@@ -57,32 +66,6 @@ def plan_job(
         Share([Task(*inputs[split.file], split) for split in splits], [at for at in holders[host] if at != rank])
         for rank, (host, splits) in enumerate(zip(rank_hosts, plan, strict=True))
     ]
-
-
-def _check_not_replaced(files: Sequence[StoredFile], written: Sequence[PathLike]) -> None:
-    """A glob or a link may lead into the output, where the paths as typed do not."""
-    targets = [target for path in written if (target := Location.parse(path).canonical()).find()]
-    for file in files if targets else ():
-        source = Location.parse(file.url).canonical()
-        for target in targets:
-            if target.contains(source):
-                raise MpilocError(f"writing {target} would replace the input {file.url}")
-
-
-def _find_inputs(source: Format, hosts: HostNames) -> list[StoredFile]:
-    files: list[StoredFile] = []
-    for location in map(Location.parse, source.paths):
-        entries = find_files(location)
-        if location.is_hdfs:
-            from concurrent.futures import ThreadPoolExecutor
-
-            with ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
-                files += pool.map(location.fs.locate, entries, [hosts] * len(entries))
-        else:
-            files += [location.fs.locate(entry, hosts) for entry in entries]
-    for file in files:
-        source.check(file)
-    return files
 
 
 def _split_size(options: Options, bytes_per_rank: int) -> int:

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 import pyarrow as pa
 from pyarrow import fs
 
-from mpiloc.storage.fileobject import open_file, open_readable
+from mpiloc.storage.fileobject import open_readable
 from mpiloc.storage.listing import walk
 from mpiloc.storage.locations import Location
+from mpiloc.storage.opening import open_file
 from mpiloc.storage.protocol import Entry
 
 

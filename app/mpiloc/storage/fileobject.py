@@ -6,9 +6,8 @@ import os
 import socket
 from contextlib import AbstractContextManager, ExitStack
 from types import TracebackType
-from typing import TYPE_CHECKING, Literal, overload
+from typing import TYPE_CHECKING
 
-from mpiloc.sizes import KIB, parse_size
 from mpiloc.storage.arrow_exit import note_read
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.locations import Location, open_reader
@@ -80,13 +79,14 @@ class ReadableFile(io.RawIOBase):
 
 
 class WritableFile(io.BufferedIOBase):
-    """Writes in order. What it has written is dropped if a `with` block around it raises, or if it is never closed."""
+    """Writes in order. `writing` ends in an error if a write or a `with` block raises, or if it is never closed."""
 
     mode = "wb"
 
     def __init__(self, name: str, writing: AbstractContextManager[Writer], position: int = 0) -> None:
         self.name = name
         self._position = position
+        self._failure: BaseException | None = None
         self._open = ExitStack()
         self._writer = self._open.enter_context(writing)
 
@@ -101,7 +101,12 @@ class WritableFile(io.BufferedIOBase):
             raise ValueError("I/O operation on closed file")
         view = memoryview(data)
         if view.nbytes:
-            self._writer.write(view.cast("B"))
+            data = view.cast("B")
+            try:
+                self._writer.write(data)
+            except BaseException as error:
+                self._failure = error
+                raise
         self._position += view.nbytes
         return view.nbytes
 
@@ -112,6 +117,10 @@ class WritableFile(io.BufferedIOBase):
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         super().close()
+        failure, self._failure = self._failure, None
+        if failure and not error:
+            self._open.__exit__(type(failure), failure, failure.__traceback__)
+            raise failure
         self._open.__exit__(kind, error, trace)
 
     def __del__(self) -> None:
@@ -122,32 +131,3 @@ def open_readable(location: Location) -> ReadableFile:
     host = socket.gethostname()
     file = location.fs.locate(location.fs.stat(location.path), HostNames([host]))
     return ReadableFile(file, open_reader(file, host))
-
-
-@overload
-def open_file(url: str | os.PathLike[str], mode: Literal["rb"] = "rb") -> io.BufferedReader: ...
-@overload
-def open_file(
-    url: str | os.PathLike[str],
-    mode: Literal["wb", "ab"],
-    *,
-    replication: int | None = None,
-    block_size: int | str | None = None,
-) -> WritableFile: ...
-def open_file(
-    url: str | os.PathLike[str],
-    mode: str = "rb",
-    *,
-    replication: int | None = None,
-    block_size: int | str | None = None,
-) -> io.BufferedReader | WritableFile:
-    """Open a file in binary mode: `rb` (seekable), `wb` (it appears whole, at close) or `ab`. Not collective."""
-    location = Location.parse(url)
-    if mode == "rb":
-        return io.BufferedReader(open_readable(location), 64 * KIB)
-    if mode not in ("wb", "ab"):
-        raise ValueError(f"the mode must be 'rb', 'wb' or 'ab', not {mode!r}; io.TextIOWrapper turns these into text")
-    if mode == "ab" and (entry := location.find()):
-        return WritableFile(str(location), location.fs.append(location.path), entry.size)
-    size = None if block_size is None else parse_size(block_size)
-    return WritableFile(str(location), location.replacing(replication=replication, block_size=size))

@@ -2,14 +2,18 @@
 
 import errno
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.locations import Location
-from mpiloc.storage.protocol import Entry
+from mpiloc.storage.protocol import Entry, StoredFile
 
 # Hadoop's marks for what is not data: _SUCCESS, _temporary, .part-0.crc.
-_HIDDEN = ("_", ".")
+HIDDEN = ("_", ".")
+# A NameNode answers many questions at once in little more time than one.
+PARALLEL_QUESTIONS = 8
+
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -20,30 +24,54 @@ def find_files(location: Location) -> list[Entry]:
     if not matches:
         problem = "No file matches this pattern" if _WILDCARD.search(location.path) else "No such file or directory"
         raise FileNotFoundError(errno.ENOENT, problem, str(location))
-    return [file for match in matches for file in _files_under(location.origin, match)]
+    below = _descend(matches, lambda directory: _children(location.at(directory.path)))
+    return [entry for entry in below if not entry.is_directory]
 
 
 def walk(location: Location) -> Iterator[Entry]:
     """Give everything below a directory, hidden or not, each directory before its content."""
-    for entry in sorted(location.fs.listdir(location.path)):
-        yield entry
+    fs = location.fs
+    return _descend(sorted(fs.listdir(location.path)), lambda directory: sorted(fs.listdir(directory.path)))
+
+
+def locate_all(
+    location: Location, hosts: HostNames, find: Callable[[Location], list[Entry]] = find_files
+) -> tuple[list[Entry], list[StoredFile]]:
+    """Give what `find` lists, and each of its files located."""
+    entries = find(location)
+    files = _locate_each(location, entries, hosts)
+    # A directory that was replaced meanwhile would give the new one's files under the old one's list of names.
+    again = find(location) if [entry.path for entry in entries] != [location.path] else entries
+    if {entry.path for entry in entries} == {entry.path for entry in again} or set(entries) <= set(again):
+        return entries, files
+    return again, _locate_each(location, again, hosts)
+
+
+def _locate_each(location: Location, entries: Iterable[Entry], hosts: HostNames) -> list[StoredFile]:
+    files = [entry for entry in entries if not entry.is_directory]
+    if not location.is_hdfs:
+        return [location.fs.locate(entry, hosts) for entry in files]
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
+        return list(pool.map(location.fs.locate, files, [hosts] * len(files)))
+
+
+def _descend(tops: Sequence[Entry], children: Callable[[Entry], Sequence[Entry]]) -> Iterator[Entry]:
+    """Depth first, with a stack of its own: a tree may be deeper than Python's."""
+    waiting = list(reversed(tops))
+    while waiting:
+        yield (entry := waiting.pop())
         if entry.is_directory:
-            yield from walk(Location(location.origin, entry.path))
+            waiting += reversed(children(entry))
 
 
-def _children(origin: str, directory: Entry, pattern: str = "*") -> Iterator[Entry]:
-    for entry in sorted(Location(origin, directory.path).fs.listdir(directory.path)):
-        name = Location(origin, entry.path).name
-        if fnmatchcase(name, pattern) and (pattern.startswith(_HIDDEN) or not name.startswith(_HIDDEN)):
-            yield entry
-
-
-def _files_under(origin: str, entry: Entry) -> Iterator[Entry]:
-    if entry.is_directory:
-        for child in _children(origin, entry):
-            yield from _files_under(origin, child)
-    else:
-        yield entry
+def _children(directory: Location, pattern: str = "*") -> list[Entry]:
+    return [
+        entry
+        for entry in sorted(directory.fs.listdir(directory.path))
+        if fnmatchcase(entry.name, pattern) and (pattern.startswith(HIDDEN) or not entry.name.startswith(HIDDEN))
+    ]
 
 
 def _glob(location: Location) -> Iterator[Entry]:
@@ -52,4 +80,4 @@ def _glob(location: Location) -> Iterator[Entry]:
     literal = location.parent.find()
     for parent in [literal] if literal else _glob(location.parent):
         if parent.is_directory:
-            yield from _children(location.origin, parent, location.name)
+            yield from _children(location.at(parent.path), location.name)

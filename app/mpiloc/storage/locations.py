@@ -1,25 +1,20 @@
 """Paths, and the file system that each one belongs to."""
 
-import errno
 import os
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Self
 
 from mpiloc.errors import MpilocError
 from mpiloc.sizes import MIB
-from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.lustre import mounted_path
 from mpiloc.storage.posix import PosixFileSystem
-from mpiloc.storage.protocol import Entry, FileSystem, Reader, StoredFile, Writer
-
-# Under --retries it names the job, through all its attempts.
-JOB_VARIABLE = "MPILOC_JOB"
+from mpiloc.storage.protocol import Entry, FileSystem, Reader, StoredFile
 
 # Not a URL parser's work: as in Hadoop, `%`, `?` and `#` are characters of the name.
 _WITH_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
@@ -57,7 +52,7 @@ class Location:
         return self.origin + self.path
 
     def __truediv__(self, name: str) -> Self:
-        return replace(self, path=posixpath.join(self.path, name))
+        return self.at(posixpath.join(self.path, name))
 
     @property
     def is_hdfs(self) -> bool:
@@ -73,56 +68,23 @@ class Location:
 
     @property
     def parent(self) -> Self:
-        return replace(self, path=posixpath.dirname(self.path))
+        return self.at(posixpath.dirname(self.path))
+
+    def at(self, path: str) -> Self:
+        """Another path on the same file system."""
+        return replace(self, path=path)
 
     def canonical(self) -> Self:
-        """Spell the location so that two names for one place are equal."""
-        if not self.is_hdfs:
-            return replace(self, path=os.path.realpath(self.path))
-        default = _default_origin()
-        return replace(self, origin="hdfs://") if default in (self.origin, f"{self.origin}:8020") else self
+        """Follow symbolic links. Other spellings of one place remain, which `places` tells apart."""
+        return self if self.is_hdfs else self.at(os.path.realpath(self.path))
 
-    def contains(self, other: "Location") -> bool:
-        return self.origin == other.origin and PurePosixPath(other.path).is_relative_to(self.path)
-
-    def parts_to(self, descendant: "Location") -> tuple[str, ...]:
-        return PurePosixPath(descendant.path).relative_to(self.path).parts
-
-    def hidden_sibling(self, purpose: str) -> Self:
-        """A new name in the same directory, which no job takes for input."""
-        # WebHDFS cannot concatenate files with a comma in their path.
-        return (
-            self.parent
-            / f".{self.name[:40].replace(',', '-')}.{purpose}-{os.environ.get(JOB_VARIABLE, '')}{os.urandom(6).hex()}"
-        )
-
-    def remove_earlier_attempts(self) -> None:
-        """Remove the hidden siblings that this job left when it was last started, and was killed."""
-        job = os.environ.get(JOB_VARIABLE)
-        leftover = re.compile(rf"\..*\.(staging|shuffle|discarded)-{job}[0-9a-f]{{12}}", re.DOTALL)
-        for entry in self.fs.listdir(self.parent.path) if job and self.parent.find() else ():
-            if leftover.fullmatch(posixpath.basename(entry.path)):
-                self.fs.remove(entry.path)
-
-    @contextmanager
-    def replacing(self, *, replication: int | None = None, block_size: int | None = None) -> Iterator[Writer]:
-        """Write a file that appears whole, in place of any that is there, or not at all."""
-        draft, old = self.hidden_sibling("draft"), self.find()
-        if old and old.is_directory:
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(self))
-        if old:
-            self.fs.check_access(self.path, write=True)
-        self.fs.makedirs(self.parent.path)
-        permission = old.permission if old else None
-        with self.fs.create(draft.path, replication=replication, block_size=block_size, permission=permission) as file:
-            yield file
-        self.fs.rename(draft.path, self.path, replace=True)
-
-    def discard(self) -> None:
-        """Remove a directory that others may still be adding files to."""
-        doomed = self.hidden_sibling("discarded")
-        self.fs.rename(self.path, doomed.path)
-        self.fs.remove(doomed.path)
+    def lineage(self) -> Iterator[Self]:
+        """Give this location, and then each directory above it."""
+        location = self
+        while location != location.parent:
+            yield location
+            location = location.parent
+        yield location
 
     def find(self) -> Entry | None:
         try:
@@ -141,11 +103,6 @@ def read_range(file: StoredFile, start: int, end: int, host: str) -> Iterator[me
     with closing(open_reader(file, host)) as reader:
         for offset in range(start, end, MIB):
             yield buffer[: reader.read_into(offset, buffer[: end - offset], end).total]
-
-
-@cache
-def _default_origin() -> str:
-    return HadoopConfig().get("fs.defaultFS").rstrip("/")
 
 
 @cache

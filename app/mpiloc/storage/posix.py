@@ -1,44 +1,73 @@
 """Files that the operating system has mounted. On Lustre, a file's block size is its stripe size."""
 
+import ctypes
 import errno
 import os
+import pwd
 import shutil
+import socket
 import stat
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedWriter
 from pathlib import Path
 
+from mpiloc.errors import ConflictError
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.lustre import striping_of
 from mpiloc.storage.protocol import Entry, ReadCount, Reader, StoredFile, Writer
+from mpiloc.storage.versions import Version, changed, sample
+
+# A directory service need not list its users, so whatever lies directly in these counts as a home too.
+_HOME_ROOTS = (Path("/home"), Path("/Users"))
+# An append sets a file's time first, and its size once the bytes are in.
+_APPEND_SECONDS = 0.1
+# From Linux's fcntl.h and fs.h.
+_AT_FDCWD, _RENAME_NOREPLACE, _RENAME_EXCHANGE = -100, 1, 2
 
 
 class PosixFileSystem:
     def stat(self, path: str) -> Entry:
-        status = Path(path).stat()
-        return Entry(path, stat.S_ISDIR(status.st_mode), status.st_size, permission=stat.S_IMODE(status.st_mode))
+        return _entry(path, Path(path).stat())
 
     def listdir(self, path: str) -> list[Entry]:
         # A dangling link is listed, so that it fails only if somebody wants to read it.
-        return [self.stat(str(at)) if at.exists() else Entry(str(at), False, 0) for at in Path(path).iterdir()]
+        return [_entry_or_dangling(str(at)) for at in Path(path).iterdir()]
+
+    def file_id(self, path: str) -> tuple[int, int]:
+        status = Path(path).stat()
+        return status.st_dev, status.st_ino
+
+    def holds_home(self, path: str) -> bool:
+        directory = Path(path)
+        homes = {os.environ.get("HOME", ""), *(user.pw_dir for user in pwd.getpwall()), *map(str, _HOME_ROOTS)}
+        with suppress(KeyError):
+            homes.add(pwd.getpwuid(directory.stat().st_uid).pw_dir)
+        return directory.parent in [root.resolve() for root in _HOME_ROOTS] or any(
+            Path(os.path.realpath(home)).is_relative_to(directory) for home in homes if home.startswith("/")
+        )
 
     def locate(self, entry: Entry, hosts: HostNames | None) -> StoredFile:
-        if not stat.S_ISREG(Path(entry.path).stat().st_mode):
-            raise OSError(errno.ESPIPE, "Not a regular file, so the ranks cannot share it", entry.path)
+        _refuse_other_than_file(entry.path)
+        with Path(entry.path).open("rb", buffering=0) as file:
+            # Only an open file is sure to be up to date on NFS.
+            entry = _entry(entry.path, os.fstat(file.fileno()))
+            fingerprint = _sample(file.fileno(), entry.size)
+        version = Version(entry.stamp, fingerprint, host=socket.gethostname(), time=time.time_ns())
         striping = striping_of(entry.path)
-        return StoredFile(entry.path, entry.size, striping.unit if striping and striping.unit else -1)
+        return StoredFile(entry.path, entry.size, striping.unit if striping and striping.unit else -1, version=version)
 
     def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
         return _Reader(file)
 
     @contextmanager
     def create(
-        self, path: str, *, replication: int | None = None, block_size: int | None = None, permission: int | None = None
+        self, path: str, *, replication: int | None = None, block_size: int | None = None, scratch: str | None = None
     ) -> Iterator[Writer]:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if permission is None else permission)
+        file = Path(path).open("xb")  # noqa: SIM115
         try:
-            with os.fdopen(descriptor, "wb") as file:
+            with file:
                 yield _Writer(file)
         except BaseException as error:
             self.remove(path)
@@ -50,9 +79,21 @@ class PosixFileSystem:
     def append(self, path: str) -> Iterator[Writer]:
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND), "ab") as file:
             yield _Writer(file)
+            if not os.fstat(file.fileno()).st_nlink:
+                raise ConflictError(errno.EBUSY, "Another program has replaced the file since it was opened", path)
 
     def check_access(self, path: str, *, write: bool) -> None:
-        os.close(os.open(path, os.O_WRONLY if write else os.O_RDONLY))
+        if not Path(path).is_dir():
+            _refuse_other_than_file(path)
+            os.close(os.open(path, os.O_WRONLY if write else os.O_RDONLY))
+        elif not os.access(path, os.W_OK if write else os.R_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+
+    def set_permission(self, path: str, permission: int) -> None:
+        Path(path).chmod(permission)
+
+    def set_owner(self, path: str, user: str | None, group: str | None) -> None:
+        os.chown(path, int(user or -1), int(group or -1))
 
     def concat(self, target: str, sources: Sequence[str]) -> None:
         with Path(target).open("ab") as joined:
@@ -61,25 +102,74 @@ class PosixFileSystem:
                     shutil.copyfileobj(part, joined)
                 source.unlink()
 
-    def makedirs(self, path: str) -> None:
-        Path(path).mkdir(parents=True, exist_ok=True)
+    def makedirs(self, path: str, permission: int = 0o777) -> None:
+        Path(path).mkdir(permission, parents=True, exist_ok=True)
 
     def rename(self, source: str, target: str, *, replace: bool = False) -> None:
-        # The check alone is open to a race, but rename itself never replaces a directory that has files.
-        if not replace and os.path.lexists(target):
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target)
+        if not replace:
+            if _renameat2(source, target, _RENAME_NOREPLACE):
+                return
+            # This check is open to a race, but rename itself never replaces a directory that has files.
+            if os.path.lexists(target):
+                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target)
         Path(source).replace(target)
 
+    def exchange(self, one: str, other: str) -> bool:
+        return _renameat2(one, other, _RENAME_EXCHANGE)
+
     def remove(self, path: str) -> None:
-        if Path(path).is_dir() and not Path(path).is_symlink():
-            shutil.rmtree(path)
-        else:
-            Path(path).unlink(missing_ok=True)
+        # Not shutil.rmtree, whose recursion a deep tree exceeds.
+        paths, directories = [Path(path)], []
+        for at in paths:
+            if at.is_dir() and not at.is_symlink():
+                directories.append(at)
+                paths += at.iterdir()
+            else:
+                at.unlink(missing_ok=True)
+        for at in reversed(directories):
+            at.rmdir()
+
+
+def _entry(path: str, status: os.stat_result) -> Entry:
+    return Entry(
+        path,
+        stat.S_ISDIR(status.st_mode),
+        status.st_size,
+        permission=stat.S_IMODE(status.st_mode),
+        owner=(str(status.st_uid), str(status.st_gid)),
+        modified=status.st_mtime_ns,
+        inode=status.st_ino,
+    )
+
+
+def _entry_or_dangling(path: str) -> Entry:
+    try:
+        return _entry(path, Path(path).stat())
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            raise
+        return Entry(path, False, 0)
+
+
+def _refuse_other_than_file(path: str) -> None:
+    if not stat.S_ISREG(Path(path).stat().st_mode):
+        raise OSError(errno.ESPIPE, "Not a regular file", path)
+
+
+def _sample(descriptor: int, size: int) -> int:
+    return sample(lambda offset, length: os.pread(descriptor, length, offset), size)
+
+
+def _renameat2(source: str, target: str, flag: int) -> bool:
+    """False if the call fails, as it does off Linux and on NFS. A plain rename then tells of any real fault."""
+    call = getattr(ctypes.CDLL(None), "renameat2", None)
+    return call is not None and call(_AT_FDCWD, os.fsencode(source), _AT_FDCWD, os.fsencode(target), flag) == 0
 
 
 class _Reader:
     def __init__(self, file: StoredFile) -> None:
         self._file = file
+        self._stamp = file.version.stamp
         self._fd = os.open(file.url, os.O_RDONLY)
 
     def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
@@ -88,12 +178,29 @@ class _Reader:
         while done < wanted:
             count = os.preadv(self._fd, [buffer[done:wanted]], offset + done)
             if count == 0:
-                raise OSError(errno.EIO, "The file has shrunk while it was being read", self._file.url)
+                raise changed(self._file.url)
             done += count
+        # After the read, since a write sets the file's time before its bytes.
+        if done and not self._is_same_version():
+            time.sleep(_APPEND_SECONDS)
+            if not self._is_same_version():
+                raise changed(self._file.url)
         return ReadCount(local=done)
 
     def close(self) -> None:
         os.close(self._fd)
+
+    def _is_same_version(self) -> bool:
+        status, version, size = os.fstat(self._fd), self._file.version, self._file.size
+        stamp = status.st_ino, status.st_size, status.st_mtime_ns
+        if stamp == self._stamp:
+            return True
+        has_grown = status.st_ino == version.stamp[0] and status.st_size > size
+        # Each node may have a copy of its own, on a local disk.
+        is_copy = version.host != socket.gethostname() and status.st_size == size and status.st_ctime_ns < version.time
+        if (has_grown or is_copy) and _sample(self._fd, size) == version.fingerprint:
+            self._stamp = stamp
+        return stamp == self._stamp
 
 
 class _Writer:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
@@ -77,6 +78,22 @@ class HadoopConfig:
     def client_settings(self) -> dict[str, str]:
         """Unless the site says otherwise, give up on a silent server in seconds, where Hadoop would wait minutes."""
         return {name: value for name, value in _IMPATIENT.items() if name not in self._values}
+
+    @cached_property
+    def umask(self) -> int:
+        """Hadoop takes the bits to clear in octal, or those to keep as in `u=rwx,g=rx,o=`."""
+        text = self.get("fs.permissions.umask-mode", "022")
+        if re.fullmatch(r"0?[0-7]{3}", text):
+            return int(text, 8)
+        clauses = [re.fullmatch(r"\s*([ugoa]*)([-+=])([rwx]*)\s*", clause) for clause in text.split(",") if clause]
+        if not (clauses and all(clauses)):
+            raise MpilocError(f"fs.permissions.umask-mode is {text!r}; write it like 022 or u=rwx,g=rx,o=")
+        kept = 0
+        for whose, operator, rights in (clause.groups() for clause in clauses if clause):
+            scope = sum({0o700 >> 3 * "ugo".index(letter) for letter in (whose or "a").replace("a", "ugo")})
+            bits = scope & sum({0o444 >> "rwx".index(letter) for letter in rights})
+            kept = {"+": kept | bits, "-": kept & ~bits, "=": kept & ~scope | bits}[operator]
+        return 0o777 & ~kept
 
     def replica_folders(self) -> list[Path]:
         """Where this host's DataNode keeps its replicas; nowhere unless direct reads are switched on."""

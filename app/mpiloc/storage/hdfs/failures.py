@@ -13,12 +13,17 @@ _ERRNO_OF_JAVA_CLASS = {
     "FileAlreadyExistsException": errno.EEXIST,
     "FileNotFoundException": errno.ENOENT,
     "InvalidPathException": errno.EINVAL,
+    "LeaseExpiredException": errno.EBUSY,
     "NSQuotaExceededException": errno.EDQUOT,
     "ParentNotDirectoryException": errno.ENOTDIR,
     "SafeModeException": errno.EROFS,
 }
 # How hdfs-native prints a remote exception: RPCError("java.class", "message\n\tat stack...").
 _RPC_ERROR = re.compile(r'RPCError\("([\w.$]+)", "(.*?)(?:\\n|"\)$)')
+
+
+class NameNodeUnreachable(ConnectionError):
+    """Unlike a DataNode's failure, this one is not worth another try."""
 
 
 def from_java(java_class: str, message: str, url: str) -> OSError:
@@ -31,8 +36,8 @@ def from_java(java_class: str, message: str, url: str) -> OSError:
 
 
 @contextmanager
-def translated(url: str, peer: str) -> Iterator[None]:
-    """Wrap calls of hdfs-native that concern `url` and talk to `peer`."""
+def translated(url: str, namenode: str | None = None) -> Iterator[None]:
+    """Wrap calls of hdfs-native that concern `url`, and talk to this NameNode or else to DataNodes."""
     try:
         yield
     except FileNotFoundError:
@@ -42,7 +47,12 @@ def translated(url: str, peer: str) -> Iterator[None]:
     except IsADirectoryError:
         raise _plain(errno.EISDIR, url) from None
     except OSError as error:
-        raise ConnectionError(errno.EHOSTUNREACH, f"No answer from {peer}: {error}", url) from None
+        kind, peer = (NameNodeUnreachable, f"NameNode at {namenode}") if namenode else (ConnectionError, "DataNodes")
+        raise kind(errno.EHOSTUNREACH, f"No answer from the {peer}: {error}", url) from None
+    except UnicodeError:
+        raise OSError(errno.EILSEQ, "HDFS takes only names in UTF-8", url) from None
+    except NotImplementedError as error:
+        raise OSError(errno.ENOTSUP, f"The HDFS client does not support this: {error}", url) from None
     except RuntimeError as error:
         if remote := _RPC_ERROR.search(str(error)):
             raise from_java(remote[1], remote[2].replace('\\"', '"'), url) from None

@@ -8,12 +8,17 @@ from operator import attrgetter
 from pathlib import Path
 
 from mpiloc.errors import MpilocWarning, describe
+from mpiloc.storage.hdfs.failures import NameNodeUnreachable
 from mpiloc.storage.hdfs.remote import DataNodeStream
 from mpiloc.storage.hdfs.replica import LocalReplica
 from mpiloc.storage.protocol import Block, ReadCount, StoredFile
+from mpiloc.storage.versions import changed
 
 
 class HdfsReader:
+    """`check_version` raises if the path no longer names this file. A replica's file is found by the block's id, and
+    the stream checks when it connects, so it is needed only after a read by path, and to explain a failure."""
+
     def __init__(
         self,
         file: StoredFile,
@@ -21,6 +26,7 @@ class HdfsReader:
         folders: Sequence[Path],
         stream: DataNodeStream,
         read_unfinished: Callable[[int, int], bytes],
+        check_version: Callable[[], None],
     ) -> None:
         self._file = file
         self._blocks = file.blocks or [Block(0, file.size, ())]
@@ -28,6 +34,7 @@ class HdfsReader:
         self._folders = folders
         self._stream = stream
         self._read_unfinished = read_unfinished
+        self._check_version = check_version
         self._replica: tuple[int, LocalReplica] | None = None
         self._lost_replicas: set[int] = set()
 
@@ -40,7 +47,7 @@ class HdfsReader:
             block_end = block.offset + block.length
             piece = buffer[position - offset : min(end, block_end) - offset]
             if position >= self._file.size - self._file.unfinished:
-                piece[:] = self._read_unfinished(position, len(piece))
+                self._read_by_path(position, piece)
             elif not self._read_directly(index, position - block.offset, piece):
                 self._read_through_datanode(index, position, piece, min(max(end, horizon), block_end))
             if self._is_local(index):
@@ -57,6 +64,15 @@ class HdfsReader:
     def _is_local(self, index: int) -> bool:
         return self._host in self._blocks[index].hosts and index not in self._lost_replicas
 
+    def _read_by_path(self, offset: int, piece: memoryview) -> None:
+        try:
+            data = self._read_unfinished(offset, len(piece))
+        finally:
+            self._check_version()
+        if len(data) != len(piece):
+            raise changed(self._file.url)
+        piece[:] = data
+
     def _read_directly(self, index: int, offset: int, piece: memoryview) -> bool:
         if not (self._folders and self._file.block_ids and self._is_local(index)):
             return False
@@ -72,6 +88,7 @@ class HdfsReader:
             warnings.warn(f"{self._host} may not read replica files, and asks its DataNode", MpilocWarning, 2)
             return False
         except OSError as error:
+            self._check_version()
             self._lost_replicas.add(index)
             problem = f"{self._file.url}: {self._host} has no sound replica of block {index} ({describe(error)})"
             warnings.warn(problem, MpilocWarning, 2)
@@ -82,7 +99,10 @@ class HdfsReader:
         try:
             self._stream.read_into(offset, piece, horizon)
         except OSError as error:
-            if error.errno not in (errno.EIO, errno.EHOSTUNREACH) or not self._file.blocks:
+            if error.errno not in (errno.EIO, errno.EHOSTUNREACH) or isinstance(error, NameNodeUnreachable):
+                raise
+            self._check_version()
+            if not self._file.blocks:
                 raise
             block = self._blocks[index]
             holders = f"held by {', '.join(block.hosts)}" if block.hosts else "with no live replica"

@@ -41,7 +41,7 @@ class DataNodeStream:
         if offset != self._position:
             self.close()
         self._position = -1  # so that a failed transfer is not taken up again
-        with translated(self._file.url, "the DataNodes"):
+        with translated(self._file.url):
             while done < len(buffer):
                 if not self._packet:
                     self._packet = memoryview(next(self._packets, b""))

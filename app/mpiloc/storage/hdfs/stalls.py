@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-STALL_SECONDS = 10
+from mpiloc.timeouts import Timeout
+
 PROBE_SECONDS = 4
 
 # For each thread that is in a call: since when, and the NameNodes that may answer it.
@@ -25,7 +26,7 @@ def calling(namenodes: Sequence[tuple[str, int]]) -> Iterator[None]:
 def lost_namenode() -> str | None:
     """Give a message if some call has stalled and none of its NameNodes takes a connection."""
     for began, namenodes in list(_calls.values()):
-        if time.monotonic() - began > STALL_SECONDS and not any(map(_listens, namenodes)):
+        if time.monotonic() - began > Timeout.NAMENODE.seconds and not any(map(_listens, namenodes)):
             return f"No answer from the NameNode at {' or '.join(f'{host}:{port}' for host, port in namenodes)}"
     return None
 

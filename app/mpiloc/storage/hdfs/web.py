@@ -3,6 +3,7 @@
 import errno
 import getpass
 import os
+import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cached_property
@@ -10,16 +11,28 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 from mpiloc.storage.hdfs.failures import from_java
+from mpiloc.timeouts import Timeout
 
 if TYPE_CHECKING:
     import httpx
 
 T = TypeVar("T")
 
-TIMEOUT_SECONDS = 20
 CONNECT_SECONDS = 5
 # Jetty refuses a request line above 64 KiB.
 CONCAT_URL_BYTES = 30_000
+# After two failures in a row, WebHDFS is left alone so many times as long as the last one took.
+PAUSE_FACTOR = 5
+
+
+def concat_batches(sources: Sequence[str]) -> list[Sequence[str]]:
+    """Divide paths into lists that each fit one request."""
+    step = max(1, CONCAT_URL_BYTES // max((len(quote(source, safe="")) + 3 for source in sources), default=1))
+    return [sources[first : first + step] for first in range(0, len(sources), step)]
+
+
+class _NoAnswer(Exception):
+    pass
 
 
 class WebHdfs:
@@ -29,6 +42,7 @@ class WebHdfs:
         # The NameNode that last answered comes first.
         self._urls = list(urls)
         self._origin = origin
+        self._problem, self._paused_until = "", 0.0
 
     def located_blocks(self, path: str) -> dict[str, Any]:
         # The documented call, GETFILEBLOCKLOCATIONS, lacks the ids that name the replicas' files.
@@ -38,13 +52,14 @@ class WebHdfs:
     def is_encrypted(self, path: str) -> bool:
         return bool(self._call("GET", path, "GETFILESTATUS").json()["FileStatus"].get("encBit"))
 
+    def file_id(self, path: str) -> int:
+        return int(self._call("GET", path, "GETFILESTATUS").json()["FileStatus"]["fileId"])
+
     def check_writable(self, path: str) -> None:
         self._call("GET", path, "CHECKACCESS", fsaction="-w-")
 
     def concat(self, target: str, sources: Sequence[str]) -> None:
-        step = max(1, CONCAT_URL_BYTES // max((len(quote(source, safe="")) + 3 for source in sources), default=1))
-        for first in range(0, len(sources), step):
-            self._call("POST", target, "CONCAT", sources=",".join(sources[first : first + step]))
+        self._call("POST", target, "CONCAT", sources=",".join(sources))
 
     def read(self, path: str, offset: int, length: int) -> bytes:
         return self._call("GET", path, "OPEN", offset=offset, length=length).content
@@ -74,7 +89,7 @@ class WebHdfs:
         # The system's authorities, or SSL_CERT_FILE's. Loading them takes longer than a small job's questions.
         trust = ssl.create_default_context() if "https:" in self._urls[0] else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         # A proxy meant for the internet does not reach a cluster.
-        timeout = httpx.Timeout(TIMEOUT_SECONDS, connect=CONNECT_SECONDS)
+        timeout = httpx.Timeout(Timeout.WEBHDFS.seconds, connect=min(CONNECT_SECONDS, Timeout.WEBHDFS.seconds))
         return httpx.Client(timeout=timeout, verify=trust, follow_redirects=True, trust_env=False)
 
     def _call(self, method: str, path: str, operation: str, **arguments: str | int) -> "httpx.Response":
@@ -87,9 +102,24 @@ class WebHdfs:
     def _ask(
         self, use: Callable[["httpx.Response"], T], method: str, path: str, operation: str, **arguments: str | int
     ) -> T:
+        query = {"op": operation, "user.name": os.environ.get("HADOOP_USER_NAME") or getpass.getuser(), **arguments}
+        if time.monotonic() >= self._paused_until:
+            # A question may be put twice; a change may have been made although its answer was lost.
+            for _ in range(2 if method == "GET" else 1):
+                began = time.monotonic()
+                try:
+                    return self._ask_each_namenode(use, method, path, query)
+                except _NoAnswer as error:
+                    self._problem = str(error)
+            if method == "GET" and operation != "OPEN":  # which a DataNode answers
+                self._paused_until = time.monotonic() + PAUSE_FACTOR * (time.monotonic() - began)
+        raise ConnectionError(errno.EHOSTUNREACH, f"No answer from WebHDFS at {self._problem}", self._origin + path)
+
+    def _ask_each_namenode(
+        self, use: Callable[["httpx.Response"], T], method: str, path: str, query: dict[str, str | int]
+    ) -> T:
         import httpx
 
-        query = {"op": operation, "user.name": os.environ.get("HADOOP_USER_NAME") or getpass.getuser(), **arguments}
         problems = []
         for url in self._urls:
             try:
@@ -106,6 +136,4 @@ class WebHdfs:
                     return use(response)
             except httpx.HTTPError as error:
                 problems.append(f"{url}: {error or type(error).__name__}".partition("\n")[0])
-        raise ConnectionError(
-            errno.EHOSTUNREACH, f"No answer from WebHDFS at {'; '.join(problems)}", self._origin + path
-        )
+        raise _NoAnswer("; ".join(problems))

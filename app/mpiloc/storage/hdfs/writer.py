@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from mpiloc.sizes import KIB, MIB
+from mpiloc.timeouts import Timeout
 
 if TYPE_CHECKING:
     from hdfs_native._internal import RawFileWriter
@@ -15,13 +16,16 @@ if TYPE_CHECKING:
 PIECE_BYTES = 1 * MIB
 # Less than this is not worth a thread.
 GATHER_BYTES = 256 * KIB
-# The client mends a pipeline after 60 s of silence, but not while it waits for room in a socket.
-PATIENCE_SECONDS = 75
 
 
 class HdfsWriter:
-    def __init__(self, file: "RawFileWriter", sending: Callable[[], AbstractContextManager[None]]) -> None:
+    def __init__(
+        self, file: "RawFileWriter", sending: Callable[[], AbstractContextManager[None]], client: object = None
+    ) -> None:
         self._file = file
+        # The file works only while its client lives.
+        self._client = client
+        self._patience = Timeout.WRITE.seconds
         self._sending = sending
         self._gathered = bytearray()
 
@@ -61,6 +65,6 @@ class HdfsWriter:
         with self._sending():
             # Not a pool's thread, since Python would wait for that at exit.
             threading.Thread(target=run, name="mpiloc-write", daemon=True).start()
-            if not wait([outcome], PATIENCE_SECONDS).done:
-                raise TimeoutError(f"a write has stood still for {PATIENCE_SECONDS} s")
+            if not wait([outcome], self._patience).done:
+                raise TimeoutError(f"a write has stood still for {self._patience} s")
             outcome.result()

@@ -1,0 +1,28 @@
+"""What the ranks of a command with --retries know of its attempts."""
+
+import os
+
+from mpiloc.errors import ConflictError
+
+# The job's id in hex, an `x`, and the attempt's number from 0.
+_VARIABLE = "MPILOC_JOB"
+# sysexits.h's EX_CANTCREAT. Another attempt would replace the data of the writer who got there first.
+CONFLICT_STATUS = 73
+
+
+def announce(job: str, attempt: int) -> None:
+    os.environ[_VARIABLE] = f"{job}x{attempt}"
+
+
+def current() -> str:
+    """A name for this attempt, which is empty without --retries."""
+    return os.environ.get(_VARIABLE, "")
+
+
+def earlier() -> list[str]:
+    job, _, attempt = current().partition("x")
+    return [f"{job}x{number}" for number in range(int(attempt or 0))]
+
+
+def exit_status(error: BaseException) -> int:
+    return CONFLICT_STATUS if current() and isinstance(error, ConflictError) else 1

@@ -1,0 +1,150 @@
+"""Ends all the ranks when one fails. Left to itself, it would wait in MPI_Finalize while the others wait for it.
+
+`import mpiloc` sets this up, so it must be quick to import, and must not start MPI.
+"""
+
+import atexit
+import os
+import sys
+import time
+from contextlib import suppress
+from functools import cache
+from types import TracebackType
+from typing import TYPE_CHECKING, NoReturn
+
+from mpiloc import cleanup
+from mpiloc.errors import MpilocError, is_echo
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+INTERRUPTED = 130
+# Time for the other ranks to fail alike, or to print what they have to say.
+GRACE_SECONDS = 2
+
+_SET_BY_LAUNCHERS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_STEP_NUM_TASKS")
+# A rank's child processes inherit the launcher's variables, but are no ranks.
+_RANK_PROCESS = "_MPILOC_RANK_PID"
+
+_process = os.getpid()
+# The argument of the SystemExit that is ending the program.
+_exit_code: list[object] = []
+# A copy of COMM_WORLD on which only failing ranks call.
+failing_ranks: "MPI.Intracomm | None" = None
+
+
+def install() -> None:
+    show = sys.excepthook
+
+    def show_briefly(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if is_echo(error):
+            return
+        if isinstance(error, MpilocError) and not _is_interactive():
+            print(f"mpiloc: {error}", file=sys.stderr)
+        else:
+            show(kind, error, trace)
+
+    sys.excepthook = show_briefly
+    atexit.register(_end)
+    if any(name in os.environ for name in _SET_BY_LAUNCHERS):
+        os.environ.setdefault(_RANK_PROCESS, str(_process))
+        observe_system_exit()
+        if _running_mpi():
+            unlink_shared_memory()
+
+
+def exit_status() -> int:
+    """Give the status with which the program is ending. It is known only once the functions of `atexit` run."""
+    if _exit_code:
+        code = _exit_code[0]
+        return code % 256 if isinstance(code, int) else int(code is not None)
+    error = getattr(sys, "last_value", None)
+    if error is None or _is_interactive():
+        return cleanup.termination.status
+    return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+
+
+def _is_interactive() -> bool:
+    return hasattr(sys, "ps1") or bool(sys.flags.inspect)
+
+
+def _running_mpi() -> bool:
+    mpi = sys.modules.get("mpi4py.MPI")
+    return mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized()
+
+
+def _end() -> None:
+    if not (status := exit_status()) or os.getpid() != _process:
+        return
+    cleanup.briefly(*cleanup.registered())
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+    if _running_mpi():
+        _abort_unless_all_fail(status)
+    elif not ((mpi := sys.modules.get("mpi4py.MPI")) and mpi.Is_finalized()):
+        _abort_before_init(status)
+
+
+def _abort_unless_all_fail(status: int) -> None:
+    from mpi4py import MPI
+    from mpi4py.run import set_abort_status
+
+    if MPI.COMM_WORLD.Get_size() == 1:
+        return
+    # mpi4py aborts in place of MPI_Finalize, once Python has closed its files. A signal may cut the wait short.
+    set_abort_status(status)
+    unlink_shared_memory()
+    barrier, deadline = failing_ranks.Ibarrier() if failing_ranks else None, time.monotonic() + GRACE_SECONDS
+    while time.monotonic() < deadline:
+        if barrier is not None and barrier.Test():
+            MPI._set_abort_status(0)
+            return
+        time.sleep(0.002)
+
+
+def _abort_before_init(status: int) -> None:
+    """The others may be waiting in MPI_Init. Open MPI's launcher ends them unasked; MPICH's takes a line of PMI-1."""
+    channel = os.environ.get("PMI_FD", "")
+    if channel.isdecimal() and os.environ.get("PMI_SIZE") != "1" and os.environ.get(_RANK_PROCESS) == str(_process):
+        import stat
+
+        with suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(int(channel)).st_mode):
+                time.sleep(GRACE_SECONDS)
+                os.write(int(channel), b"cmd=abort exitcode=%d\n" % status)
+
+
+@cache
+def observe_system_exit() -> None:
+    """Python has no hook for an uncaught SystemExit. But it reads the exception's `code` with no frame on the stack."""
+    import ctypes
+    import gc
+
+    attributes = gc.get_referents(vars(SystemExit))[0]
+    member = attributes["code"]
+
+    def code_of(error: SystemExit) -> object:
+        code = member.__get__(error)
+        if sys._getframe().f_back is None:
+            _exit_code[:] = [code]
+        return code
+
+    attributes["code"] = property(code_of, member.__set__, member.__delete__)
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(SystemExit))
+    if sys.version_info < (3, 12):
+        # There the built-in sys.exit passes its status on without making an exception object.
+        def exit_program(status: object = None, /) -> NoReturn:
+            raise SystemExit(*status) if isinstance(status, tuple) else SystemExit(*[status][: status is not None])
+
+        for namespace in (vars(sys.modules["__main__"]), vars(sys)):
+            if namespace.get("exit") is sys.exit:
+                namespace["exit"] = exit_program
+
+
+@cache
+def unlink_shared_memory() -> None:
+    """MPICH removes its segment's name only in MPI_Finalize. After MPI_Init, all the node's ranks have it mapped."""
+    with suppress(OSError), open("/proc/self/maps", "rb") as mappings:  # noqa: PTH123 - pathlib is slow to import
+        for path in {line.split()[-1] for line in mappings if b" /dev/shm/mpich_shm_" in line} - {b"(deleted)"}:
+            os.unlink(path)  # noqa: PTH108

@@ -1,0 +1,44 @@
+"""Reads WebHDFS's list of a file's blocks."""
+
+import zlib
+from dataclasses import replace
+from typing import Any
+
+from mpiloc.storage.hdfs.web import WebHdfs
+from mpiloc.storage.hosts import HostNames
+from mpiloc.storage.protocol import Block, BlockId, StoredFile
+
+
+def with_blocks(file: StoredFile, path: str, web: WebHdfs, hosts: HostNames) -> StoredFile:
+    """Add the blocks' hosts and ids to a file, and count the bytes of a block that is still being written."""
+    located = web.located_blocks(path)
+    entries, size, unfinished = located["locatedBlocks"], located["fileLength"], 0
+    # Erasure coding's block groups have negative ids, and no host holds a whole one.
+    if all(entry["block"]["blockId"] >= 0 for entry in entries):
+        blocks = [Block(entry["startOffset"], entry["block"]["numBytes"], _hosts(entry, hosts)) for entry in entries]
+        if located["isUnderConstruction"] and not located["isLastBlockComplete"] and located["lastLocatedBlock"]:
+            last = located["lastLocatedBlock"]
+            unfinished = web.bytes_after(path, last["startOffset"])
+            size = last["startOffset"] + unfinished
+            blocks = [block for block in blocks if block.offset < last["startOffset"]]
+            if unfinished:
+                blocks.append(Block(last["startOffset"], unfinished, _hosts(last, hosts)))
+        file = replace(file, blocks=blocks, block_ids=[_block_id(entry["block"]) for entry in entries])
+    version = file.version._replace(fingerprint=fingerprint(located, size), of_blocks=True)
+    return replace(file, size=size, unfinished=unfinished, version=version)
+
+
+def fingerprint(located: dict[str, Any], size: int) -> int:
+    """A checksum of the ids of the blocks that hold the first `size` bytes. Appending keeps it."""
+    entries = [*located["locatedBlocks"], *filter(None, [located["lastLocatedBlock"]])]
+    ids = {entry["startOffset"]: entry["block"]["blockId"] for entry in entries if entry["startOffset"] < size}
+    return zlib.crc32(repr(sorted(ids.items())).encode())
+
+
+def _hosts(located: dict[str, Any], hosts: HostNames) -> tuple[str, ...]:
+    # Sorted, since the NameNode shuffles them, and a plan should not change from run to run.
+    return tuple(sorted({hosts.spell(node["hostName"], node["ipAddr"]) for node in located["locations"]}))
+
+
+def _block_id(block: dict[str, Any]) -> BlockId:
+    return BlockId(block["blockPoolId"], block["blockId"], block["generationStamp"])

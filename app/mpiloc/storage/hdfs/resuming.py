@@ -1,0 +1,160 @@
+"""Writing that outlasts a DataNode.
+
+The client mends a pipeline that breaks, but gives up on a block whose pipeline begins with a dead DataNode, and the
+NameNode offers that one until it has missed it. So the bytes go out in segments, and the latest stays on local disk.
+
+A segment of a new file is a file of its own, which is simply written again; concat joins them in the end. A segment at
+the end of a file that must stay is resumed from the length that the NameNode's lease recovery arrives at.
+"""
+
+import errno
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO
+
+from mpiloc.sizes import MIB
+from mpiloc.storage.hdfs.client import Client
+from mpiloc.storage.hdfs.failures import NameNodeUnreachable
+from mpiloc.storage.hdfs.writer import HdfsWriter
+from mpiloc.timeouts import Timeout
+
+SEGMENT_BYTES = 256 * MIB
+# Hadoop's default.
+HEARTBEAT_SECONDS = 3
+
+
+class ResumingWriter:
+    """With `open_new` it writes a new file, and else at the end of one. The caller joins `paths` after `finish`."""
+
+    def __init__(
+        self,
+        client: Client,
+        path: str,
+        scratch: str | None = None,
+        open_new: Callable[[str], HdfsWriter] | None = None,
+        can_concat: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self.paths = [path]
+        self._client, self._open_new, self._can_concat = client, open_new, can_concat
+        self._writer = open_new(path) if open_new else client.open_at_end(path)
+        # Where the segment starts in its file, and that file's time, which stays as it is while the file is open.
+        self._start = self._modified = 0
+        if not open_new:
+            entry = client.stat(path)
+            self._start, self._modified = entry.size, entry.modified
+        self._size, self._longest = 0, SEGMENT_BYTES
+        self._copy: IO[bytes] | None = tempfile.SpooledTemporaryFile(MIB, dir=scratch)  # noqa: SIM115
+        self._failure: OSError | None = None
+
+    def write(self, data: bytes | memoryview) -> None:
+        rest = memoryview(data).cast("B") if len(data) else memoryview(b"")
+        while rest:
+            if self._size == self._longest:
+                self._end_segment()
+            # A piece at a time, so that it is still in cache when it is sent.
+            piece = rest[: min(MIB, self._longest - self._size)]
+            self._keep(piece)
+            self._retrying(lambda: self._writer.write(piece), repeat=False)  # noqa: B023
+            rest = rest[len(piece) :]
+
+    def sync(self) -> None:
+        self._retrying(lambda: self._writer.sync())
+
+    def finish(self) -> None:
+        self._retrying(lambda: self._writer.close())
+
+    def close(self) -> None:
+        """Free the local copy."""
+        if self._copy:
+            with suppress(OSError):
+                self._copy.close()
+        self._copy = None
+
+    def _keep(self, piece: memoryview) -> None:
+        self._size += len(piece)
+        try:
+            if self._copy:
+                self._copy.write(piece)
+        except OSError:
+            # A full local disk costs only the second chance.
+            self.close()
+
+    def _end_segment(self) -> None:
+        entry = self._client.stat(self.paths[-1])
+        if self._open_new and self._can_concat():
+            if self._size % entry.block_size:
+                # Whole blocks, or the file would have short ones in its middle.
+                self._longest += -self._size % entry.block_size
+                return
+            self.finish()
+            self.paths.append(f"{self.paths[0]}.{len(self.paths)}")
+            self._writer = self._open_new(self.paths[-1])
+        else:
+            # An erasure-coded file cannot be synced, and a single replica cannot be recovered.
+            if entry.replication > 1:
+                self.sync()
+            self._open_new, self._start = None, self._start + self._size
+            self._modified = self._client.stat(self.paths[-1]).modified
+        self._size = 0
+        if self._copy:
+            self._copy.seek(0)
+
+    def _retrying(self, action: Callable[[], None], *, repeat: bool = True) -> None:
+        """If the action fails for a DataNode's sake, send the segment again, and then perhaps repeat the action."""
+        if self._failure:
+            raise self._failure
+        deadline = None
+        while True:
+            try:
+                if deadline:
+                    self._send_again()
+                return action() if repeat or not deadline else None
+            except OSError as error:
+                deadline = deadline or time.monotonic() + Timeout.RESEND.seconds
+                if not (_is_from_datanode(error) and self._copy and time.monotonic() < deadline):
+                    self._give_up(error)
+                    raise
+                time.sleep(1)
+
+    def _give_up(self, error: OSError) -> None:
+        self._failure = error
+        if not self._open_new and _is_from_datanode(error):
+            # Or the file would stay locked until its lease ran out.
+            with suppress(OSError):
+                self._check_file_is_ours()
+                self._client.recover_lease(self.paths[-1], wait=False)
+
+    def _send_again(self) -> None:
+        assert self._copy is not None
+        path, sent = self.paths[-1], 0
+        if self._open_new:
+            self._client.remove(path)
+            self._writer = self._open_new(path)
+        else:
+            sent = self._reopen_at_end(path) - self._start
+            if not 0 <= sent <= self._size:
+                raise OSError(errno.ESTALE, "After a DataNode's failure the file has a length it should not", path)
+        self._copy.seek(sent)
+        for offset in range(sent, self._size, MIB):
+            self._writer.write(self._copy.read(min(MIB, self._size - offset)))
+
+    def _reopen_at_end(self, path: str) -> int:
+        # The DataNode with the latest heartbeat leads the recovery, and that must not be the dead one.
+        time.sleep(HEARTBEAT_SECONDS)
+        self._check_file_is_ours()
+        if not self._client.recover_lease(path, wait=True):
+            raise OSError(errno.ETIMEDOUT, "After a DataNode's failure the NameNode cannot close the file", path)
+        self._writer = self._client.open_at_end(path, new_lease=True)
+        entry = self._client.stat(path)
+        self._modified = entry.modified
+        return entry.size
+
+    def _check_file_is_ours(self) -> None:
+        if self._client.stat(self.paths[-1]).modified != self._modified:
+            raise OSError(errno.EBUSY, "Another program has changed the file meanwhile", self.paths[-1])
+
+
+def _is_from_datanode(error: OSError) -> bool:
+    return error.errno in (errno.EIO, errno.EHOSTUNREACH) and not isinstance(error, NameNodeUnreachable)

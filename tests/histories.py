@@ -1,0 +1,141 @@
+"""Random histories of jobs, writers and kills on a few paths, against a model of what each path must hold."""
+
+import itertools
+from typing import NamedTuple
+
+from hypothesis import seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+
+FILES, OUTPUTS = ["f", "g"], ["out", "top"]
+OUTCOMES = {"done", "refused", "overtaken", "killed"}
+SPELLINGS = st.integers(0, 3)
+# A number is a SIGKILL just before the so-manyth change to the file system.
+ENDINGS = st.sampled_from(["finish"] * 6 + ["raise", "SIGTERM", "SIGKILL", *range(8)])
+
+
+class Writer(NamedTuple):
+    kind: str
+    target: str
+    source: str
+    # How often the two had been written when it started.
+    seen: tuple[int, int]
+    result: str
+
+
+def check_histories(ask, spellings, examples, steps):
+    """`ask` talks to programs/writers.py, and `spellings` are four names of one directory.
+
+    Batches of so many examples run until each of the OUTCOMES has been seen.
+    """
+    tokens, outcomes = (f"v{number:05}" for number in itertools.count()), set()
+
+    class History(RuleBasedStateMachine):
+        def __init__(self):
+            super().__init__()
+            ask(["files", "empty", spellings[0]])
+            self.texts, self.planted, self.running = {}, {}, {}
+            self.changes = dict.fromkeys(FILES + OUTPUTS, 0)
+            ask(["files", "plant", f"{spellings[0]}/f", "first\n"])
+            self.texts["f"] = "first\n"
+
+        def teardown(self):
+            for token in self.running:
+                ask(["end", token, "SIGKILL"])
+
+        @precondition(lambda self: len(self.running) < 3)
+        @rule(data=st.data(), kind=st.sampled_from(["job", "job", "job", "copy", "replace", "patch", "extend"]))
+        def start(self, data, kind):
+            target = data.draw(st.sampled_from(OUTPUTS if kind == "job" else FILES))
+            source = data.draw(st.sampled_from([name for name in self.texts if kind == "job" or name in FILES]))
+            token, old, read = next(tokens), self.texts.get(target, ""), self.texts[source]
+            result = {
+                "job": "".join(f"{token} {line}\n" for line in read.splitlines()),
+                "copy": read,
+                "replace": f"{token}\n" * 2,
+                "patch": f"{token}\n{old[len(token) + 1 :]}",
+                "extend": f"{old}{token}\n",
+            }[kind]
+            urls = (f"{spellings[data.draw(SPELLINGS)]}/{name}" for name in (target, source))
+            answer = ask(["start", token, kind, *urls])
+            if source == target and kind in ("job", "copy"):
+                assert "would replace the input" in answer or "onto itself" in answer
+                outcomes.add("refused")
+                return
+            assert answer == "held"
+            self.running[token] = Writer(kind, target, source, (self.changes[target], self.changes[source]), result)
+            if data.draw(st.booleans()):
+                self.finish(token, data.draw(ENDINGS))
+
+        @precondition(lambda self: self.running)
+        @rule(data=st.data(), ending=ENDINGS)
+        def end(self, data, ending):
+            self.finish(data.draw(st.sampled_from(list(self.running))), ending)
+
+        @rule(output=st.sampled_from(OUTPUTS), name=st.sampled_from([".{}", "_notes/{}"]))
+        def add_a_file_of_the_users(self, output, name):
+            token = next(tokens)
+            ask(["files", "plant", f"{spellings[0]}/{output}/{(name := name.format(token))}", token])
+            # A second file in one subdirectory changes nothing that a job would replace.
+            if not any(at == output and name[0] == other[0] == "_" for other, at in self.planted.items()):
+                self.changes[output] += 1
+            self.planted[name] = output
+
+        def finish(self, token, ending):
+            kind, target, source, seen, result = self.running.pop(token)
+            answer = ask(["end", token, ending])
+            is_overtaken = self.changes[target] != seen[0]
+            has_lost_input = kind in ("job", "copy") and self.changes[source] != seen[1]
+            if answer == "done":
+                assert not is_overtaken
+            elif answer != "killed" and ending != "raise":
+                assert is_overtaken or (has_lost_input and f"/{source}" in answer), answer
+            outcomes.add(answer if answer in ("done", "killed") else "overtaken" if is_overtaken else "failed")
+            found = self.look()
+            if answer == "killed" and isinstance(ending, int) and not is_overtaken:
+                found = self.mend_a_cut_swap(found, target)
+                now = found.get(target if target in FILES else f"{target}/part-00000")
+                if now == result == self.texts.get(target):
+                    # Whether a copy of the same bytes was published cannot be seen, so let another's be.
+                    ask(["start", token, "copy", f"{spellings[0]}/{target}", f"{spellings[0]}/{source}"])
+                    result = self.texts[source]
+                    assert ask(["end", token, "finish"]) == "done"
+                    now = result
+                answer = "done" if now == result else answer
+            if answer == "done":
+                self.texts[target] = result
+                self.changes[target] += 1
+                self.planted = {name: None if at == target else at for name, at in self.planted.items()}
+
+        def mend_a_cut_swap(self, found, target):
+            """HDFS takes two renames to replace a directory. The manual says what to do after a kill between them."""
+            had_content = target in self.texts or target in self.planted.values()
+            tops = {name.partition("/")[0] for name in found}
+            if target in FILES or target in tops or not had_content:
+                return found
+            assert spellings[0].startswith("hdfs:")
+            (aside,) = [top for top in tops - self.tops if top.lstrip(".").startswith(f"{target}.")]
+            ask(["files", "move", f"{spellings[0]}/{aside}", f"{spellings[0]}/{target}"])
+            return self.look()
+
+        def look(self):
+            return ask(["files", "look", spellings[0]])
+
+        @invariant()
+        def each_path_is_one_whole_version_and_nothing_of_the_users_is_gone(self):
+            found = self.look()
+            self.tops = {name.partition("/")[0] for name in found}
+            expected = {name: text for name, text in self.texts.items() if name in FILES}
+            for output in self.texts.keys() & OUTPUTS:
+                expected |= {f"{output}/part-00000": self.texts[output], f"{output}/_SUCCESS": ""}
+            expected |= {f"{at}/{name}": name[-6:] for name, at in self.planted.items() if at}
+            assert {name: text for name, text in found.items() if name.split("/")[0] in FILES + OUTPUTS} == expected
+            visible = {name.partition("/")[2]: text for name, text in found.items() if not name.startswith(".")}
+            assert all(visible.get(name) == name[-6:] for name in self.planted)
+
+    for number in range(10):
+        batch = settings(max_examples=examples, stateful_step_count=steps)
+        run_state_machine_as_test(seed(number)(History), settings=batch)
+        if outcomes >= OUTCOMES:
+            break
+    assert outcomes >= OUTCOMES

@@ -1,0 +1,70 @@
+import sys
+
+import pytest
+
+from tests.histories import check_histories
+from tests.support import MPILOC, PROGRAMS, cases_in, mpiexec, read_counts, resident, run
+
+
+@pytest.fixture(scope="module")
+def ask(tmp_path_factory):
+    with resident([*mpiexec(1), PROGRAMS / "commit_cases.py", tmp_path_factory.mktemp("commit")]) as ask:
+        yield ask
+
+
+@pytest.mark.parametrize("case", cases_in("commit_cases.py") + cases_in("commit_cases.py", "local_"))
+def test_commit(ask, case):
+    assert ask(case) == "passed"
+
+
+def test_random_histories(tmp_path):
+    (tmp_path / "link").symlink_to("files")
+    (tmp_path / "beside").mkdir()
+    spellings = [f"{tmp_path}/files", f"file://{tmp_path}/files", f"{tmp_path}/link", f"{tmp_path}/beside/../files"]
+    with resident([sys.executable, PROGRAMS / "writers.py"], env={"MPILOC_LOCK_TIMEOUT": "1"}) as ask:
+        check_histories(ask, spellings, 8, 20)
+
+
+def test_of_many_writers_at_once_none_is_lost(tmp_path):
+    program = """
+import sys, mpiloc
+from mpi4py import MPI
+from mpiloc.file.hdfs_access import HdfsFile
+from mpiloc.storage import Location
+rank, written = MPI.COMM_WORLD.rank, 0
+while written < 25:
+    try:
+        fh = HdfsFile.open(MPI.COMM_SELF, Location.parse("f"), MPI.MODE_WRONLY, MPI.INFO_NULL)
+        try:
+            fh.Write_at(25 * rank + written, b"x")
+        finally:
+            fh.Close()
+        written += 1
+    except MPI.Exception as error:
+        assert "Another program has changed" in str(error) or "was replaced" in str(error), error
+"""
+    (tmp_path / "f").write_bytes(b"." * 100)
+    run(*mpiexec(4), "-c", program, cwd=tmp_path)
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("f", b"x" * 100)]
+
+
+@pytest.mark.parametrize("flags", [["-o", "lists", "--overwrite"], ["-o", "out", "--report", "lists/{}"]])
+@pytest.mark.parametrize(("flag", "text"), [("--patterns", "RGD"), ("--hostfile", "localhost")])
+def test_every_file_that_a_command_reads_is_an_input(tmp_path, flag, text, flags):
+    (tmp_path / "in").write_text(">p\nRGD\n")
+    (tmp_path / "lists").mkdir()
+    (tmp_path / "lists/list").write_text(text)
+    words = ["protein", "in", "--pattern=W", flag, "lists/list", *(word.format("list") for word in flags)]
+    assert "would replace the input" in run(MPILOC, *words, cwd=tmp_path, status=1).stderr
+    assert (tmp_path / "lists/list").read_text() == text
+
+
+def test_the_command_says_where_it_kept_the_users_files(tmp_path):
+    (tmp_path / "alice/thesis").mkdir(parents=True)
+    (tmp_path / "alice/thesis/ch1.tex").write_text("years of work")
+    (tmp_path / "in").write_text("word")
+    done = run(MPILOC, "wordcount", "in", "-o", "alice", "--overwrite", "--no-progress", "-n", 2, cwd=tmp_path)
+    (kept,) = tmp_path.glob("alice.kept-*")
+    assert done.stderr == f"mpiloc: warning: what no job wrote in {tmp_path}/alice is kept in {kept}\n"
+    assert (kept / "thesis/ch1.tex").read_text() == "years of work"
+    assert read_counts(tmp_path / "alice") == {b"word": 1}
