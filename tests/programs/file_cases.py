@@ -298,11 +298,8 @@ def hdfs_reads_a_block_that_is_still_written(folder):
         assert (reader.Get_size(), buffer[: status.Get_count()]) == (size, DATA[:size])
         reader.Close()
     reader = opened(folder / "f", hdfs_set_locality=0)
-    try:
+    with raises(MPI.ERR_IO, "still being written"):
         reader.Read(buffer, status)
-        assert buffer[: status.Get_count()] == DATA[:5000], (reader.Get_size(), status.Get_count())
-    except MPI.Exception as error:
-        assert "still being written" in str(error)
     reader.Close()
     writer.Close()
 

@@ -2,10 +2,13 @@
 
 import io
 import json
+import threading
 import time
 from collections import Counter, defaultdict
+from pathlib import Path
 from random import Random
 from statistics import fmean
+from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -180,20 +183,34 @@ def case_a_job_runs_on_part_of_the_ranks(folder):
     comm.Free()
 
 
-def case_idle_ranks_take_over_and_sleep(folder):
+def case_idle_ranks_steal_or_sleep(folder):
+    """The last rank stands still until another has stolen from it, or until rank 0 has slept many times."""
     store(folder / "in", b"line\n" * 20 * RANKS)
+    sleep, pauses = time.sleep, []
 
-    def slow_on_the_last(line):
-        time.sleep(0.1 if RANK == RANKS - 1 else 0.001)
+    def held_on_the_last(line):
+        pauses.clear()
+        if RANK == RANKS - 1:
+            while RANKS > 1 and not gate.exists():
+                sleep(0.01)
+        elif mpiloc.input_position()[1] >= 100 * (RANKS - 1) + 10:
+            gate.touch()
         yield line, 1
 
-    job, source = Job(map=slow_on_the_last, reduce=SUM), lines(str(folder / "in"))
-    for options, takes_over in (({}, RANKS > 1), ({"steal": False}, False), ({"placement": "blind"}, False)):
-        cpu, began = time.process_time(), time.monotonic()
-        result = job.run(source, split_size=5, **options, **QUIET)
-        assert takes_over or time.process_time() - cpu < 0.1 * (time.monotonic() - began)
+    def counted_sleep(seconds):
+        if RANK == 0 and threading.current_thread() is threading.main_thread():
+            pauses.append(seconds)
+            if len(pauses) == 300 and not steals:
+                gate.touch()
+        sleep(seconds)
+
+    job, source = Job(map=held_on_the_last, reduce=SUM), lines(str(folder / "in"))
+    for number, options in enumerate(({}, {"steal": False}, {"placement": "blind"})):
+        gate, steals = Path(folder.path, f"gate-{number}"), RANKS > 1 and not options
+        with patch("time.sleep", counted_sleep):
+            result = job.run(source, split_size=5, **options, **QUIET)
         assert (everything(result), result.report.input_bytes) == ([("line", 20 * RANKS)], 100 * RANKS)
-        assert (result.report.ranks[-1].input_bytes < 80) == (result.report.stolen_bytes > 0) == takes_over
+        assert (result.report.ranks[-1].input_bytes < 100) == (result.report.stolen_bytes > 0) == steals
 
 
 def case_mistakes_before_the_map_raise_on_every_rank(folder):

@@ -1,0 +1,123 @@
+"""The choice among a replica's file, a DataNode and WebHDFS. Real replica files, and a stand-in for the client."""
+
+import errno
+import struct
+import zlib
+from contextlib import closing
+from itertools import pairwise
+from random import Random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpiloc import MpilocWarning
+from mpiloc.storage.hdfs.reader import HdfsReader
+from mpiloc.storage.hdfs.remote import DataNodeStream
+from mpiloc.storage.hdfs.replica import replica_path
+from mpiloc.storage.protocol import Block, BlockId, StoredFile
+from mpiloc.storage.versions import changed
+
+DATA = Random(1).randbytes(5000)
+# A short block in the middle, as concat leaves it. The last one is still being written.
+EDGES, HOSTS = [0, 2048, 2700, 4748, 5000], [("here", "there"), ("there",), ("here",), ("there",)]
+BLOCKS = [Block(start, end - start, hosts) for (start, end), hosts in zip(pairwise(EDGES), HOSTS, strict=True)]
+IDS = [BlockId("BP-1", 1073741825 + number, 1001) for number in range(3)]
+FILE = StoredFile("hdfs:///f", 5000, 2048, 2, BLOCKS, IDS, unfinished=252)
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.transfers, self.failure, self.is_replaced, self.length = folder, [], None, False, 4748
+        for index in (0, 2):
+            data, path = DATA[EDGES[index] : EDGES[index + 1]], replica_path(folder, IDS[index])
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+            sums = [zlib.crc32(data[at : at + 512]) for at in range(0, len(data), 512)]
+            path.with_name(f"{path.name}_1001.meta").write_bytes(struct.pack(">HBI4I", 1, 1, 512, *sums))
+
+    def __len__(self):
+        return self.length
+
+    def read_range_stream(self, offset, length):
+        assert offset + length <= self.length, "the real client panics"
+        self.transfers.append((offset, offset + length))
+        for start in range(offset, offset + length, 300):
+            if self.failure:
+                raise self.failure
+            yield DATA[start : min(start + 300, offset + length)]
+
+    def check_version(self):
+        if self.is_replaced:
+            raise changed(FILE.url)
+
+    def reader(self, direct=True):
+        stream = DataNodeStream(FILE, lambda: self)
+        folders = [self.folder] * direct
+        return HdfsReader(FILE, "here", folders, stream, lambda at, size: DATA[at : at + size], self.check_version)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    return Cluster(tmp_path)
+
+
+def read(reader, offset, length, horizon=0):
+    buffer = memoryview(bytearray(length))
+    count = reader.read_into(offset, buffer, horizon)
+    assert buffer[: count.total] == DATA[offset : offset + length]
+    return count
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 6000)] * 3), max_size=6), st.booleans())
+def test_any_reads_give_the_bytes_and_count_the_local_ones(cluster, reads, direct):
+    local = {*range(2048), *range(2700, 4748)}
+    with closing(cluster.reader(direct)) as reader:
+        for offset, length, horizon in reads:
+            assert read(reader, offset, length, horizon).local == len(
+                local.intersection(range(offset, offset + length))
+            )
+
+
+def test_only_remote_blocks_are_transferred_and_each_once(cluster):
+    with closing(cluster.reader()) as reader:
+        for offset in range(0, 5000, 100):
+            read(reader, offset, 100, 5000)
+    assert cluster.transfers == [(2048, 2700)]
+
+
+@pytest.mark.parametrize("damage", [bytes(2048), DATA[:1000], None])
+def test_a_damaged_replica_is_read_elsewhere_with_one_warning(cluster, damage):
+    path = replica_path(cluster.folder, IDS[0])
+    path.write_bytes(damage) if damage else path.unlink()
+    with (
+        closing(cluster.reader()) as reader,
+        pytest.warns(MpilocWarning, match="no sound replica of block 0") as caught,
+    ):
+        assert [read(reader, 0, 4748) for _ in range(2)] == [(2048, 2700)] * 2
+    assert len(caught) == 1
+
+
+def test_a_failed_transfer_names_the_block_and_is_begun_anew(cluster):
+    with closing(cluster.reader()) as reader:
+        read(reader, 2048, 100, 2700)
+        cluster.failure = RuntimeError("All DataNodes failed: statistics")
+        with pytest.raises(OSError, match=r"block 1 \(bytes 2048 to 2700, held by there\): All DataNodes failed: '"):
+            read(reader, 2148, 400)
+        cluster.failure = None
+        assert read(reader, 2148, 400).remote == 400
+
+
+@pytest.mark.parametrize("offset", [0, 2048, 4748])
+def test_a_replaced_file_is_not_blamed_on_its_replicas(cluster, offset):
+    replica_path(cluster.folder, IDS[0]).unlink()
+    cluster.failure, cluster.is_replaced = RuntimeError("Replica not found"), True
+    with closing(cluster.reader()) as reader, pytest.raises(OSError, match="was replaced") as raised:
+        read(reader, offset, 10)
+    assert (raised.value.errno, raised.value.filename) == (errno.ESTALE, FILE.url)
+
+
+def test_a_file_that_has_shrunk_is_an_error(cluster):
+    cluster.length = 2100
+    with closing(cluster.reader()) as reader, pytest.raises(OSError, match="shrunk"):
+        read(reader, 2048, 100)
