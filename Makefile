@@ -72,7 +72,7 @@ endif
 test-sanitized: $(VENV)/.native ## run the kernels' tests under AddressSanitizer and UBSan, on Linux with GCC
 	$(VENV)/bin/python tests/sanitized.py
 
-test-integration: $(VENV)/.libraries ## test containers and jobs, on a testbed of its own: [TESTS=...]
+test-integration: $(VENV)/.libraries ## test containers and jobs, on testbeds of its own: [TESTS=...]
 	$(VENV)/bin/python -m pytest tests/integration -k "$$ARG_TESTS"
 
 lint: $(VENV)/.libraries ## run ruff, mypy and import-linter
@@ -93,11 +93,12 @@ $(VENV)/.report: $(VENV)/.deploy
 
 $(VENV)/.libraries: $(VENV)/.deploy
 	echo 'Installing the libraries in $(VENV)' >&2
-	$(PIP) --group build --group test --group lint --group report
+	$(PIP) --group compile --group test --group lint --group report
 	$(PIP) $$($(VENV)/bin/python -c '$(LIST_DEPENDENCIES)') mpich
 	touch $@
 
+# Without isolation the build's paths stay the same, so the tests' wheel reuses what is compiled here.
 $(VENV)/.native: $(VENV)/.libraries CMakeLists.txt pyproject.toml $(wildcard app/mpiloc/kernels/src/*)
 	echo 'Compiling the kernels' >&2
-	$(PIP) --no-deps --editable .
+	$(PIP) --no-deps --no-build-isolation --editable .
 	touch $@

@@ -4,17 +4,18 @@ import io
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import uuid
 from collections import Counter
+from contextlib import contextmanager
+from unittest.mock import patch
 
 from deploy.launcher import TestbedLauncher
-from deploy.testbed import Testbed, execute
-from tests.support import CHECKOUT, resident, run
+from deploy.testbed import Testbed, execute, use_own_project
+from tests.support import CHECKOUT, PROGRAMS, resident, run
 
-# Under pytest-xdist, each worker has a testbed of its own.
-WORKER = os.environ.get("PYTEST_XDIST_WORKER", "")
 NODES = [f"node{number}" for number in range(1, 9)]
 
 
@@ -26,7 +27,29 @@ def new_name():
     return f"t{uuid.uuid4().hex[:8]}"
 
 
+@contextmanager
+def own_testbed(name, *settings, prepare=lambda project: None, **environment):
+    """The testbed that `make` means within the block. KEEP_TESTBED=1 reuses it, and leaves it running."""
+    with patch.dict(os.environ, environment):
+        use_own_project(name)
+        work, keep = os.environ["WORK_DIR"], os.environ.get("KEEP_TESTBED") == "1"
+        if not (keep and Testbed().containers()):
+            make("clean")
+            prepare(os.environ["COMPOSE_PROJECT_NAME"])
+        shutil.copytree(PROGRAMS, f"{work}/programs", dirs_exist_ok=True)
+        try:
+            make("up", *settings, timeout=900)
+            yield Cluster()
+        finally:
+            (CHECKOUT / f"build/{name}.log").write_text(make("logs").stdout, errors="replace")
+            if not keep:
+                make("clean")
+                shutil.rmtree(work)
+
+
 class Cluster:
+    prelude = ":"
+
     def __init__(self):
         self.testbed = Testbed()
         self.work = self.testbed.work
@@ -38,7 +61,7 @@ class Cluster:
     def sh(self, command, *, status=0, timeout=120):
         """Run a command line on the launcher. `status=None` expects a failure that is not the time-out."""
         streams = io.BytesIO(), io.BytesIO()
-        line = f"timeout -k 5 {timeout} bash -o pipefail -c {shlex.quote(command)}"
+        line = f"{self.prelude}; timeout -k 5 {timeout} bash -o pipefail -c {shlex.quote(command)}"
         code = self.launcher.run(line, stdout=streams[0], stderr=streams[1])
         output = [stream.getvalue().decode(errors="surrogateescape") for stream in streams]
         assert code not in (0, 124, 137) if status is None else code == status, "\n".join(output)[-6000:]
@@ -49,7 +72,9 @@ class Cluster:
         return execute(self.testbed.container(node), "bash", "-c", command)
 
     def resident(self, ranks, program, *arguments):
-        command = shlex.join(["mpiexec", "-n", str(ranks), "python", f"programs/{program}", *arguments])
+        return self.serving(shlex.join(["mpiexec", "-n", str(ranks), "python", f"programs/{program}", *arguments]))
+
+    def serving(self, command):
         return resident([sys.executable, "-m", "deploy", "run", f"--cmd=timeout 280 {command}"], cwd=CHECKOUT)
 
     def stage(self, data, *, replication=3, block="1MiB"):
@@ -84,6 +109,11 @@ print(replica_path(Path("/data/blocks"), at.fs.locate(at.fs.stat(at.path), HostN
         counts = Counter({word: int(count) for word, count in map(bytes.split, rows)})
         assert len(counts) == len(rows)
         return counts
+
+    def names_in(self, url):
+        program = "import sys, hdfs_native; print(*(at.path for at in hdfs_native.Client().list_status(sys.argv[1])))"
+        paths = self.sh(shlex.join(["python", "-c", program, url.removeprefix("hdfs://")])).stdout.split()
+        return sorted(path.rpartition("/")[2] for path in paths)
 
     def cat(self, url):
         return self.sh(f"python programs/cat.py {shlex.quote(url)}").stdout.encode(errors="surrogateescape")

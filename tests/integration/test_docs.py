@@ -1,27 +1,87 @@
-"""Runs every `python` and `sh` block of the manual on the testbed."""
+"""Runs every `python` and `sh` block of the manual, and of each release's manual, and checks what it gives."""
 
 import re
 
 import pytest
 
+from tests.released import BOOK, RELEASES, examples_in
 from tests.support import CHECKOUT
 
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
-BLOCKS = {
-    f"{page.stem}-{number}": block.groups()
-    for page in PAGES
-    for number, block in enumerate(re.finditer(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.M | re.S))
+COUNTS = {b"to": 2000, b"be": 2000, b"or": 1000, b"not": 1000}
+BLOCKS = list(dict.fromkeys(block for folder in [CHECKOUT, *RELEASES] for block in examples_in(folder)))
+
+
+def counts(cluster, run):
+    run()
+    assert cluster.counts("hdfs:///counts") == COUNTS
+
+
+def mean_lengths(cluster, run):
+    run()
+    assert cluster.cat("hdfs:///lengths") == b"b\t2.0\nn\t3.0\no\t2.0\nt\t2.0\n"
+
+
+def top_words(cluster, run):
+    rows = run().splitlines()
+    assert (sorted(rows[:2]), sorted(rows[2:])) == (["2000 b'be'", "2000 b'to'"], ["1000 b'not'", "1000 b'or'"])
+
+
+def byte_counts(cluster, run):
+    pairs = re.findall(r"\((\d+), (\d+)\)", run())
+    assert sorted((chr(int(byte)), int(count)) for byte, count in pairs) == [(at, BOOK.count(at)) for at in "\n benort"]
+
+
+def splits(cluster, run):
+    # The book is one split.
+    assert run("print(end=globals().get('buffer', b'').decode())") == BOOK
+
+
+def arrays(cluster, run):
+    table = 'pq.read_table(f"{name}.parquet", filesystem=hdfs)'
+    assert run(f"print(end=str({table}['n'].to_pylist()))") == str(list(range(10))) * 3
+
+
+def commands(cluster, run):
+    assert "checksum 21555350172850" in run()
+    assert cluster.counts("hdfs:///counts") == COUNTS
+    records = cluster.sh("mpiloc copy -n 1 hdfs:///proteins.fasta . && cat proteins.fasta").stdout.split(">")[1:]
+    expected = [
+        f"{record.split()[0]}\t{name}\t{hit.start() + 1}\t{hit.end(1)}\t{hit[1]}"
+        for record in records
+        for name, pattern in (("RGD", "RGD"), ("N-{P}-[ST]-{P}", "N[^P][ST][^P]"))
+        for hit in re.finditer(f"(?=({pattern}))", "".join(record.splitlines()[1:]))
+    ]
+    assert sorted(cluster.cat("hdfs:///hits").decode().splitlines()) == sorted(expected) != []
+
+
+# A block is known by a phrase in it. One without a check fails the collection.
+CHECKS = {
+    'tsv("hdfs:///counts")': counts,
+    "reduce=MEAN": mean_lengths,
+    "by_count": top_words,
+    "class Bytes": byte_counts,
+    "Get_splits": splits,
+    "np.save": arrays,
+    "teravalidate": commands,
 }
+
+
+def check_for(code):
+    (check,) = [check for phrase, check in CHECKS.items() if phrase in code]
+    return check
 
 
 @pytest.fixture(scope="module")
 def books(cluster):
-    (cluster.work / "book.txt").write_text("to be or not to be\n" * 1000)
+    (cluster.work / "book.txt").write_text(BOOK)
     cluster.sh("mpiloc copy -n 1 book.txt hdfs:///books/book.txt")
 
 
-@pytest.mark.parametrize(("language", "code"), BLOCKS.values(), ids=BLOCKS)
-def test_example_runs(cluster, books, language, code):
-    (cluster.work / "example").write_text(code)
-    done = cluster.sh("mpiexec -n 3 python example" if language == "python" else "bash -e example")
-    assert "Traceback" not in done.stderr
+@pytest.mark.parametrize(("language", "code"), BLOCKS, ids=[check_for(code).__name__ for _, code in BLOCKS])
+def test_example(cluster, books, language, code):
+    def run(*more_lines):
+        (cluster.work / "example").write_text("\n".join([code, *more_lines]))
+        cluster.sh("python -c 'import hdfs_native; hdfs_native.Client().delete(\"/counts\", recursive=True)'")
+        return cluster.sh("mpiexec -n 3 python example" if language == "python" else "bash -e example").stdout
+
+    check_for(code)(cluster, run)

@@ -1,8 +1,11 @@
 """mpiloc away from its checkout: installed from a wheel or from git, under Open MPI, and on an inventory."""
 
+import filecmp
 import json
 import shutil
 import sys
+import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -18,13 +21,21 @@ pytestmark = pytest.mark.timeout(600, func_only=True)
 
 @pytest.fixture(scope="module")
 def wheels(tmp_path_factory):
-    """A wheel built from the sdist, with those of all that it needs."""
+    """The working tree's wheel, with those of all that it needs. It takes the kernels that `make` has compiled."""
     folder = tmp_path_factory.mktemp("wheels")
+    make(".venv/.native", timeout=600)
+    run(*PIP, "wheel", "--no-build-isolation", "--constraint", LOCK, "-w", folder, f"{CHECKOUT}[mpich]", timeout=600)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    """The working tree's sdist, unpacked."""
+    folder = tmp_path_factory.mktemp("sdist")
     build_sdist = "import sys; from scikit_build_core import build; build.build_sdist(sys.argv[1])"
     run(sys.executable, "-c", build_sdist, folder, cwd=CHECKOUT)
-    (sdist,) = folder.glob("*.tar.gz")
-    run(*PIP, "wheel", "--constraint", LOCK, "--wheel-dir", folder, f"{sdist}[mpich]", timeout=600)
-    return folder
+    shutil.unpack_archive(next(folder.glob("*.tar.gz")), folder, filter="data")
+    return next(folder.glob("mpiloc-*/"))
 
 
 def environment(folder, *requirements):
@@ -50,8 +61,24 @@ def check_wordcount(scripts, folder):
     assert len(list((folder / "out").glob("part-*"))) == 3
 
 
-def test_installed_from_a_git_url(tmp_path):
-    check_wordcount(environment(tmp_path / "venv", f"mpiloc[mpich] @ git+{CHECKOUT.as_uri()}"), tmp_path)
+def test_the_sdist_has_all_that_the_build_reads(sources):
+    names = ["CMakeLists.txt", *(path.relative_to(CHECKOUT) for path in CHECKOUT.glob("app/**/*.[chp][py]*"))]
+    names = [name for name in names if "__pycache__" not in str(name)]
+    assert {"aggregate.cpp", "packed.hpp", "api.py"} < {Path(name).name for name in names}
+    assert filecmp.cmpfiles(CHECKOUT, sources, names, shallow=False)[1:] == ([], [])
+
+
+def test_installed_from_a_git_url(sources, wheels, tmp_path):
+    """All but the compiling, whose result comes from the wheel."""
+    git = ["git", "-C", sources, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for arguments in (["init"], ["add", "."], ["commit", "--message=The working tree"]):
+        run(*git, *arguments)
+    requirement = f"mpiloc[mpich] @ git+{sources.as_uri()}"
+    scripts = environment(tmp_path / "venv", "--find-links", wheels, "-Cwheel.cmake=false", requirement)
+    with zipfile.ZipFile(next(wheels.glob("mpiloc-*.whl"))) as wheel:
+        (kernels,) = [name for name in wheel.namelist() if name.startswith("_mpiloc_native")]
+        wheel.extract(kernels, next(tmp_path.glob("venv/lib/*/site-packages")))
+    check_wordcount(scripts, tmp_path)
 
 
 def test_installed_from_the_wheel_under_open_mpi(wheels, tmp_path):

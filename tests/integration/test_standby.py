@@ -1,34 +1,23 @@
 """A small testbed with docker-compose.ha.yml: a name service, HTTPS and two data directories."""
 
 import os
-import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from unittest.mock import patch
 
 import pytest
 
 from deploy import faults
-from deploy.testbed import use_own_project
-from tests.integration.cluster import Cluster, make
-from tests.integration.test_faults import wait_until
-from tests.support import PROGRAMS
+from tests.integration.cluster import make, own_testbed
+from tests.support import wait_until
 
 TEXT = b" ".join(b"w%d" % (number % 5003) for number in range(900_000))
 
 
 @pytest.fixture(scope="module")
 def small():
-    with patch.dict(os.environ, COMPOSE_FILE=os.pathsep.join(["docker-compose.yml", "docker-compose.ha.yml"])):
-        use_own_project("test-ha")
-        make("clean")
-        shutil.copytree(PROGRAMS, os.environ["WORK_DIR"] + "/programs", dirs_exist_ok=True)
-        try:
-            make("up", "NODES=3", timeout=900)
-            yield Cluster()
-        finally:
-            make("clean")
-            shutil.rmtree(os.environ["WORK_DIR"])
+    files = os.pathsep.join(["docker-compose.yml", "docker-compose.ha.yml"])
+    with own_testbed("test-ha", "NODES=3", COMPOSE_FILE=files) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,8 @@
-"""gated_job.py PHASE GATE INPUT OUT [--flood]: counts words, makes GATE.reached in mid-phase, and waits for GATE.go."""
+"""gated_job.py PHASE GATE INPUT OUT [--flood]: counts words, and waits at the gate in mid-phase."""
 
 import sys
-import time
-from pathlib import Path
 
+from gate import wait_at
 from mpi4py import MPI
 
 import mpiloc
@@ -13,10 +12,8 @@ PHASE, GATE, INPUT, OUT, *FLAGS = sys.argv[1:]
 
 
 def gate(phase):
-    if phase == PHASE and not Path(f"{GATE}.go").exists():
-        Path(f"{GATE}.reached-{MPI.COMM_WORLD.rank}").touch()
-        while not Path(f"{GATE}.go").exists():
-            time.sleep(0.05)
+    if phase == PHASE:
+        wait_at(GATE)
 
 
 def gated_words(batch):

@@ -1,74 +1,36 @@
 """Each fault ends in the exact answer, or within 30 s in one message. `make chaos` draws more of them at random."""
 
-import os
-import signal
-import subprocess
-import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
 from deploy import faults
-from deploy.testbed import execute
 from tests.integration.cluster import new_name
-from tests.support import CHECKOUT, started
+from tests.integration.four_nodes.strikes import COUNTS, TEXT, await_no_ranks, reads_through_a_datanode, struck
+from tests.support import wait_until
 
-TEXT = b" ".join(b"w%d" % (number * 7919 % 200_003) for number in range(1_200_000))
-COUNTS = Counter(TEXT.split())
-HOLD_RANK_5 = """
+HOLD_RANK_3 = """
 import os, pathlib, time
 gate = pathlib.Path(__file__).parent
-while os.environ.get("PMI_RANK") == "5" and not (gate / "go").exists():
+while os.environ.get("PMI_RANK") == "3" and not (gate / "go").exists():
     (gate / "reached").touch()
     time.sleep(0.05)
 """
 
 
-@pytest.fixture(scope="module")
-def text(cluster):
-    return cluster.stage(TEXT, block="512KiB")
-
-
-@pytest.fixture(autouse=True)
-def healthy_afterwards(cluster):
-    yield
-    faults.await_health(cluster.testbed)
-
-
-def wait_until(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-
-
-def reads_through_a_datanode(cluster, node):
-    return "python" in execute(cluster.testbed.container(node), "ss", "-tnpH", "dport = 9866", user="mpi")
-
-
 @contextmanager
-def struck(cluster, text, phase, *strikes, status, flood=False):
-    """Strike when every rank is in mid-phase. Give the finished job and its output, while the faults still last."""
-    name = new_name()
-    out = f"hdfs:///faults/{name}/out"
-    command = f"mpiexec python programs/gated_job.py {phase} {name} {text} {out}{' --flood' * flood}"
-    with ThreadPoolExecutor() as pool, ExitStack() as lasting:
-        job = pool.submit(cluster.sh, command, status=status, timeout=200)
-        wait_until(lambda: job.done() or len(list(cluster.work.glob(f"{name}.reached-*"))) == 8, 60)
-        for fault, node in strikes:
-            lasting.enter_context(fault(cluster.testbed, node))
-        (cluster.work / f"{name}.go").touch()
-        done = job.result(None if status == 0 else 30)
-        wait_until(lambda: not faults.stray_ranks(cluster.testbed), 15)
+def struck_job(cluster, text, phase, fault, node, *, status, flood=False):
+    out = f"hdfs:///faults/{new_name()}/out"
+    program = f"gated_job.py {phase} {{gate}} {text} {out}{' --flood' * flood}"
+    with struck(cluster, program, fault, node, status=status) as done:
         yield done, out
 
 
 @pytest.mark.parametrize("phase", ["map", "output"])
 @pytest.mark.parametrize("fault", [faults.datanode_killed, faults.datanode_frozen])
 def test_a_job_outlasts_a_datanode(cluster, text, fault, phase):
-    with struck(cluster, text, phase, (fault, "node3"), status=0, flood=phase == "output") as (_, out):
+    with struck_job(cluster, text, phase, fault, "node3", status=0, flood=phase == "output") as (_, out):
         pass
     assert cluster.counts(out) == COUNTS
 
@@ -77,14 +39,14 @@ def test_a_job_outlasts_a_datanode(cluster, text, fault, phase):
     ("fault", "node", "phase", "phrase"),
     [
         (faults.rank_killed, "node4", "map", "node4"),
-        (faults.node_cut_off, "node5", "map", "rank 4 on node5 no longer answers"),
+        (faults.node_cut_off, "node3", "map", "rank 2 on node3 no longer answers"),
         (faults.node_cut_off, "node1", "output", "node1 no longer answers"),
         (faults.safe_mode, "", "map", "safe mode"),
         (faults.namenode_down, "", "output", "NameNode"),
     ],
 )
 def test_a_job_fails_soon_and_names_the_cause(cluster, text, fault, node, phase, phrase):
-    with struck(cluster, text, phase, (fault, node), status=None) as (done, out):
+    with struck_job(cluster, text, phase, fault, node, status=None) as (done, out):
         assert phrase in done.stdout + done.stderr
         assert done.stderr.count("mpiloc: ") <= 1
     faults.await_health(cluster.testbed)
@@ -98,7 +60,7 @@ def test_a_job_outlasts_a_restart_of_the_namenode(cluster, text):
             faults.await_health(testbed)
             yield
 
-    with struck(cluster, text, "output", (restarted_and_back, ""), status=0) as (_, out):
+    with struck_job(cluster, text, "output", restarted_and_back, "", status=0) as (_, out):
         assert cluster.counts(out) == COUNTS
 
 
@@ -118,48 +80,37 @@ def test_retries_outlast_a_whole_node(cluster, text):
     command = f"mpiloc wordcount {' '.join([text] * 20)} -o {folder}/out --retries 2 --no-direct"
     with ThreadPoolExecutor() as pool:
         job = pool.submit(cluster.sh, command, timeout=200)
-        wait_until(lambda: job.done() or reads_through_a_datanode(cluster, "node6"), 60)
-        with faults.container_killed(cluster.testbed, "node6"):
-            assert "going on without node6" in job.result().stderr
+        wait_until(lambda: job.done() or reads_through_a_datanode(cluster, "node4"), 60)
+        with faults.container_killed(cluster.testbed, "node4"):
+            assert "going on without node4" in job.result().stderr
     assert cluster.counts(f"{folder}/out") == {word: 20 * count for word, count in COUNTS.items()}
-    assert cluster.sh(f"hdfs dfs -ls -C {folder}").stdout.split() == [f"{folder}/out"]
+    assert cluster.names_in(folder) == ["out"]
 
 
 def test_a_node_cut_off_while_its_rank_starts_is_named(cluster, text):
     gate = cluster.work / new_name()
     gate.mkdir()
-    (gate / "sitecustomize.py").write_text(HOLD_RANK_5)
+    (gate / "sitecustomize.py").write_text(HOLD_RANK_3)
     command = f"PYTHONPATH=/work/{gate.name} mpiloc wordcount {text} -o hdfs:///faults/{gate.name}"
     with ThreadPoolExecutor() as pool:
         job = pool.submit(cluster.sh, command, status=None, timeout=90)
         wait_until(lambda: job.done() or (gate / "reached").exists(), 60)
-        with faults.node_cut_off(cluster.testbed, "node6"):
+        with faults.node_cut_off(cluster.testbed, "node4"):
             (gate / "go").touch()
             messages = job.result(30).stderr
-    assert "ssh has lost node6" in messages
+    assert "ssh has lost node4" in messages
     assert messages.count("mpiloc: ") == 1
-    wait_until(lambda: not faults.stray_ranks(cluster.testbed), 30)
+    await_no_ranks(cluster)
 
 
 def test_a_node_whose_sshd_is_down_is_named(cluster, text):
-    cluster.on("node7", "pkill -STOP -x sshd")
+    cluster.on("node3", "pkill -STOP -x sshd")
     try:
-        assert "node7" in cluster.sh(f"mpiloc wordcount {text} -o hdfs:///no", status=None, timeout=30).stderr
-        assert "node7" in cluster.sh("mpiloc doctor", status=1).stdout
+        assert "node3" in cluster.sh(f"mpiloc wordcount {text} -o hdfs:///no", status=None, timeout=30).stderr
+        assert "node3" in cluster.sh("mpiloc doctor", status=1).stdout
     finally:
-        cluster.on("node7", "pkill -CONT -x sshd")
-    wait_until(lambda: not faults.stray_ranks(cluster.testbed), 15)
-
-
-def test_ctrl_c_through_make_ends_a_job_and_leaves_nothing(cluster, text):
-    folder = f"hdfs:///faults/{new_name()}"
-    command = f"CMD=mpiloc wordcount {' '.join([text] * 40)} -o {folder}/out --no-direct"
-    with started(["make", "run", command], cwd=CHECKOUT, stdin=subprocess.DEVNULL) as process:
-        wait_until(lambda: reads_through_a_datanode(cluster, "node6"), 60)
-        os.killpg(process.pid, signal.SIGINT)
-        assert process.wait(30) != 0
-    wait_until(lambda: not faults.stray_ranks(cluster.testbed), 15)
-    assert cluster.sh(f"hdfs dfs -ls {folder}").stdout == ""
+        cluster.on("node3", "pkill -CONT -x sshd")
+    await_no_ranks(cluster)
 
 
 def test_full_disks(cluster, text):
