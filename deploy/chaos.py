@@ -4,15 +4,16 @@ import io
 import shlex
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from random import Random
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.table import Table
 
 from deploy import faults
-from deploy.bench.lab import DIGESTS, MOTIF, Data, Lab
+from deploy.bench.lab import DIGESTS, MOTIF, Lab
 from deploy.bench.profiles import MIB, choose_profile
 from deploy.launcher import Launcher, TestbedLauncher
 from deploy.testbed import Testbed, console, use_own_project
@@ -21,7 +22,6 @@ FAIL_WITHIN_SECONDS = 30
 HANG_SECONDS = 240
 EXACT, FAILED, TOO_LATE = _SOUND = "exact answer", "clear failure", "over before the fault"
 
-_JOBS = {"wordcount": "text", "protein": "fasta", "terasort": "tera"}
 # With a replica left, a job must outlast the first two.
 _FAULTS: list[faults.Fault] = [
     faults.datanode_killed,
@@ -32,6 +32,28 @@ _FAULTS: list[faults.Fault] = [
     faults.namenode_down,
     faults.namenode_restarted,
 ]
+_JOB_FLAGS = [
+    ["--no-steal", "--no-direct"],
+    ["--placement=optimal", "--placement=blind"],
+    ["--shuffle=mpi", "--shuffle=indexed"],
+    ["--memory=1GiB", "--memory=8MiB"],
+]
+
+
+class _Job(NamedTuple):
+    name: str
+    # The output follows these words, and then one word from each of the choices.
+    words: list[str]
+    choices: list[list[str]]
+    digest: str
+    expected: str
+
+    def command(self, output: str, random: Random) -> list[str]:
+        return [*self.words, output, *map(random.choice, self.choices)]
+
+    def found(self, lab: Lab, output: str) -> str | None:
+        digest: str | None = lab.answer_of("python", lab.program("files"), "digest", output, self.digest)
+        return digest
 
 
 def run_chaos(rounds: int, seed: int) -> int:
@@ -42,75 +64,93 @@ def run_chaos(rounds: int, seed: int) -> int:
     try:
         with TestbedLauncher(testbed) as launcher:
             lab = Lab(launcher, testbed, choose_profile("", "", ""))
-            inputs = {app: lab.on_hdfs(kind, 64 * MIB, 3) for app, kind in _JOBS.items()}
-            # Faults are spread over a job's own length, whatever the machine's speed.
-            lengths = {app: lab.job(app, data, output="hdfs:///chaos/calm")["seconds"] for app, data in inputs.items()}
+            jobs = [(job, _calm_seconds(lab, job)) for job in _jobs(lab)]
             for own_seed in range(seed, seed + rounds):
-                tally[_round(lab, launcher, inputs, lengths, own_seed)] += 1
+                tally[_round(lab, launcher, jobs, own_seed)] += 1
     finally:
         testbed.down(drop_data=True)
     outcomes = list(dict.fromkeys([*_SOUND, *(outcome for _, outcome in tally)]))
     table = Table("fault", *outcomes)
     for fault in sorted({fault for fault, _ in tally}):
         table.add_row(fault, *(str(tally[fault, outcome]) for outcome in outcomes))
-    Console().print(table)
+    struck = sum(count for (_, outcome), count in tally.items() if outcome != TOO_LATE)
+    Console().print(table, f"{struck} of {rounds} faults struck a running job.")
     return int(len(outcomes) > len(_SOUND))
 
 
-def _round(
-    lab: Lab, launcher: Launcher, inputs: dict[str, Data], lengths: dict[str, float], seed: int
-) -> tuple[str, str]:
+def _jobs(lab: Lab) -> list[_Job]:
+    jobs = []
+    for app, kind in {"wordcount": "text", "protein": "fasta", "terasort": "tera"}.items():
+        data = lab.on_hdfs(kind, 64 * MIB, 3)
+        words = ["mpiloc", app, data.url, "--no-progress", f"--shuffle-dir={lab.folder}"]
+        words += [f"--pattern={MOTIF}"] * (app == "protein")
+        expected = data.answers[MOTIF if app == "protein" else app]
+        jobs.append(_Job(app, [*words, "-o"], _JOB_FLAGS, DIGESTS[app], expected))
+    same = lab.answer_of("python", lab.program("files"), "digest", lab.local("tera", 64 * MIB).url, "bytes")
+    return [
+        *jobs,
+        _Job("copy", ["mpiloc", "copy", data.url], [["--block-size=2MiB", "--block-size=8MiB"]], "bytes", same),
+        # Short rows are exchanged at Close, and long ones are streamed.
+        _Job("File", ["python", lab.program("write_file"), data.url], [[str(MIB // 4), str(8 * MIB)]], "bytes", same),
+    ]
+
+
+def _calm_seconds(lab: Lab, job: _Job) -> float:
+    """Faults are spread over a job's own length, whatever the machine's speed."""
+    output, began = f"hdfs:///chaos/calm-{job.name}", time.monotonic()
+    lab.run(*job.words, output, *(choice[0] for choice in job.choices))
+    return time.monotonic() - began
+
+
+def _round(lab: Lab, launcher: Launcher, jobs: list[tuple[_Job, float]], seed: int) -> tuple[str, str]:
     random = Random(seed)
-    app, fault, node = random.choice(list(_JOBS)), random.choice(_FAULTS), random.choice(lab.hosts)
-    retries = random.random() < 0.25
+    (job, length), fault, node = random.choice(jobs), random.choice(_FAULTS), random.choice(lab.hosts)
+    retries = random.random() < 0.25 and job.words[0] == "mpiloc"
+    # Most rounds wait less than the default for a frozen DataNode.
+    settings = "MPILOC_WRITE_TIMEOUT=20" * (random.random() < 0.75)
     output = f"hdfs:///chaos/{seed}"
-    command = ["mpiloc", app, inputs[app].url, "-o", output, "--no-progress", f"--shuffle-dir={lab.folder}"]
-    command += [f"--pattern={MOTIF}"] * (app == "protein") + ["--retries=2"] * retries
-    for choices in (
-        ["--no-steal", "--no-direct"],
-        ["--placement=optimal", "--placement=blind"],
-        ["--shuffle=mpi", "--shuffle=indexed"],
-        ["--memory=1GiB", "--memory=8MiB"],
-    ):
-        command.append(random.choice(choices))
-    messages = io.BytesIO()
+    command = shlex.join([*job.command(output, random), *["--retries=2"] * retries])
+    messages, delay = io.BytesIO(), random.uniform(0, 0.7) * length
     with ThreadPoolExecutor(1) as pool:
-        line = f"timeout -k 5 {HANG_SECONDS} {shlex.join(command)}"
-        job = pool.submit(launcher.run, line, stdout=messages, stderr=messages)
-        delay = random.uniform(0.1, 0.9) * lengths[app]
+        line = f"{settings} timeout -k 5 {HANG_SECONDS} {command}"
+        running = pool.submit(launcher.run, line, stdout=messages, stderr=messages)
+        _await_rank(lab.testbed, node, running)
         with suppress(TimeoutError):
-            job.result(delay)
+            running.result(delay)
         with fault(lab.testbed, node):
-            struck, too_late = time.monotonic(), job.done()
-            status = job.result()
+            struck, too_late = time.monotonic(), running.done()
+            status = running.result()
             seconds = time.monotonic() - struck
             text = messages.getvalue().decode(errors="replace")
             # A rank that is cut off while it starts cannot learn of the job's end until its network is back.
             strays = "ssh has lost" not in text and _has_strays(lab.testbed)
     faults.await_health(lab.testbed)
     strays = strays or _has_strays(lab.testbed)
-    must_finish = fault in _FAULTS[:2] or (retries and fault in _FAULTS[:4])
-    found = lab.answer_of("python", lab.program("files"), "digest", output, DIGESTS[app])
-    expected = inputs[app].answers[MOTIF if app == "protein" else app]
+    found = job.found(lab, output)
     if status == 0:
-        outcome = "WRONG ANSWER" if found != expected else TOO_LATE if too_late else EXACT
+        outcome = "WRONG ANSWER" if found != job.expected else TOO_LATE if too_late else EXACT
     else:
         problems = {
             "HANG": seconds > HANG_SECONDS - 10,
-            "GAVE UP": must_finish,
+            "GAVE UP": fault in _FAULTS[:2] or (retries and fault in _FAULTS[:4]),
             "SLOW FAILURE": seconds > FAIL_WITHIN_SECONDS * (3 if retries else 1),
             # A job that fails just after its commit leaves a whole output.
-            "PARTIAL OUTPUT": found not in (None, expected),
+            "PARTIAL OUTPUT": found not in (None, job.expected),
             "UNCLEAR": "Traceback" in text or not any(cause in text for cause in (node, "NameNode", "safe mode")),
         }
         outcome = next((name for name, present in problems.items() if present), FAILED)
     outcome = "STRAY RANK" if strays else outcome
     name = getattr(fault, "__name__", "").replace("_", " ")
-    what = f"{app}{' with retries' * retries}, {name} ({node}) at {delay:.1f} s"
+    what = f"{job.name}{' with retries' * retries}, {name} ({node}) at {delay:.1f} s"
     console.print(f"seed {seed}: {what}: {outcome} {seconds:.0f} s later")
     if outcome not in _SOUND:
-        console.print(f"{shlex.join(command)}\n{text[-3000:]}")
+        console.print(f"{line}\n{text[-3000:]}")
     return name, outcome
+
+
+def _await_rank(testbed: Testbed, node: str, job: Future[int]) -> None:
+    while not (job.done() or faults.has_rank(testbed, node)):
+        time.sleep(0.05)
 
 
 def _has_strays(testbed: Testbed) -> bool:

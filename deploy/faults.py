@@ -75,3 +75,7 @@ def stray_ranks(testbed: Testbed) -> list[str]:
     """The nodes on which a process of a job still runs."""
     search = ["pgrep", "-u", "mpi", "-x", _JOB_PROCESSES]
     return [name for name, node in testbed.nodes().items() if node.exec_run(search).exit_code == 0]
+
+
+def has_rank(testbed: Testbed, node: str) -> bool:
+    return testbed.container(node).exec_run(["pgrep", "-u", "mpi", "-x", _RANKS]).exit_code == 0

@@ -1,8 +1,9 @@
 """Digests of a job's output, which do not depend on how it is divided into parts."""
 
+import hashlib
+import io
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,9 @@ def without_pattern(fields: list[bytes]) -> bytes:
 
 
 def of_output(url: str, kind: str) -> str:
-    """The kinds are lines, hits, seqkit, and sorted-N for TeraSort's records at every N bytes."""
+    """The kinds are bytes, lines, hits, seqkit, and sorted-N for TeraSort's records at every N bytes."""
+    if kind == "bytes":
+        return ":".join(hashlib.file_digest(part, "sha1").hexdigest() for part in _parts(url))
     if kind.startswith("sorted-"):
         return _of_sorted(url, int(kind.removeprefix("sorted-")))
     lines = (line for part in _parts(url) for line in part)
@@ -50,7 +53,7 @@ def _of_sorted(url: str, width: int) -> str:
     return f"{count}:{total}"
 
 
-def _parts(url: str) -> Iterator[BinaryIO]:
+def _parts(url: str) -> Iterator[io.BufferedReader]:
     location = Location.parse(url)
     for entry in find_files(location):
         with mpiloc.open(location.origin + entry.path) as part:
