@@ -1,7 +1,7 @@
 """Faults on the testbed's containers. Each lasts for a `with` block, and is undone after it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from deploy.testbed import Testbed, execute
 
@@ -42,8 +42,15 @@ def node_cut_off(testbed: Testbed, node: str) -> AbstractContextManager[None]:
     return _during(testbed, node, begin, end)
 
 
-def safe_mode(testbed: Testbed, _: str = "") -> AbstractContextManager[None]:
-    return _during(testbed, "namenode", "hdfs dfsadmin -safemode enter", "hdfs dfsadmin -safemode leave", "hdfs")
+@contextmanager
+def safe_mode(testbed: Testbed, node: str) -> Iterator[None]:
+    """Java takes as long to start as a small job takes to end, so the node's ranks are held until it is done."""
+    hold, go_on = (f"pkill -{name} -u mpi -x '{_RANKS}' || true" for name in ("STOP", "CONT"))
+    enter, leave = (f"hdfs dfsadmin -safemode {action}" for action in ("enter", "leave"))
+    with ExitStack() as lasting:
+        with _during(testbed, node, hold, go_on):
+            lasting.enter_context(_during(testbed, "namenode", enter, leave, "hdfs"))
+        yield
 
 
 @contextmanager

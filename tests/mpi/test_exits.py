@@ -22,6 +22,7 @@ if rank == {rank}:
     {fault}
 {after}
 """
+THREAD = "import threading; threading.Thread(target=time.sleep, args=[60]).start()"
 WAIT = "from mpi4py import MPI; MPI.COMM_WORLD.Barrier()"
 
 
@@ -38,6 +39,8 @@ def between_jobs(tmp_path, fault, status, rank=0, before="job()", after="job()")
         ("raise SystemExit(4)", 4, {"rank": 1, "after": "time.sleep(60)"}),
         ("exit('no good')", 1, {"rank": 1, "before": WAIT, "after": WAIT}),
         ("1 / 0", 1, {"before": ""}),
+        ("1 / 0", 1, {"before": f"job(); {THREAD}"}),
+        ("sys.exit(3)", 3, {"before": THREAD}),
     ],
 )
 def test_one_ranks_failure_ends_all(tmp_path, fault, status, options):
@@ -130,6 +133,27 @@ def test_sigterm_drops_a_file_that_is_being_written(tmp_path, opening):
     program = f"import io, os, time, mpiloc\n{opening}\nos.kill(os.getpid(), 15); time.sleep(60)"
     run(sys.executable, "-c", program, cwd=tmp_path, status=143, timeout=30)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("f", "old")]
+
+
+def test_sigterm_reaches_a_writer_that_waits_in_mpi_and_its_forked_child(tmp_path):
+    program = """
+import os, signal, threading, mpiloc
+from mpi4py import MPI
+file = mpiloc.open("f", "wb")
+if not (child := os.fork()):
+    os._exit(signal.getsignal(15) != signal.SIG_DFL)
+assert os.waitpid(child, 0)[1] == 0
+threading.Timer(0.5, os.kill, [os.getpid(), 15]).start()
+MPI.COMM_SELF.Recv(bytearray(1))
+"""
+    run(sys.executable, "-c", program, cwd=tmp_path, status=143, timeout=30)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_command_writes_to_a_terminal_that_stops_background_jobs(tmp_path):
+    terminal = "import pty, sys; sys.exit(bool(pty.spawn(['bash', '-mc', sys.argv[1]])))"
+    done = run(sys.executable, "-c", terminal, f"stty tostop; {MPILOC} teragen 1 -o out -n 2", cwd=tmp_path, timeout=30)
+    assert "balance" in done.stdout
 
 
 def test_sigterm_has_its_default_again_after_a_write(tmp_path):

@@ -190,12 +190,13 @@ def case_text_modes(folder):
 
 def case_modes_survive(folder):
     out, file = folder / "out", folder / "f"
-    write_output(out)
+    write_output(out, report=str(out / "report"))
     store(folder / "source", b"x")
-    for location, permission in ((out, 0o700), (out / "part-00000", 0o600), (out / "_SUCCESS", 0o600)):
+    modes = {out: 0o700, out / "part-00000": 0o600, out / "_SUCCESS": 0o600, out / "report": 0o640}
+    for location, permission in modes.items():
         folder.fs.set_permission(location.path, permission)
-    write_output(out)
-    assert (mode(out), mode(out / "part-00000"), mode(out / "_SUCCESS")) == (0o700, 0o600, 0o600)
+    write_output(out, report=str(out / "report"))
+    assert {location: mode(location) for location in modes} == modes
 
     def rewrite(**hints):
         fh = opened(file, WRITE, **hints)
@@ -253,6 +254,8 @@ def case_copy_mixes_no_outputs_and_spares_its_source(folder):
     store(folder / "a/b/b/x", b"lower")
     with raises(MpilocError, "would replace the input"):
         copy_in_parallel(str(folder / "a/b"), str(folder / "a"))
+    with raises(MpilocError, "would replace the input"):
+        copy_in_parallel(str(folder / "out/_SUCCESS"), str(folder / "a/b/x"), also_read=[str(folder / "a/b/x")])
     assert (load(folder / "a/b/x"), names_in(folder / "a")) == (b"upper", ["b"])
 
 
@@ -302,6 +305,14 @@ def case_an_open_file_is_one_version(folder):
             assert file.is_hdfs and not hints and buffer[:20_000] == DATA
         fh.Close()
         buffer[:] = bytes(30_000)
+
+
+def case_a_file_replaced_after_its_listing_is_located_whole(folder):
+    store(folder / "f", b"old\n")
+    entry = (folder / "f").find()
+    store(folder / "f", b"newer\n")
+    file = folder.fs.locate(entry, None)
+    assert bytes(next(read_range(file, 0, file.size, ""))) == b"newer\n"
 
 
 def case_a_directory_is_listed_as_one_version(folder):
@@ -361,6 +372,12 @@ def local_links_lead_to_one_place(folder):
     (top / "alias").symlink_to("a/in")
     store(folder / "alias", b"through the link")
     assert (top / "alias").is_symlink() and load(folder / "a/in") == b"through the link"
+
+
+def local_a_shuffle_inside_the_output_is_no_conflict(folder):
+    out, options = folder / "out", {"shuffle": "files", "shuffle_dir": f"{folder}/out/_tmp", "progress": False}
+    Job(reduce=COUNT).run(Result.of([("word", 1)]), tsv(str(out)), **options)
+    assert (load(out / "part-00000"), names_in(folder)) == (b"word\t1\n", ["out"])
 
 
 def local_homes_and_devices_are_refused(folder):
@@ -466,6 +483,7 @@ def hdfs_a_snapshot_does_not_keep_parts_apart(folder):
     finally:
         web._call("DELETE", folder.path, "DELETESNAPSHOT", snapshotname="s")
     assert copying.called
+    assert not [call for call in copying.call_args_list if ".staging-" not in call.args[1]]
     assert (load(folder / "new"), load(folder / "old"), names_in(folder)) == (DATA, DATA * 2, ["new", "old"])
 
 

@@ -40,7 +40,12 @@ class _Copy(NamedTuple):
 
 
 def copy_in_parallel(
-    source: str, target: str, *, replication: int | None = None, block_size: int | None = None
+    source: str,
+    target: str,
+    *,
+    replication: int | None = None,
+    block_size: int | None = None,
+    also_read: Sequence[str] = (),
 ) -> None:
     """Each file appears whole, in place of any that was there, and so does a new directory. Collective.
 
@@ -49,7 +54,7 @@ def copy_in_parallel(
     check_launcher()
     with cleanup.termination.raising(), closing(Group(MPI.COMM_WORLD)) as group:
         hosts = group.allgather(group.host)
-        tree, copies = group.from_root(lambda: _prepare(source, target, HostNames(hosts), block_size))
+        tree, copies = group.from_root(lambda: _prepare(source, target, HostNames(hosts), block_size, also_read))
         with (
             closing(Display(sum(copy.source.size for copy in copies), "copy")) as display,
             supervised(group, hosts, tree.staging.discard, progress=display.update) as service,
@@ -87,7 +92,9 @@ def _write_pieces(
     closer.shutdown()
 
 
-def _prepare(source_url: str, url: str, hosts: HostNames, block_size: int | None) -> tuple[StagedTree, list[_Copy]]:
+def _prepare(
+    source_url: str, url: str, hosts: HostNames, block_size: int | None, also_read: Sequence[str]
+) -> tuple[StagedTree, list[_Copy]]:
     if block_size is not None and (block_size == 0 or block_size % BLOCK_SIZE_UNIT):
         raise MpilocError(f"a block size must be a multiple of {BLOCK_SIZE_UNIT} bytes, and {block_size} is not")
     source, target = Location.parse(source_url), Location.parse(url)
@@ -100,7 +107,7 @@ def _prepare(source_url: str, url: str, hosts: HostNames, block_size: int | None
     names = {entry.path.removeprefix(source.path).lstrip("/"): entry.is_directory for entry in entries}
     tree = StagedTree.begin(target.canonical(), names)
     try:
-        inputs = Inputs(source.at(entry.path) for entry in entries)
+        inputs = Inputs([*(source.at(entry.path) for entry in entries), *map(Location.parse, also_read)])
         for claim in tree.claims.values():
             if claim.old:
                 inputs.refuse_to_replace(claim.target)

@@ -35,7 +35,7 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
         os.environ.setdefault("TTY_COMPATIBLE", "1")
     # mpiexec would swallow the input of a shell loop around this command.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    if hostfile and program != "copy":
+    if hostfile:
         arguments = arguments | {"also_read": [str(Path(hostfile).absolute())]}
     rank_command = [sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
     with plain_messages():

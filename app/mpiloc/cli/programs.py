@@ -66,10 +66,10 @@ def dfsio(action: str, directory: str, files: int, size: int, **options: Any) ->
     )
 
 
-def copy(source: str, target: str, **layout: int) -> None:
+def copy(source: str, target: str, **options: Any) -> None:
     from mpiloc.apps.copy import copy_in_parallel
 
-    copy_in_parallel(source, target, **layout)
+    copy_in_parallel(source, target, **options)
 
 
 def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from mpiloc.cli.logins import watch_logins
 
@@ -28,12 +29,18 @@ def run_launcher(command: list[str], hosts: list[str]) -> tuple[int, bool]:
         stopped_by = stopped_by or number
         process.send_signal(signal.SIGINT if number == signal.SIGINT else signal.SIGTERM)
 
+    def pause(*_: object) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTSTP)
+            os.kill(os.getpid(), signal.SIGSTOP)
+            os.killpg(process.pid, signal.SIGCONT)
+
     # In a process group of its own it gets each signal once: a second Ctrl-C would cut its clean-up short.
-    with subprocess.Popen(command, process_group=0, preexec_fn=_terminate_with_parent()) as process:
+    with subprocess.Popen(command, process_group=0, preexec_fn=_child_settings()) as process:
         # A signal that is ignored, as under nohup, stays so.
-        numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+        numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP]
         numbers = [signal.SIGALRM, *(number for number in numbers if signal.getsignal(number) != signal.SIG_IGN)]
-        before = {number: signal.signal(number, pass_on) for number in numbers}
+        before = {number: signal.signal(number, pause if number == signal.SIGTSTP else pass_on) for number in numbers}
         lost = watch_logins(process, hosts) if hosts else []
         status = process.wait()
     signal.alarm(0)
@@ -47,15 +54,16 @@ def run_launcher(command: list[str], hosts: list[str]) -> tuple[int, bool]:
     return status if status >= 0 else 128 - status, False
 
 
-def _terminate_with_parent() -> Callable[[], None] | None:
+def _child_settings() -> Callable[[], None]:
     """Give a function for the child, after which Linux sends it SIGTERM if this process dies, even of SIGKILL."""
-    if sys.platform != "linux":
-        return None
-    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+    prctl, parent = getattr(ctypes.CDLL(None), "prctl", None), os.getpid()
 
-    def ask() -> None:
-        prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
+    def apply() -> None:
+        # To a terminal it is a background job, which `stty tostop` would stop at its first line.
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+        if prctl:
+            prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
         if os.getppid() != parent:
             os._exit(1)
 
-    return ask
+    return apply

@@ -6,6 +6,7 @@
 import atexit
 import os
 import sys
+import threading
 import time
 from contextlib import suppress
 from functools import cache
@@ -29,6 +30,7 @@ _RANK_PROCESS = "_MPILOC_RANK_PID"
 _process = os.getpid()
 # The argument of the SystemExit that is ending the program.
 _exit_code: list[object] = []
+_threads_joined = threading.Event()
 # A copy of COMM_WORLD on which only failing ranks call.
 failing_ranks: "MPI.Intracomm | None" = None
 
@@ -37,6 +39,8 @@ def install() -> None:
     show = sys.excepthook
 
     def show_briefly(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if sys._getframe().f_back is None and not _is_interactive():
+            _outwait_threads()
         if is_echo(error):
             return
         if isinstance(error, MpilocError) and not _is_interactive():
@@ -73,16 +77,38 @@ def _running_mpi() -> bool:
     return mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized()
 
 
-def _end() -> None:
-    if not (status := exit_status()) or os.getpid() != _process:
-        return
+def _outwait_threads() -> None:
+    """Python joins the program's threads before `atexit`, and one of them may never end."""
+
+    def end_unless_joined() -> None:
+        if _threads_joined.wait(GRACE_SECONDS):
+            return
+        if not _running_mpi():
+            _abort_before_init(status)
+        elif (world := sys.modules["mpi4py.MPI"].COMM_WORLD).Get_size() > 1:
+            _tidy_up()
+            world.Abort(status)
+
+    others = [thread for thread in threading.enumerate() if not thread.daemon and thread is not threading.main_thread()]
+    if others and os.environ.get(_RANK_PROCESS) == str(os.getpid()) and (status := exit_status()):
+        threading.Thread(target=end_unless_joined, name="mpiloc-exit", daemon=True).start()
+
+
+def _tidy_up() -> None:
     cleanup.briefly(*cleanup.registered())
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError, AttributeError):
             stream.flush()
+
+
+def _end() -> None:
+    _threads_joined.set()
+    if not (status := exit_status()) or os.getpid() != _process:
+        return
+    _tidy_up()
     if _running_mpi():
         _abort_unless_all_fail(status)
-    elif not ((mpi := sys.modules.get("mpi4py.MPI")) and mpi.Is_finalized()):
+    else:
         _abort_before_init(status)
 
 
@@ -105,6 +131,8 @@ def _abort_unless_all_fail(status: int) -> None:
 
 def _abort_before_init(status: int) -> None:
     """The others may be waiting in MPI_Init. Open MPI's launcher ends them unasked; MPICH's takes a line of PMI-1."""
+    if (mpi := sys.modules.get("mpi4py.MPI")) and mpi.Is_finalized():
+        return
     channel = os.environ.get("PMI_FD", "")
     if channel.isdecimal() and os.environ.get("PMI_SIZE") != "1" and os.environ.get(_RANK_PROCESS) == str(_process):
         import stat
@@ -128,6 +156,7 @@ def observe_system_exit() -> None:
         code = member.__get__(error)
         if sys._getframe().f_back is None:
             _exit_code[:] = [code]
+            _outwait_threads()
         return code
 
     attributes["code"] = property(code_of, member.__set__, member.__delete__)

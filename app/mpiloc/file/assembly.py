@@ -50,7 +50,7 @@ def assemble(group: Group, target: Target, parts: Sequence[Part], spool: Spool, 
             for part in own:
                 assert image is not None
                 _fill(target, part, image, kept, group.host)
-    group.from_root(lambda: _commit(target, layout, extending=extending))
+    group.from_root(lambda: _commit(target, layout, group.host, extending=extending))
 
 
 def _lay_out(target: Target, streamed: Sequence[Part], start: int, size: int, ranks: int) -> list[Part]:
@@ -121,11 +121,17 @@ def _fill(target: Target, part: Part, image: Image, kept: int, host: str) -> Non
             offset += len(data)
 
 
-def _commit(target: Target, layout: Sequence[Part], *, extending: bool) -> None:
+def _commit(target: Target, layout: Sequence[Part], host: str, *, extending: bool) -> None:
     first, *rest = [target.staging / part.name for part in layout] or [target.empty]
     first.fs.concat(first.path, [part.path for part in rest])
     if not extending:
         publish_file(target.claim, first)
-    elif layout:
-        extend_file(target.claim, first)
+    elif layout and not extend_file(target.claim, first):
+        # Appending to the file itself could leave a part of the new bytes in it.
+        whole = target.staging / "whole"
+        with target.create(whole) as writer:
+            for data in target.background(0, target.old_size, target.old_size, host):
+                writer.write(data)
+        whole.fs.concat(whole.path, [first.path])
+        publish_file(target.claim, whole)
     target.staging.remove()

@@ -53,6 +53,9 @@ class JobFolders:
             if options.shuffle != "mpi":
                 beside = Location.parse(options.shuffle_dir) / "job" if options.shuffle_dir else target
                 assert beside is not None
+                if target and holds(target, beside):
+                    # Or the job itself would have changed what it set out to replace.
+                    beside = target
                 shuffle = Staging.beside(beside, "shuffle")
                 on_error.callback(shuffle.discard)
                 _stripe(shuffle.directory, options)

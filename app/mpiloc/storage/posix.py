@@ -102,6 +102,9 @@ class PosixFileSystem:
                     shutil.copyfileobj(part, joined)
                 source.unlink()
 
+    def try_concat(self, target: str, sources: Sequence[str]) -> bool:
+        return False
+
     def makedirs(self, path: str, permission: int = 0o777) -> None:
         Path(path).mkdir(permission, parents=True, exist_ok=True)
 

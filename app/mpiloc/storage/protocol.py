@@ -149,6 +149,9 @@ class FileSystem(Protocol):
     def concat(self, target: str, sources: Sequence[str]) -> None:
         """Move the bytes of the sources, which are not empty and lie beside the target, to the target's end."""
 
+    def try_concat(self, target: str, sources: Sequence[str]) -> bool:
+        """The same in one step. Give False, with nothing changed, where the file system cannot."""
+
     def makedirs(self, path: str, permission: int = 0o777) -> None:
         """Make a directory, with the permission less the umask, and any missing ones above it."""
 

@@ -41,7 +41,7 @@ def test_a_job_outlasts_a_datanode(cluster, text, fault, phase):
         (faults.rank_killed, "node4", "map", "node4"),
         (faults.node_cut_off, "node3", "map", "rank 2 on node3 no longer answers"),
         (faults.node_cut_off, "node1", "output", "node1 no longer answers"),
-        (faults.safe_mode, "", "map", "safe mode"),
+        (faults.safe_mode, "node1", "map", "safe mode"),
         (faults.namenode_down, "", "output", "NameNode"),
     ],
 )

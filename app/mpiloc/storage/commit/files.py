@@ -42,10 +42,11 @@ def publish_file(claim: Claim, draft: Location, *, aside: Location | None = None
     """Put a draft in the target's place, with its mode. The old file goes, or moves to `aside`."""
     fs, path = draft.fs, claim.target.path
     with claim.held() as now:
+        if old := now.old or claim.old:
+            inherit_access(draft, fs.stat(draft.path), old.permission, old.owner)
         if now.old is None:
             claim.move_in(draft)
             return
-        inherit_access(draft, fs.stat(draft.path), now.old.permission, now.old.owner)
         if aside:
             fs.rename(path, aside.path)
         fs.rename(draft.path, path, replace=True)
@@ -60,18 +61,19 @@ def restore_file(aside: Location, target: Location, successor: Hashable) -> None
         aside.fs.remove(aside.path)
 
 
-def extend_file(claim: Claim, tail: Location) -> None:
-    """Add a file's bytes to the target's end."""
-    # HDFS does that in one step only within a directory.
+def extend_file(claim: Claim, tail: Location) -> bool:
+    """Move a file's bytes to the target's end in one step. Give False, with nothing changed, if that is refused."""
+    # HDFS does it only within a directory.
     fs, beside = tail.fs, hidden_sibling(claim.target, "staging")
     with claim.held() as now:
         if now.old is None:
             raise FileNotFoundError(errno.ENOENT, "Another program has removed the file meanwhile", str(claim.target))
         fs.rename(tail.path, beside.path)
         try:
-            fs.concat(claim.target.path, [beside.path])
+            return fs.try_concat(claim.target.path, [beside.path])
         finally:
-            fs.remove(beside.path)
+            if beside.find():
+                fs.rename(beside.path, tail.path)
 
 
 def remove_file(claim: Claim) -> None:

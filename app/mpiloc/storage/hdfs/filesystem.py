@@ -73,7 +73,17 @@ class Hdfs(Client):
                     self._has_warned = True
                     problem = f"{error.strerror}. Block locations are unknown, so no read is local"
                     warnings.warn(problem, MpilocWarning, 2)
-        return replace(file, version=version._replace(fingerprint=self._sample(path, file.size)))
+        return self._sampled(file, entry)
+
+    def _sampled(self, file: StoredFile, entry: Entry) -> StoredFile:
+        """A sample counts only if the file is the same before and after it. Without one, any change is an error."""
+        fingerprint = None
+        for _ in range(3):
+            found, before, entry = self._sample(entry.path, entry.size), entry, self.stat(entry.path)
+            if entry.stamp == before.stamp:
+                fingerprint = found
+                break
+        return replace(file, size=entry.size, version=Version(entry.stamp, fingerprint))
 
     def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
         path = file.url.removeprefix(self._origin)
@@ -151,7 +161,7 @@ class Hdfs(Client):
 
     def concat(self, target: str, sources: Sequence[str]) -> None:
         for batch in concat_batches(sources):
-            if not (self._can_concat(posixpath.dirname(target)) and self._try_concat(target, batch)):
+            if not self.try_concat(target, batch):
                 self._join_by_copying(target, batch)
 
     def _can_concat(self, directory: str) -> bool:
@@ -161,8 +171,10 @@ class Hdfs(Client):
         except ConnectionError:
             return False
 
-    def _try_concat(self, target: str, sources: Sequence[str]) -> bool:
+    def try_concat(self, target: str, sources: Sequence[str]) -> bool:
         """The NameNode refuses files that are in a snapshot, for one."""
+        if not self._can_concat(posixpath.dirname(target)):
+            return False
         size = self.stat(target).size
         try:
             self._web.concat(target, sources)
