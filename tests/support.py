@@ -72,10 +72,12 @@ def resident(command, timeout=120, **options):
 
 
 def wait_until(condition, seconds):
-    deadline = time.monotonic() + seconds
+    """The pauses grow, since asking Docker takes processor time from the tests beside this one."""
+    began = time.monotonic()
     while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+        waited = time.monotonic() - began
+        assert waited < seconds
+        time.sleep(min(1, 0.1 + waited / 8))
 
 
 def output_lines(directory):

@@ -12,9 +12,12 @@ from collections import Counter
 from contextlib import contextmanager
 from unittest.mock import patch
 
+import pytest
+
 from deploy.launcher import TestbedLauncher
 from deploy.testbed import Testbed, execute, use_own_project
-from tests.support import CHECKOUT, PROGRAMS, resident, run
+from mpiloc.sizes import parse_size
+from tests.support import CHECKOUT, PROGRAMS, cases_in, resident, run
 
 NODES = [f"node{number}" for number in range(1, 9)]
 
@@ -45,6 +48,23 @@ def own_testbed(name, *settings, prepare=lambda project: None, **environment):
             if not keep:
                 make("clean")
                 shutil.rmtree(work)
+
+
+def cases_on_hdfs(ranks, program):
+    """Give a test class that runs a program's `case_` and `hdfs_` functions, on ranks that start once."""
+
+    class Cases:
+        @pytest.fixture(scope="class")
+        @classmethod
+        def ask(cls, cluster):
+            with cluster.resident(ranks, program, f"hdfs:///cases/{program.removesuffix('_cases.py')}") as ask:
+                yield ask
+
+        @pytest.mark.parametrize("case", cases_in(program, "(?:case|hdfs)_"))
+        def test(self, ask, case):
+            assert ask(case) == "passed"
+
+    return Cases
 
 
 class Cluster:
@@ -80,7 +100,10 @@ class Cluster:
     def stage(self, data, *, replication=3, block="1MiB"):
         name = new_name()
         (self.work / name).write_bytes(data)
-        self.sh(f"mpiloc copy {name} hdfs:///in/{name} --replication {replication} --block-size {block} && rm {name}")
+        # A rank without a block would only take time to start.
+        ranks = min(len(self.testbed.nodes()), -(-len(data) // parse_size(block)))
+        flags = f"--replication {replication} --block-size {block} -n {ranks}"
+        self.sh(f"mpiloc copy {name} hdfs:///in/{name} {flags} && rm {name}")
         return f"hdfs:///in/{name}"
 
     def blocks(self, url):

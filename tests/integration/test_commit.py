@@ -1,10 +1,7 @@
 import shlex
 
-import pytest
-
 from tests.histories import check_histories
-from tests.integration.cluster import make, new_name
-from tests.support import cases_in
+from tests.integration.cluster import cases_on_hdfs, make, new_name
 
 MODES = """
 import sys
@@ -22,16 +19,7 @@ print(sorted((entry.is_directory, oct(entry.permission)) for entry in walk(Locat
 """
 
 
-class TestCases:
-    @pytest.fixture(scope="class")
-    @classmethod
-    def ask(cls, cluster):
-        with cluster.resident(1, "commit_cases.py", "hdfs:///cases/commit") as ask:
-            yield ask
-
-    @pytest.mark.parametrize("case", cases_in("commit_cases.py") + cases_in("commit_cases.py", "hdfs_"))
-    def test(self, ask, case):
-        assert ask(case) == "passed"
+TestCases = cases_on_hdfs(1, "commit_cases.py")
 
 
 def test_random_histories(cluster):

@@ -7,9 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 
-from tests.integration.cluster import new_name
+from tests.integration.cluster import cases_on_hdfs, new_name
 from tests.strategies import FILE_PROGRAMS
-from tests.support import cases_in
 
 EXAMPLES = "/opt/mpiloc/examples"
 DIGEST = """
@@ -23,28 +22,8 @@ fh.Close()
 """
 
 
-class TestConnector:
-    @pytest.fixture(scope="class")
-    @classmethod
-    def ask(cls, cluster):
-        with cluster.resident(4, "file_cases.py", "hdfs:///cases/file") as ask:
-            yield ask
-
-    @pytest.mark.parametrize("case", cases_in("file_cases.py") + cases_in("file_cases.py", "hdfs_"))
-    def test(self, ask, case):
-        assert ask(case) == "passed"
-
-
-class TestStorageContract:
-    @pytest.fixture(scope="class")
-    @classmethod
-    def ask(cls, cluster):
-        with cluster.resident(1, "storage_cases.py", "hdfs:///cases/storage") as ask:
-            yield ask
-
-    @pytest.mark.parametrize("case", cases_in("storage_cases.py", "case_"))
-    def test(self, ask, case):
-        assert ask(case) == "passed"
+TestConnector = cases_on_hdfs(4, "file_cases.py")
+TestStorageContract = cases_on_hdfs(1, "storage_cases.py")
 
 
 @pytest.mark.parametrize(("ranks", "examples"), [(1, 25), (2, 25), (5, 10), (8, 8)])
