@@ -110,7 +110,8 @@ def _round(lab: Lab, launcher: Launcher, jobs: list[tuple[_Job, float]], seed: i
     settings = "MPILOC_WRITE_TIMEOUT=20" * (random.random() < 0.75)
     output = f"hdfs:///chaos/{seed}"
     command = shlex.join([*job.command(output, random), *["--retries=2"] * retries])
-    messages, delay = io.BytesIO(), random.uniform(0, 0.7) * length
+    # The ranks run for about half of a command's time; ssh and the launcher take the rest.
+    messages, delay = io.BytesIO(), random.uniform(0, 0.55) * length
     with ThreadPoolExecutor(1) as pool:
         line = f"{settings} timeout -k 5 {HANG_SECONDS} {command}"
         running = pool.submit(launcher.run, line, stdout=messages, stderr=messages)

@@ -2,7 +2,9 @@
 
 import errno
 import json
+import socket
 import threading
+import time
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest.mock import patch
@@ -12,10 +14,16 @@ import pytest
 
 from mpiloc.storage import HostNames, StoredFile
 from mpiloc.storage.hdfs.blocks import fingerprint, with_blocks
+from mpiloc.storage.hdfs.failures import NameNodeUnreachable
+from mpiloc.storage.hdfs.stalls import StallGuard
 from mpiloc.storage.hdfs.web import CONCAT_URL_BYTES, WebHdfs, concat_batches
 
 STATUS = 200, {"FileStatus": {"fileId": 16386}}
 SILENCE = None
+
+
+def client_of(urls):
+    return WebHdfs(urls, "hdfs://", StallGuard([("127.0.0.1", urlsplit(url).port) for url in urls]))
 
 
 def refusal(kind, message=""):
@@ -56,13 +64,13 @@ def serve(monkeypatch):
 
 def test_a_name_stays_text(serve):
     url, asked = serve(STATUS)
-    assert WebHdfs([url], "hdfs://").file_id("/R&D ?op=DELETE#50%+é") == 16386
+    assert client_of([url]).file_id("/R&D ?op=DELETE#50%+é") == 16386
     assert asked == [("/webhdfs/v1/R&D ?op=DELETE#50%+é", {"op": "GETFILESTATUS", "user.name": "alice"})]
 
 
 def test_the_active_namenode_is_found_and_remembered(serve):
     (standby, asked), (active, _) = serve(refusal("StandbyException")), serve(STATUS)
-    web = WebHdfs([standby, active], "hdfs://")
+    web = client_of([standby, active])
     assert ([web.file_id("/f"), web.file_id("/f")], len(asked)) == ([16386] * 2, 1)
 
 
@@ -77,13 +85,13 @@ def test_the_active_namenode_is_found_and_remembered(serve):
 )
 def test_errors_are_pythons_own_and_name_the_file(serve, answer, number):
     with pytest.raises(OSError) as raised:
-        WebHdfs([serve(answer)[0]], "hdfs://").file_id("/f")
+        client_of([serve(answer)[0]]).file_id("/f")
     assert (raised.value.errno, raised.value.filename) == (number, "hdfs:///f")
 
 
 def test_after_a_time_out_a_question_is_put_again_but_a_change_is_not(serve):
     url, asked = serve(SILENCE, STATUS, SILENCE, STATUS)
-    web = WebHdfs([url], "hdfs://")
+    web = client_of([url])
     assert web.file_id("/f") == 16386
     with pytest.raises(ConnectionError, match="No answer from WebHDFS"):
         web.concat("/f", ["/g"])
@@ -92,13 +100,24 @@ def test_after_a_time_out_a_question_is_put_again_but_a_change_is_not(serve):
 
 def test_a_server_that_keeps_failing_is_left_alone_for_a_while(serve):
     url, asked = serve((503, b""), (503, b""), STATUS)
-    web = WebHdfs([url], "hdfs://")
+    web = client_of([url])
     with patch("mpiloc.storage.hdfs.web.time") as clock:
         clock.monotonic.side_effect = [0, 0, 10, 20, 20, 69, 70, 70]
         for _ in range(2):
             with pytest.raises(ConnectionError, match="503"):
                 web.file_id("/f")
         assert (len(asked), web.file_id("/f")) == (2, 16386)
+
+
+def test_a_stalled_call_is_given_up_only_if_no_namenode_listens(monkeypatch):
+    monkeypatch.setenv("MPILOC_NAMENODE_TIMEOUT", "1")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        guard = StallGuard([listener.getsockname()])
+        with pytest.raises(ConnectionError, match="DataNodes: a write has stood still"):
+            guard.run("hdfs:///f", lambda: time.sleep(30), 1.5)
+    for call in (lambda: time.sleep(30), lambda: pytest.fail("the clean-up has waited again")):
+        with pytest.raises(NameNodeUnreachable, match=r"NameNode at 127\.0\.0\.1"):
+            guard.run("hdfs:///f", call)
 
 
 def test_each_concat_fits_a_request_line():
@@ -129,7 +148,7 @@ def located(*lengths, first_id=1, is_open=False):
 
 
 def locate(serve, blocks, *more):
-    web = WebHdfs([serve((200, {"LocatedBlocks": blocks}), *more)[0]], "hdfs://")
+    web = client_of([serve((200, {"LocatedBlocks": blocks}), *more)[0]])
     return with_blocks(StoredFile("hdfs:///f", 0), "/f", web, HostNames(["node1", "node2"]))
 
 

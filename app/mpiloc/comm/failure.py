@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -17,7 +16,6 @@ from mpiloc.comm.group import Group
 from mpiloc.comm.lifeline import Lifeline
 from mpiloc.comm.service import Service
 from mpiloc.errors import MpilocError, describe
-from mpiloc.storage.hdfs.stalls import lost_namenode
 
 # How long a failed rank waits for rank 0 to end the job, before it does so itself.
 PATIENCE_SECONDS = cleanup.PATIENCE_SECONDS + 3
@@ -56,13 +54,7 @@ def supervised(
             time.sleep(PATIENCE_SECONDS)
         end_job(message, status)
 
-    def watch_storage() -> None:
-        while not finished.wait(2):
-            if problem := lost_namenode():
-                report(f"mpiloc: rank {group.rank} on {group.host}: {problem}")
-
-    service, finished = Service(group), threading.Event()
-    threading.Thread(target=watch_storage, name="mpiloc-storage", daemon=True).start()
+    service = Service(group)
     service.start(fail=end_job, **handlers)
     try:
         lifeline = Lifeline(group, hosts, report)
@@ -74,8 +66,6 @@ def supervised(
             cleanup.briefly(clean_up)
             raise
         report(explain(error, f"rank {group.rank} on {group.host}"), status_for(error))
-    finally:
-        finished.set()
 
 
 def abort(message: str, status: int, clean_up: Callable[[], None], *, linger: bool = False) -> NoReturn:

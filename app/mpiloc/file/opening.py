@@ -90,7 +90,7 @@ class Opening:
             self._writer = FlushingWriter(target, self.group, self.coordinator.claim)
         else:
             self._writer = StagedWriter(target, self.group, self.hints.buffer_size)
-        # Other programs may be waiting for this file, so a lost host or NameNode must not leave it open for ever.
+        # Other programs may be waiting for this file, so a lost host must not leave it open for ever.
         self._until_close.enter_context(supervised(self.group, self.hosts, self.discard))
 
     def from_root(self, compute: Callable[[], T]) -> T:

@@ -2,18 +2,20 @@
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from typing import TypeVar
 
 import hdfs_native
 
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.hdfs.failures import translated
-from mpiloc.storage.hdfs.stalls import calling
+from mpiloc.storage.hdfs.stalls import StallGuard
 from mpiloc.storage.hdfs.writer import HdfsWriter
 from mpiloc.storage.protocol import Entry
 from mpiloc.timeouts import Timeout
+
+T = TypeVar("T")
 
 
 class Client:
@@ -21,7 +23,7 @@ class Client:
         self._origin = origin
         self._config = config
         self._authority = origin.removeprefix("hdfs://") or config.default_authority()
-        self._namenodes = config.namenodes(self._authority)
+        self._guard = StallGuard(config.namenodes(self._authority))
 
     @cached_property
     def _native(self) -> hdfs_native.Client:
@@ -32,27 +34,22 @@ class Client:
         os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
         return hdfs_native.Client(f"hdfs://{self._authority}", self._config.client_settings())
 
-    @contextmanager
-    def _asking(self, path: str) -> Iterator[None]:
-        with calling(self._namenodes), translated(self._origin + path, self._authority):
-            yield
+    def _ask(self, path: str, call: Callable[[], T]) -> T:
+        url = self._origin + path
+        return self._guard.run(url, translated(url, self._authority)(call))
 
-    @contextmanager
-    def _sending(self, path: str) -> Iterator[None]:
-        with calling(self._namenodes), translated(self._origin + path):
-            yield
+    def _send(self, path: str, call: Callable[[], object]) -> None:
+        url = self._origin + path
+        self._guard.run(url, translated(url)(call), Timeout.WRITE.seconds)
 
     def stat(self, path: str) -> Entry:
-        with self._asking(path):
-            return _entry(self._native.get_file_info(path))
+        return self._ask(path, lambda: _entry(self._native.get_file_info(path)))
 
     def listdir(self, path: str) -> list[Entry]:
-        with self._asking(path):
-            return [_entry(status) for status in self._native.list_status(path)]
+        return self._ask(path, lambda: [_entry(status) for status in self._native.list_status(path)])
 
     def open_reader(self, path: str) -> hdfs_native.FileReader:
-        with self._asking(path):
-            return self._native.read(path)
+        return self._ask(path, lambda: self._native.read(path))
 
     def stream(self, path: str) -> Iterator[bytes]:
         reader = self.open_reader(path)
@@ -61,45 +58,38 @@ class Client:
 
     def open_new(self, path: str, replication: int | None, block_size: int | None) -> HdfsWriter:
         options = hdfs_native.WriteOptions(block_size, replication, 0o666 & ~self._config.umask, create_parent=False)
-        with self._asking(path):
-            # The bare writer, since its wrapper would commit a half-written file when it is collected.
-            return HdfsWriter(self._native.inner.create(path, options), partial(self._sending, path))
+        # The bare writer, since its wrapper would commit a half-written file when it is collected.
+        return HdfsWriter(self._ask(path, lambda: self._native.inner.create(path, options)), partial(self._send, path))
 
     def open_at_end(self, path: str, *, new_lease: bool = False) -> HdfsWriter:
         """`new_lease` writes under another client's name, which shuts out a writer of ours that has stalled."""
-        with self._asking(path):
-            native = self._connect() if new_lease else self._native
-            return HdfsWriter(native.inner.append(path), partial(self._sending, path), native)
+        native = self._ask(path, lambda: self._connect() if new_lease else self._native)
+        return HdfsWriter(self._ask(path, lambda: native.inner.append(path)), partial(self._send, path), native)
 
     def recover_lease(self, path: str, *, wait: bool) -> bool:
         """Have the NameNode close a file at the length that its replicas agree on, and tell whether it is closed."""
         deadline = time.monotonic() + Timeout.RECOVERY.seconds * wait
         while True:
-            with self._asking(path):
-                is_closed = self._native.recover_lease(path)
+            is_closed = self._ask(path, lambda: self._native.recover_lease(path))
             if is_closed or time.monotonic() >= deadline:
                 return is_closed
             time.sleep(1)
 
     def set_permission(self, path: str, permission: int) -> None:
-        with self._asking(path):
-            self._native.set_permission(path, permission)
+        self._ask(path, lambda: self._native.set_permission(path, permission))
 
     def set_owner(self, path: str, user: str | None, group: str | None) -> None:
-        with self._asking(path):
-            self._native.set_owner(path, user, group)
+        self._ask(path, lambda: self._native.set_owner(path, user, group))
 
     def makedirs(self, path: str, permission: int = 0o777) -> None:
-        with self._asking(path):
-            self._native.mkdirs(path, permission & ~self._config.umask, create_parent=True)
+        allowed = permission & ~self._config.umask
+        self._ask(path, lambda: self._native.mkdirs(path, allowed, create_parent=True))
 
     def rename(self, source: str, target: str, *, replace: bool = False) -> None:
-        with self._asking(target):
-            self._native.rename(source, target, overwrite=replace)
+        self._ask(target, lambda: self._native.rename(source, target, overwrite=replace))
 
     def remove(self, path: str) -> None:
-        with self._asking(path):
-            self._native.delete(path, recursive=True)
+        self._ask(path, lambda: self._native.delete(path, recursive=True))
 
 
 def _entry(status: hdfs_native.FileStatus) -> Entry:

@@ -18,6 +18,7 @@ from mpiloc.errors import MpilocWarning
 from mpiloc.storage.hdfs import blocks
 from mpiloc.storage.hdfs.client import Client
 from mpiloc.storage.hdfs.config import HadoopConfig
+from mpiloc.storage.hdfs.failures import NameNodeUnreachable, translated
 from mpiloc.storage.hdfs.reader import HdfsReader
 from mpiloc.storage.hdfs.remote import DataNodeStream
 from mpiloc.storage.hdfs.resuming import ResumingWriter
@@ -33,7 +34,7 @@ class Hdfs(Client):
     def __init__(self, origin: str) -> None:
         super().__init__(origin, config := HadoopConfig())
         self._folders = config.replica_folders()
-        self._web = WebHdfs(config.web_urls(self._authority), origin)
+        self._web = WebHdfs(config.web_urls(self._authority), origin, self._guard)
         # An encryption zone is a directory, so one answer serves all its files.
         self._is_encrypted = cache(self._web.is_encrypted)
         self._has_warned = False
@@ -68,6 +69,8 @@ class Hdfs(Client):
                 in_clear = bool(self._folders) and not self._is_encrypted(zone)
                 self._has_warned = False
                 return located if in_clear else replace(located, block_ids=None)
+            except NameNodeUnreachable:
+                raise
             except ConnectionError as error:
                 if not self._has_warned:
                     self._has_warned = True
@@ -121,7 +124,7 @@ class Hdfs(Client):
     def _sample(self, path: str, size: int) -> int | None:
         reader = self.open_reader(path)
         # A block that cannot be read is for its reader to report.
-        with suppress(OSError), self._asking(path):
+        with suppress(OSError), translated(self._origin + path):
             # Reading past the end would be a Rust panic.
             return sample(reader.read_range, size) if len(reader) >= size else None
         return None

@@ -1,34 +1,84 @@
-"""Notices a call that waits for a NameNode whose host is gone. The client itself would wait for minutes."""
+"""Gives up on a call that a lost NameNode or a frozen DataNode would hold for minutes, or for ever."""
 
+import errno
+import math
 import socket
+import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
+from mpiloc import cleanup
+from mpiloc.storage.hdfs.failures import NameNodeUnreachable
 from mpiloc.timeouts import Timeout
 
+T = TypeVar("T")
+
 PROBE_SECONDS = 4
-
-# For each thread that is in a call: since when, and the NameNodes that may answer it.
-_calls: dict[int, tuple[float, Sequence[tuple[str, int]]]] = {}
-
-
-@contextmanager
-def calling(namenodes: Sequence[tuple[str, int]]) -> Iterator[None]:
-    _calls[threading.get_ident()] = time.monotonic(), namenodes
-    try:
-        yield
-    finally:
-        _calls.pop(threading.get_ident(), None)
+# So long after the NameNode was found lost, calls fail at once: most of them are the clean-up after that failure.
+LOST_SECONDS = 5
 
 
-def lost_namenode() -> str | None:
-    """Give a message if some call has stalled and none of its NameNodes takes a connection."""
-    for began, namenodes in list(_calls.values()):
-        if time.monotonic() - began > Timeout.NAMENODE.seconds and not any(map(_listens, namenodes)):
-            return f"No answer from the NameNode at {' or '.join(f'{host}:{port}' for host, port in namenodes)}"
-    return None
+class StallGuard:
+    def __init__(self, namenodes: Sequence[tuple[str, int]]) -> None:
+        self._namenodes = namenodes
+        self._lost_until = 0.0
+
+    def run(self, url: str, call: Callable[[], T], patience: float = math.inf) -> T:
+        """Raise NameNodeUnreachable if the call stalls while no NameNode takes a connection.
+
+        After `patience` seconds, a ConnectionError blames the DataNodes.
+        """
+        began, calm = time.monotonic(), Timeout.NAMENODE.seconds
+        if began < self._lost_until:
+            raise self._lost(url)
+        outcome = _in_thread(call)
+        try:
+            while not wait([outcome], 1).done:
+                waited = time.monotonic() - began
+                if waited > calm and not self._any_listens() and not outcome.done():
+                    self._lost_until = time.monotonic() + LOST_SECONDS
+                    raise self._lost(url)
+                if waited > patience:
+                    problem = f"No answer from the DataNodes: a write has stood still for {patience} s"
+                    raise ConnectionError(errno.EHOSTUNREACH, problem, url)
+        except (KeyboardInterrupt, SystemExit):
+            # A rename that is under way must not come after the clean-up.
+            wait([outcome], cleanup.PATIENCE_SECONDS)
+            raise
+        return outcome.result()
+
+    def _any_listens(self) -> bool:
+        # In threads, since a socket's time-out does not cover the look-up of a name.
+        probes = [_in_thread(partial(_listens, address)) for address in self._namenodes]
+        return any(probe.result() for probe in wait(probes, PROBE_SECONDS).done)
+
+    def _lost(self, url: str) -> NameNodeUnreachable:
+        addresses = " or ".join(f"{host}:{port}" for host, port in self._namenodes)
+        return NameNodeUnreachable(errno.EHOSTUNREACH, f"No answer from the NameNode at {addresses}", url)
+
+
+def _in_thread(call: Callable[[], T]) -> Future[T]:
+    outcome = Future[T]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # At exit a new thread would never run, or Python refuses to start it.
+    if not sys.is_finalizing():
+        with suppress(RuntimeError):
+            # Not a pool's thread, since Python would wait for that at exit.
+            threading.Thread(target=run, name="mpiloc-hdfs", daemon=True).start()
+            return outcome
+    run()
+    return outcome
 
 
 def _listens(address: tuple[str, int]) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 from mpiloc.storage.hdfs.failures import from_java
+from mpiloc.storage.hdfs.stalls import StallGuard
 from mpiloc.timeouts import Timeout
 
 if TYPE_CHECKING:
@@ -38,10 +39,11 @@ class _NoAnswer(Exception):
 class WebHdfs:
     """A closed or foreign port, as opposed to a refusal by HDFS, is a ConnectionError."""
 
-    def __init__(self, urls: Sequence[str], origin: str) -> None:
+    def __init__(self, urls: Sequence[str], origin: str, guard: StallGuard) -> None:
         # The NameNode that last answered comes first.
         self._urls = list(urls)
         self._origin = origin
+        self._guard = guard
         self._problem, self._paused_until = "", 0.0
 
     def located_blocks(self, path: str) -> dict[str, Any]:
@@ -103,6 +105,11 @@ class WebHdfs:
         self, use: Callable[["httpx.Response"], T], method: str, path: str, operation: str, **arguments: str | int
     ) -> T:
         query = {"op": operation, "user.name": os.environ.get("HADOOP_USER_NAME") or getpass.getuser(), **arguments}
+        return self._guard.run(self._origin + path, lambda: self._ask_again_if_silent(use, method, path, query))
+
+    def _ask_again_if_silent(
+        self, use: Callable[["httpx.Response"], T], method: str, path: str, query: dict[str, str | int]
+    ) -> T:
         if time.monotonic() >= self._paused_until:
             # A question may be put twice; a change may have been made although its answer was lost.
             for _ in range(2 if method == "GET" else 1):
@@ -111,7 +118,7 @@ class WebHdfs:
                     return self._ask_each_namenode(use, method, path, query)
                 except _NoAnswer as error:
                     self._problem = str(error)
-            if method == "GET" and operation != "OPEN":  # which a DataNode answers
+            if method == "GET" and query["op"] != "OPEN":  # which a DataNode answers
                 self._paused_until = time.monotonic() + PAUSE_FACTOR * (time.monotonic() - began)
         raise ConnectionError(errno.EHOSTUNREACH, f"No answer from WebHDFS at {self._problem}", self._origin + path)
 

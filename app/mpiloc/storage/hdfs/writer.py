@@ -1,13 +1,10 @@
-"""Writes through the client, and gives up on a call that a frozen DataNode would hold for ever."""
+"""Writes through the client, in pieces of the size that it takes fastest."""
 
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mpiloc.sizes import KIB, MIB
-from mpiloc.timeouts import Timeout
 
 if TYPE_CHECKING:
     from hdfs_native._internal import RawFileWriter
@@ -19,14 +16,15 @@ GATHER_BYTES = 256 * KIB
 
 
 class HdfsWriter:
+    """`send` makes each call of the client, and gives up on one that stalls."""
+
     def __init__(
-        self, file: "RawFileWriter", sending: Callable[[], AbstractContextManager[None]], client: object = None
+        self, file: "RawFileWriter", send: Callable[[Callable[[], object]], None], client: object = None
     ) -> None:
         self._file = file
         # The file works only while its client lives.
         self._client = client
-        self._patience = Timeout.WRITE.seconds
-        self._sending = sending
+        self._send = send
         self._gathered = bytearray()
 
     def write(self, data: bytes | memoryview) -> None:
@@ -38,33 +36,17 @@ class HdfsWriter:
                     self._send_gathered()
             else:
                 # Any buffer but `bytes` and `bytearray` is converted one element at a time.
-                self._call(self._file.write, bytes(piece))
+                self._send(partial(self._file.write, bytes(piece)))
 
     def sync(self) -> None:
         self._send_gathered()
-        self._call(self._file.hsync)
+        self._send(self._file.hsync)
 
     def close(self) -> None:
         self._send_gathered()
-        self._call(self._file.close)
+        self._send(self._file.close)
 
     def _send_gathered(self) -> None:
         gathered, self._gathered = self._gathered, bytearray()
         if gathered:
-            self._call(self._file.write, gathered)
-
-    def _call(self, method: Callable[..., object], *arguments: object) -> None:
-        outcome = Future[object]()
-
-        def run() -> None:
-            try:
-                outcome.set_result(method(*arguments))
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        with self._sending():
-            # Not a pool's thread, since Python would wait for that at exit.
-            threading.Thread(target=run, name="mpiloc-write", daemon=True).start()
-            if not wait([outcome], self._patience).done:
-                raise TimeoutError(f"a write has stood still for {self._patience} s")
-            outcome.result()
+            self._send(partial(self._file.write, gathered))
