@@ -1,7 +1,7 @@
 """Faults at a chosen point of a program."""
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 
 from deploy import faults
@@ -14,17 +14,25 @@ COUNTS = Counter(TEXT.split())
 
 
 @contextmanager
-def struck(cluster, program, fault, node, *, status):
-    """Strike when every rank has reached `{gate}`. Give the finished program, while the fault still lasts."""
-    gate = new_name()
+def struck(cluster, programs, fault, node, *, status):
+    """Strike when every rank has reached `{gate}`. Give the finished programs, while the fault still lasts.
+
+    Programs share a fault, since the cluster takes long to recover from one.
+    """
+    gates = [new_name() for _ in programs]
+
+    def has_reached(gate):
+        return len(list(cluster.work.glob(f"{gate}.reached-*"))) == 4
+
     with ThreadPoolExecutor() as pool, ExitStack() as lasting:
-        job = pool.submit(
-            cluster.sh, f"mpiexec python programs/{program.format(gate=gate)}", status=status, timeout=200
-        )
-        wait_until(lambda: job.done() or len(list(cluster.work.glob(f"{gate}.reached-*"))) == 4, 60)
+        commands = [f"mpiexec python programs/{at.format(gate=gate)}" for at, gate in zip(programs, gates, strict=True)]
+        jobs = [pool.submit(cluster.sh, command, status=status, timeout=200) for command in commands]
+        wait_until(lambda: any(job.done() for job in jobs) or all(map(has_reached, gates)), 90)
         lasting.enter_context(fault(cluster.testbed, node))
-        (cluster.work / f"{gate}.go").touch()
-        done = job.result(None if status == 0 else 30)
+        for gate in gates:
+            (cluster.work / f"{gate}.go").touch()
+        assert not wait(jobs, None if status == 0 else 30).not_done
+        done = [job.result() for job in jobs]
         await_no_ranks(cluster)
         yield done
 

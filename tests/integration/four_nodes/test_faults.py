@@ -19,20 +19,21 @@ while os.environ.get("PMI_RANK") == "3" and not (gate / "go").exists():
 """
 
 
-@contextmanager
-def struck_job(cluster, text, phase, fault, node, *, status, flood=False):
-    out = f"hdfs:///faults/{new_name()}/out"
-    program = f"gated_job.py {phase} {{gate}} {text} {out}{' --flood' * flood}"
-    with struck(cluster, program, fault, node, status=status) as done:
-        yield done, out
+@pytest.fixture
+def folder():
+    return f"hdfs:///faults/{new_name()}"
 
 
-@pytest.mark.parametrize("phase", ["map", "output"])
+def job_held_in(phase, text, folder):
+    return f"gated_job.py {phase} {{gate}} {text} {folder}/{phase}"
+
+
 @pytest.mark.parametrize("fault", [faults.datanode_killed, faults.datanode_frozen])
-def test_a_job_outlasts_a_datanode(cluster, text, fault, phase):
-    with struck_job(cluster, text, phase, fault, "node3", status=0, flood=phase == "output") as (_, out):
-        pass
-    assert cluster.counts(out) == COUNTS
+def test_jobs_and_every_kind_of_write_outlast_a_datanode(cluster, text, folder, fault):
+    jobs = [job_held_in("map", text, folder), job_held_in("output", text, folder) + " --flood"]
+    with struck(cluster, [*jobs, f"gated_writes.py all {{gate}} {folder}/files"], fault, "node3", status=0) as done:
+        assert done[-1].stdout == "9 files are whole\n"
+    assert cluster.counts(f"{folder}/map") == cluster.counts(f"{folder}/output") == COUNTS
 
 
 @pytest.mark.parametrize(
@@ -45,23 +46,25 @@ def test_a_job_outlasts_a_datanode(cluster, text, fault, phase):
         (faults.namenode_down, "", "output", "NameNode"),
     ],
 )
-def test_a_job_fails_soon_and_names_the_cause(cluster, text, fault, node, phase, phrase):
-    with struck_job(cluster, text, phase, fault, node, status=None) as (done, out):
-        assert phrase in done.stdout + done.stderr
-        assert done.stderr.count("mpiloc: ") <= 1
+def test_a_job_and_a_file_fail_soon_and_name_the_cause(cluster, text, folder, fault, node, phase, phrase):
+    programs = [job_held_in(phase, text, folder), f"gated_writes.py shared {{gate}} {folder}"]
+    with struck(cluster, programs, fault, node, status=None) as (job, file):
+        assert phrase in job.stdout + job.stderr
+        assert phrase in file.stdout + file.stderr
+        assert job.stderr.count("mpiloc: ") <= 1
     faults.await_health(cluster.testbed)
-    cluster.sh(f"mpiloc locate {out}", status=1)
+    assert [name for name in cluster.names_in(folder) if not name.startswith(".")] == []
 
 
-def test_a_job_outlasts_a_restart_of_the_namenode(cluster, text):
+def test_a_job_outlasts_a_restart_of_the_namenode(cluster, text, folder):
     @contextmanager
     def restarted_and_back(testbed, _):
         with faults.namenode_restarted(testbed):
             faults.await_health(testbed)
             yield
 
-    with struck_job(cluster, text, "output", restarted_and_back, "", status=0) as (_, out):
-        assert cluster.counts(out) == COUNTS
+    with struck(cluster, [job_held_in("output", text, folder)], restarted_and_back, "", status=0):
+        assert cluster.counts(f"{folder}/output") == COUNTS
 
 
 def test_with_every_replica_of_a_block_gone_the_old_output_stays(cluster):
@@ -75,8 +78,7 @@ def test_with_every_replica_of_a_block_gone_the_old_output_stays(cluster):
     cluster.sh(f"hdfs dfs -rm {url}")
 
 
-def test_retries_outlast_a_whole_node(cluster, text):
-    folder = f"hdfs:///faults/{new_name()}"
+def test_retries_outlast_a_whole_node(cluster, text, folder):
     command = f"mpiloc wordcount {' '.join([text] * 20)} -o {folder}/out --retries 2 --no-direct"
     with ThreadPoolExecutor() as pool:
         job = pool.submit(cluster.sh, command, timeout=200)
