@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18...3.31)
-project(mpiloc LANGUAGES CXX)
+project(mpiloc LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -16,3 +16,18 @@ nanobind_add_module(_mpiloc_native NOMINSIZE ${sources})
 # Packing scalars into vectors, which compilers do to unrolled loops, makes the hot ones here slower.
 target_compile_options(_mpiloc_native PRIVATE -Wall -Wextra -fno-tree-slp-vectorize)
 install(TARGETS _mpiloc_native LIBRARY DESTINATION .)
+
+# libmpiloc takes MPI's functions and Python's from the program at run time, so it links neither.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  set(pmpi app/mpiloc/file/pmpi/src)
+  add_library(mpiloc SHARED ${pmpi}/file_calls.c ${pmpi}/lifetime.c ${pmpi}/locality.c ${pmpi}/mpi_library.c ${pmpi}/python.c)
+  target_include_directories(mpiloc SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
+  target_compile_options(mpiloc PRIVATE -Wall -Wextra -fvisibility=hidden)
+  target_link_libraries(mpiloc PRIVATE ${CMAKE_DL_LIBS} m pthread)
+  install(TARGETS mpiloc LIBRARY DESTINATION _mpiloc_pmpi)
+  install(FILES ${pmpi}/mpiloc.h DESTINATION _mpiloc_pmpi)
+
+  add_library(mpi SHARED ${pmpi}/soname.c)
+  set_target_properties(mpi PROPERTIES SUFFIX .so.12)
+  install(TARGETS mpi LIBRARY DESTINATION _mpiloc_pmpi/soname)
+endif()

@@ -8,6 +8,7 @@ RUN mkdir -p /usr/share/man/man1 \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       ca-certificates iproute2 less openjdk-17-jre-headless openssh-client openssh-server procps python3 python3-venv \
+      g++ gfortran hdf5-tools libhdf5-mpich-dev libpython3.11 make \
  && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_*
 ENV PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
     LANG=C.UTF-8 \
@@ -17,7 +18,7 @@ ENV PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/
 FROM system AS compilers
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      cmake g++ make maven ninja-build openjdk-17-jdk-headless python3-dev \
+      cmake maven ninja-build openjdk-17-jdk-headless python3-dev \
  && rm -rf /var/lib/apt/lists/*
 
 FROM compilers AS hadoop
@@ -39,6 +40,7 @@ RUN python3 -m venv /opt/venv \
 FROM libraries AS kernels
 COPY CMakeLists.txt ./
 COPY app/mpiloc/kernels/src app/mpiloc/kernels/src
+COPY app/mpiloc/file/pmpi/src app/mpiloc/file/pmpi/src
 RUN touch README.md \
  && pip install --quiet --no-build-isolation --no-deps --root /out . \
  && rm -rf /out/opt/venv/lib/python3.11/site-packages/mpiloc \
@@ -55,11 +57,14 @@ COPY --from=hadoop /src/target/hadoop /opt/hadoop
 COPY --from=libraries /opt/venv /opt/venv
 # The mounted checkout is read-only, so byte code lives in a tree of its own.
 # Docker forbids the ranks of one node to read each other's memory, which MPICH calls CMA.
+# Debian's MPICH is there for Fortran and HDF5, but hangs in containers. Its programs get the wheel's, of the same ABI.
 ENV HADOOP_CONF_DIR=/etc/hadoop \
+    LD_LIBRARY_PATH=/opt/venv/lib \
     MPIR_CVAR_CH4_CMA_ENABLE=0 \
     PYTHONPYCACHEPREFIX=/var/cache/python \
-    SESSION_VARIABLES="PATH LANG MPIR_CVAR_CH4_NETMOD MPIR_CVAR_CH4_CMA_ENABLE FI_PROVIDER HADOOP_CONF_DIR PYTHONPYCACHEPREFIX HYDRA_HOST_FILE"
+    SESSION_VARIABLES="PATH LD_LIBRARY_PATH LANG MPIR_CVAR_CH4_NETMOD MPIR_CVAR_CH4_CMA_ENABLE FI_PROVIDER HADOOP_CONF_DIR PYTHONPYCACHEPREFIX HYDRA_HOST_FILE"
 RUN python -m compileall -qq -j0 -x '/(tests?|pip)/' /usr/lib/python3.11 /opt/venv/lib \
+ && ln -s libmpi.so.12 /opt/venv/lib/libmpich.so.12 \
  && useradd --system --uid 900 --user-group hdfs \
  && useradd --uid 1000 --user-group --groups hdfs --create-home --shell /bin/bash --password '*' mpi \
  && install -d -o hdfs -g hdfs -m 750 /data /edits \

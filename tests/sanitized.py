@@ -9,14 +9,16 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent.parent
 BUILD = CHECKOUT / "build/sanitized"
 FLAGS = "-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
-TESTS = ["kernels", "packed", "sorting", "formats", "motifs", "tera", "replica", "placement"]
+TESTS = ["kernels", "packed", "sorting", "formats", "motifs", "tera", "replica", "store", "placement"]
 
 
 def build_and_start_again():
     settings = [f"-DPython_EXECUTABLE={sys.executable}", f"-DCMAKE_CXX_FLAGS={FLAGS}"]
     subprocess.run(["cmake", "--log-level=ERROR", "-S", CHECKOUT, "-B", BUILD, *settings], check=True)
     subprocess.run(
-        ["cmake", "--build", BUILD, "--parallel", str(os.cpu_count())], check=True, stdout=subprocess.DEVNULL
+        ["cmake", "--build", BUILD, "--target", "_mpiloc_native", "--parallel", str(os.cpu_count())],
+        check=True,
+        stdout=subprocess.DEVNULL,
     )
     # Python links neither library, and the sanitizer must find C++'s exceptions when it starts.
     libraries = [

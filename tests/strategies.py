@@ -10,17 +10,20 @@ TEXTS = st.lists(WORDS | SPACES | st.binary(max_size=3).map(lambda data: b"w" + 
 PLACEMENTS = st.sampled_from(["optimal", "paper", "blind"])
 
 _SEEDS = st.integers(0, 2**32)
-_WRITES = st.sampled_from(["scattered", "run", "view", "view", "ordered", "shared", "resize", "sync"])
+_WRITES = st.sampled_from(
+    ["overlapping", "overlapping", "again", "read", "scattered", "run", "view", "ordered", "shared", "resize", "sync"]
+)
 _READS = st.sampled_from(["plain", "view", "view", "ordered", "shared"])
 # programs/file_differential.py expands each step's seed into calls.
 FILE_PROGRAMS = st.fixed_dictionaries(
     {
         "old_size": st.none() | st.sampled_from([0, 5, 3000, 9000, 40_000]),
+        "mode": st.sampled_from(["MODE_RDWR", "MODE_RDWR", "MODE_WRONLY"]),
         "append": st.booleans(),
         "block_size": st.sampled_from([1024, 4096, 1 << 20]),
         "buffer_size": st.sampled_from([1, 600, 1 << 20]),
         "seed": _SEEDS,
-        "writes": st.lists(st.tuples(_WRITES, _SEEDS), min_size=1, max_size=5),
+        "writes": st.lists(st.tuples(_WRITES, _SEEDS), min_size=2, max_size=7),
         "reads": st.lists(st.tuples(_READS, _SEEDS), min_size=1, max_size=4),
     }
 )

@@ -10,6 +10,7 @@ import sys
 import sysconfig
 import tempfile
 import time
+from array import array
 from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -97,3 +98,9 @@ def cases_in(program, prefix="case_"):
     names = re.findall(rf"^def ({prefix}\w+)", (PROGRAMS / program).read_text(), re.MULTILINE)
     assert names
     return names
+
+
+def checkpoint_after(steps):
+    """The file that programs/pmpi/checkpoint.c leaves."""
+    grid = range(steps, steps + 600 * 840)
+    return array("q", [steps, sum(grid)]).tobytes() + array("i", grid).tobytes()

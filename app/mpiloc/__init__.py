@@ -18,7 +18,7 @@ _exits.install()
 
 if TYPE_CHECKING:
     from mpiloc.api import *  # noqa: F403
-    from mpiloc.file.handle import File as File
+    from mpiloc.file.api.handle import File as File
     from mpiloc.storage.opening import open_file
 
     open = open_file  # noqa: A001
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> object:
     if name.startswith("__") and name != "__all__":
         raise AttributeError(name)
-    module = import_module("mpiloc.file.handle" if name == "File" else "mpiloc.api")
+    module = import_module("mpiloc.file.api.handle" if name == "File" else "mpiloc.api")
     try:
         return getattr(module, name)
     except AttributeError:

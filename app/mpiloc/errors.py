@@ -20,6 +20,11 @@ def describe(error: BaseException) -> str:
     return str(error)
 
 
+def format_warning(message: Warning | str, *_: object, **__: object) -> str:
+    """For `warnings.formatwarning`, where the user has no Python code to be pointed to."""
+    return f"mpiloc: warning: {message}\n"
+
+
 def mark_echo(error: BaseException) -> None:
     """Say that rank 0 raises the same error, so that this rank need not print it as well."""
     error.__dict__["_mpiloc_echo"] = True

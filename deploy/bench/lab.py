@@ -42,8 +42,8 @@ class Lab:
         self._data: dict[str, Data] = {}
         self._warmed: dict[str, float] = {}
         self.run("mkdir", "-p", f"{self.folder}/programs", f"{self.folder}/data")
-        for program in PROGRAMS.glob("*.py"):
-            launcher.connection.sftp().put(str(program), self.program(program.stem))
+        for program in [*PROGRAMS.glob("*.py"), *PROGRAMS.glob("*.c")]:
+            launcher.connection.sftp().put(str(program), f"{self.folder}/programs/{program.name}")
         self.hosts = list(dict.fromkeys(self.run("sh", "-c", 'cat "$HYDRA_HOST_FILE"').split()))
 
     @property
@@ -57,6 +57,12 @@ class Lab:
 
     def program(self, name: str) -> str:
         return f"{self.folder}/programs/{name}.py"
+
+    def compiled(self, name: str) -> str:
+        """Build one of the programs in C, and give its path."""
+        path = f"{self.folder}/programs/{name}"
+        self.run("mpicc", "-O2", f"{path}.c", "-o", path)
+        return path
 
     def run(self, *words: object, on_peers: bool = False) -> str:
         """Give a command's output; show its messages only if it fails."""

@@ -26,15 +26,16 @@ TestConnector = cases_on_hdfs(4, "file_cases.py")
 TestStorageContract = cases_on_hdfs(1, "storage_cases.py")
 
 
-@pytest.mark.parametrize(("ranks", "examples"), [(1, 25), (2, 25), (5, 10), (8, 8)])
+@pytest.mark.parametrize(("ranks", "examples"), [(1, 12), (2, 12), (5, 6), (8, 4)])
 def test_random_programs_match_mpi_file_on_a_local_file(cluster, ranks, examples):
     name = new_name()
-    with cluster.resident(ranks, "file_differential.py", f"hdfs:///differential/{name}/f", f"/shared/{name}") as ask:
+    paths = f"hdfs:///differential/{name}/f /shared/{name}"
+    with cluster.serving(f"mpiloc exec -n {ranks} programs/file_differential.py {paths}") as ask:
 
         @settings(max_examples=examples)
         @given(FILE_PROGRAMS)
         def check(program):
-            assert ask(program) == []
+            assert (ask(program), ask(program | {"through_c": True, "seed": program["seed"] + 1})) == ([], [])
 
         check()
     cluster.sh(f"hdfs dfs -cat /differential/{name}/f | cmp - /shared/{name}")

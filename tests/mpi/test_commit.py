@@ -29,12 +29,12 @@ def test_of_many_writers_at_once_none_is_lost(tmp_path):
     program = """
 import sys, mpiloc
 from mpi4py import MPI
-from mpiloc.file.hdfs_access import HdfsFile
+from mpiloc import File
 from mpiloc.storage import Location
 rank, written = MPI.COMM_WORLD.rank, 0
 while written < 25:
     try:
-        fh = HdfsFile.open(MPI.COMM_SELF, Location.parse("f"), MPI.MODE_WRONLY, MPI.INFO_NULL)
+        fh = File._open_with_connector(MPI.COMM_SELF, Location.parse("f"), MPI.MODE_WRONLY, MPI.INFO_NULL)
         try:
             fh.Write_at(25 * rank + written, b"x")
         finally:

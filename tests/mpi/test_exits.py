@@ -124,8 +124,9 @@ def test_a_signal_to_the_command_ends_the_ranks_and_leaves_nothing(long_job, tmp
     "opening",
     [
         "file = io.TextIOWrapper(mpiloc.open('f', 'wb')); file.write('half')",
-        "from mpi4py import MPI; from mpiloc.file.hdfs_access import HdfsFile; from mpiloc.storage import Location\n"
-        "fh = HdfsFile.open(MPI.COMM_WORLD, Location.parse('f'), MPI.MODE_WRONLY, MPI.INFO_NULL); fh.Write(b'half')",
+        "from mpi4py import MPI; from mpiloc import File; from mpiloc.storage import Location\n"
+        "fh = File._open_with_connector(MPI.COMM_WORLD, Location.parse('f'), MPI.MODE_WRONLY, MPI.INFO_NULL)\n"
+        "fh.Write(b'half')",
     ],
 )
 def test_sigterm_drops_a_file_that_is_being_written(tmp_path, opening):

@@ -35,7 +35,7 @@ from mpi4py import MPI
 fh = mpiloc.File.Open(MPI.COMM_WORLD, sys.argv[1], MPI.MODE_RDWR | MPI.MODE_CREATE)
 fh.Write_ordered(b"12345")
 fh.Sync(); MPI.COMM_WORLD.Barrier()
-assert type(fh).Read_at is MPI.File.Read_at and fh.Get_blocksize() < 0 and fh.Get_locality(0, 10) == (None, 0)
+assert MPI.File.Get_size(fh) == 10 and fh.Get_blocksize() < 0 and fh.Get_locality(0, 10) == (None, 0)
 assert [(split.offset, split.length) for split in fh.Get_splits()] == [(5 * fh.group_rank, 5)]
 fh.Close()
 """
@@ -49,10 +49,10 @@ def test_a_rank_that_leaves_a_written_file_open_ends_the_job(ending, tmp_path):
     program = f"""
 import sys
 from mpi4py import MPI
-from mpiloc.file.hdfs_access import HdfsFile
+from mpiloc import File
 from mpiloc.storage import Location
 info = MPI.Info.Create({{"hdfs_blocksize": "512"}})
-fh = HdfsFile.open(MPI.COMM_WORLD, Location.parse(sys.argv[1]), MPI.MODE_WRONLY, info)
+fh = File._open_with_connector(MPI.COMM_WORLD, Location.parse(sys.argv[1]), MPI.MODE_WRONLY, info)
 fh.Write_ordered(b"x" * 2000)
 if fh.group_rank == 1:
     {ending}
@@ -71,9 +71,9 @@ def test_a_buffer_above_2_gib(tmp_path):
     program = f"""
 import sys, numpy
 from mpi4py import MPI
-from mpiloc.file.hdfs_access import HdfsFile
+from mpiloc import File
 from mpiloc.storage import Location
-fh = HdfsFile.open(MPI.COMM_WORLD, Location.parse(sys.argv[1]), MPI.MODE_RDONLY, MPI.INFO_NULL)
+fh = File._open_with_connector(MPI.COMM_WORLD, Location.parse(sys.argv[1]), MPI.MODE_RDONLY, MPI.INFO_NULL)
 buffer, status = numpy.empty({size + 8}, "u1"), MPI.Status()
 fh.Iread(buffer).Wait(status)
 print(status.Get_count(), buffer[{size - 4}:{size}].tobytes())
@@ -85,13 +85,13 @@ fh.Close()
 def test_every_method_is_ours_and_in_the_manual():
     program = """
 from mpi4py import MPI
-from mpiloc.file.hdfs_access import HdfsFile
+from mpiloc.file.api.hdfs_file import HdfsFile
 for name in dir(MPI.File):
     if name[0].isupper():
-        print(name, getattr(HdfsFile, name).__module__ or "")
+        print(name, hasattr(HdfsFile, name))
 """
     owners = dict(line.split(" ") for line in run(sys.executable, "-c", program).stdout.splitlines())
-    assert [name for name, module in owners.items() if not module.startswith("mpiloc")] == ["Create_errhandler"]
+    assert [name for name, is_ours in owners.items() if is_ours != "True"] == ["Create_errhandler", "Delete", "Open"]
     assert set(owners) <= set(re.findall(r"`(\w+)`", (CHECKOUT / "docs/file-api.md").read_text()))
 
 

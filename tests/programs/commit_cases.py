@@ -21,9 +21,8 @@ from mpi4py import MPI
 from resident import load, names_in, raises, serve_cases, store
 
 import mpiloc
-from mpiloc import COUNT, Job, MpilocError, Result, attempts, lines, tsv
+from mpiloc import COUNT, File, Job, MpilocError, Result, attempts, lines, tsv
 from mpiloc.apps.copy import copy_in_parallel
-from mpiloc.file.hdfs_access import HdfsFile
 from mpiloc.storage import Location
 from mpiloc.storage.commit import Staging
 from mpiloc.storage.commit.staging import hidden_sibling
@@ -45,7 +44,9 @@ def write_output(out, text="new", meanwhile=lambda: None, **options):
 
 
 def opened(location, amode=MPI.MODE_RDONLY, **hints):
-    return HdfsFile.open(MPI.COMM_WORLD, location, amode, MPI.Info.Create({"hdfs_blocksize": "4096"} | hints))
+    return File._open_with_connector(
+        MPI.COMM_WORLD, location, amode, MPI.Info.Create({"hdfs_blocksize": "4096"} | hints)
+    )
 
 
 def append(location, data):

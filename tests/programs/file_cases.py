@@ -3,18 +3,29 @@
 A `case_` holds on any storage, and an `hdfs_` only on HDFS.
 """
 
+import copy
+import ctypes
+import pickle
+import resource
+from contextlib import contextmanager
 from random import Random
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 from mpi4py import MPI
 from resident import WORLD, load, names_in, raises, serve_cases, store
 
 import mpiloc
-from mpiloc.file.hdfs_access import HdfsFile
+from mpiloc import File
+from mpiloc.storage import ReadCount, posix
+from mpiloc.storage.drafts import Target
+from mpiloc.storage.hdfs.reader import HdfsReader
 
 COMM, RANK, RANKS = MPI.COMM_WORLD, WORLD.rank, WORLD.size
 DATA = Random(1).randbytes(20_000)
 WRITE = MPI.MODE_WRONLY | MPI.MODE_CREATE
+UPDATE = MPI.MODE_RDWR | MPI.MODE_CREATE
 UNSUPPORTED = MPI.ERR_UNSUPPORTED_OPERATION
 
 
@@ -22,7 +33,7 @@ def opened(location, amode=MPI.MODE_RDONLY, comm=COMM, **hints):
     info = MPI.Info.Create({"hdfs_blocksize": "4096"} | {name: str(value) for name, value in hints.items()})
     if location.is_hdfs:
         return mpiloc.File.Open(comm, str(location), amode, info)
-    return HdfsFile.open(comm, location, amode, info)
+    return File._open_with_connector(comm, location, amode, info)
 
 
 def case_open_refuses_with_mpis_classes(folder):
@@ -32,13 +43,16 @@ def case_open_refuses_with_mpis_classes(folder):
         (folder / "missing", MPI.MODE_WRONLY, MPI.ERR_NO_SUCH_FILE, "missing"),
         (folder, MPI.MODE_RDONLY, MPI.ERR_BAD_FILE, "directory"),
         (folder / "f", WRITE | MPI.MODE_EXCL, MPI.ERR_FILE_EXISTS, "MODE_EXCL"),
-        (folder / "f", MPI.MODE_RDWR, UNSUPPORTED, "read-write"),
+        (folder / "missing", MPI.MODE_RDWR, MPI.ERR_NO_SUCH_FILE, "missing"),
+        (folder / "f", MPI.MODE_RDWR | MPI.MODE_SEQUENTIAL, MPI.ERR_AMODE, "MODE_SEQUENTIAL"),
         (folder / "f", MPI.MODE_RDONLY | MPI.MODE_CREATE, MPI.ERR_AMODE, "MODE_CREATE"),
         (folder / "f", MPI.MODE_CREATE, MPI.ERR_AMODE, "exactly one"),
         (folder / "f", WRITE if RANK else MPI.MODE_RDONLY, MPI.ERR_NOT_SAME, "same"),
     ):
         with raises(kind, phrase):
             opened(location, amode)
+    with raises(UNSUPPORTED, "MODE_WRONLY"):
+        opened(folder / "f", MPI.MODE_RDWR, write_mode="HFLUSH")
     assert (load(folder / "f"), names_in(folder)) == (DATA, ["f"])
 
 
@@ -65,6 +79,7 @@ def case_calls_refuse_with_mpis_classes(folder):
         (MPI.ERR_UNSUPPORTED_DATAREP, lambda: fh.Set_view(datarep="external32")),
         (MPI.ERR_IO, lambda: fh.Read(bytearray(3))),
         (MPI.ERR_IO, lambda: fh.Read_ordered(bytearray(3 if RANK else 4))),
+        (MPI.ERR_IO, lambda: fh.Read_all(bytearray(3))),
         (MPI.ERR_IO, lambda: fh.Read_all_end(bytearray(4))),
         (BufferError, lambda: fh.Read(b"1234")),
         (ValueError, lambda: fh.Read([bytearray(4), 2, MPI.INT])),
@@ -142,38 +157,187 @@ def case_shared_pointer_moves_while_its_holder_computes(folder):
     fh.Close()
 
 
-def case_bytes_written_twice_fail_all_and_keep_the_old_file(folder):
+@contextmanager
+def full_disk(on):
+    """For real: no local file of this process may grow."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0 if on else limits[0], limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def case_a_failure_at_a_bytes_home_fails_all_and_keeps_the_old_file(folder):
     store(folder / "f", DATA)
-    small, large = b"x" * 10, b"y" * 5000
-    for first, second in ((small, small), (small, large), (large, large)):
-        fh = opened(folder / "f", WRITE)
-        if RANK < 2:
-            fh.Write_at(100 + 5 * RANK, (first, second)[RANK])
-        with raises(UNSUPPORTED, "byte 105 is written twice"):
-            fh.Close()
-    fh = opened(folder / "f", WRITE)
-    fh.Write_at_all(10 * RANK, small)
-    with raises(UNSUPPORTED, "written twice"):
-        fh.Write_at_all(1000 * RANK if RANK != 1 else 10, b"" if RANK == 0 else small)
-    with raises(UNSUPPORTED, "written twice"):
+    fh = opened(folder / "f", UPDATE)
+    fh.Write_at_all(0, b"home" * (RANK == 1))
+    with full_disk(on=RANK == 1):
+        WORLD.barrier()
+        with raises(MPI.ERR_IO, "TMPDIR of rank 1"):
+            fh.Write_at_all(10, b"x" * (RANK == 0))
+    with raises(MPI.ERR_IO, "TMPDIR of rank 1"):
         fh.Close()
     assert (load(folder / "f"), names_in(folder)) == (DATA, ["f"])
 
 
 def case_a_failed_request_keeps_its_class_and_message(folder):
     fh = opened(folder / "f", WRITE)
-    fh.Write_at(10 * RANK, b"12345")
-    with raises(UNSUPPORTED, "written twice"):
-        fh.Iwrite_at(10 * RANK, b"1").Wait()
-    with raises(UNSUPPORTED):
+    with full_disk(on=True), raises(MPI.ERR_IO, "File too large"):
+        fh.Iwrite_at(10_000 * RANK, b"1").Wait()
+    with raises(MPI.ERR_IO):
         fh.Close()
     assert names_in(folder) == []
+
+
+def case_atomic_accesses_are_never_mixed(folder):
+    """Every other cell has another home, so an access takes many steps."""
+    fh, cells = opened(folder / "f", UPDATE), 12
+    for cell in range(RANK, cells, RANKS):
+        fh.Write_at(4096 * cell, bytes(4096))
+    fh.Set_atomicity(True)
+    fh.Set_view(0, MPI.BYTE, MPI.BYTE.Create_vector(cells, 1000, 4096).Commit())
+    buffer = np.empty(1000 * cells, np.uint8)
+    for turn in range(60):
+        fh.Write_at(0, np.full(1000 * cells, turn % 20 * RANKS + RANK, np.uint8))
+        fh.Read_at(0, buffer)
+        assert buffer.min() == buffer.max()
+    fh.Close()
+
+
+def case_a_rank_that_holds_the_gil_still_serves_its_bytes(folder):
+    fh, buffer = opened(folder / "f", UPDATE), bytearray(4)
+    fh.Write_at_all(0, b"zero" * (RANK == 0))
+    if RANK == 0:
+        # As h5py does in HDF5's barriers.
+        barrier = ctypes.PyDLL(MPI.__file__).MPI_Barrier
+        barrier(ctypes.c_void_p(COMM.handle))
+    else:
+        fh.Read_at(0, buffer)
+        fh.Write_at(4 * RANK, buffer)
+        COMM.Barrier()
+    fh.Close()
+    assert load(folder / "f") == b"zero" * RANKS
+
+
+@contextmanager
+def counting_stored_bytes():
+    """Count what goes into the parts of a draft, whichever thread sends it."""
+    counts, create = [], Target.create
+
+    @contextmanager
+    def counted(*arguments):
+        with create(*arguments) as writer:
+            yield SimpleNamespace(write=lambda data: (counts.append(len(data)), writer.write(data)))
+
+    with patch.object(Target, "create", counted):
+        yield lambda: sum(WORLD.allgather(sum(counts)))
+
+
+def case_bulk_data_streams_once_and_a_header_is_free_to_rewrite(folder):
+    for amode, header in ((UPDATE, b""), (UPDATE, bytes(16)), (WRITE, bytes(16))):
+        with counting_stored_bytes() as stored:
+            fh = opened(folder / f"{amode}-{len(header)}", amode)
+            fh.Write_at(0, header * (RANK == 0))
+            fh.Write_at_all(len(header) + 2 * len(DATA) * RANK, DATA * 2)
+            size = len(header) + 2 * len(DATA) * RANKS
+            assert stored() == size - 4096
+            fh.Write_at(0, b"final" * (RANK == RANKS - 1))
+            fh.Close()
+            assert stored() == size
+        assert load(folder / f"{amode}-{len(header)}") == b"final" + (header + DATA * 2 * RANKS)[5:]
+
+
+def case_a_range_that_is_streamed_again_leaves_no_earlier_parts(folder):
+    fh = opened(folder / "f", WRITE)
+    for turn in range(5):
+        fh.Write_at_all(len(DATA) * RANK, DATA[turn:] + DATA[:turn])
+    WORLD.barrier()
+    (staging,) = names_in(folder)
+    assert len(names_in(folder / staging)) <= 1 + RANKS
+    fh.Close()
+    assert load(folder / "f") == (DATA[4:] + DATA[:4]) * RANKS
+
+
+def case_an_update_that_only_reads_changes_nothing(folder):
+    store(folder / "f", DATA, block_size=4096)
+    before, fh, buffer = (folder / "f").find(), opened(folder / "f", MPI.MODE_RDWR), bytearray(len(DATA))
+    fh.Read_all(buffer)
+    fh.Close()
+    assert (buffer, (folder / "f").find(), names_in(folder)) == (DATA, before, ["f"])
+
+
+def case_unbound_calls_copies_and_pickling(folder):
+    store(folder / "f", DATA)
+    fh, buffer = opened(folder / "f"), bytearray(5)
+    mpiloc.File.Read_at(fh, 3, buffer)
+    assert (buffer, mpiloc.File.Get_size(fh), mpiloc.File(fh) == fh) == (DATA[3:8], len(DATA), True)
+    assert (fh.size, fh.amode, fh.group_size, fh.atomicity) == (len(DATA), MPI.MODE_RDONLY, RANKS, False)
+    for duplicate in (pickle.dumps, copy.copy):
+        with raises(ValueError, "cannot serialize"):
+            duplicate(fh)
+    mpiloc.File.Close(fh)
+    assert not fh
+
+
+def case_splits_keep_to_whole_records(folder):
+    store(folder / "f", DATA, block_size=4096)
+    fh = opened(folder / "f")
+    fh.Set_view(8, MPI.DOUBLE.Create_contiguous(3).Commit())
+    for options, header, size in (({"record_size": 199, "header": 100}, 100, 199), ({"by_etype": True}, 8, 24)):
+        own = [range(split.offset, split.end, size) for split in fh.Get_splits(**options)]
+        assert sorted(at for each in WORLD.allgather(own) for starts in each for at in starts) == [
+            *range(header, len(DATA), size)
+        ]
+        assert own
+    with raises(MPI.ERR_ARG, "20000 bytes are not a header of 0 and whole records of 7"):
+        fh.Get_splits(record_size=7)
+    fh.Close()
+
+
+def read_column_bands(location, rows, **hints):
+    """Give the bytes that the ranks have read from the file: those that lay on their own hosts, and the others."""
+    grid, counts = np.frombuffer(load(location), np.uint8).reshape(rows, RANKS, -1), [ReadCount()]
+    fh, band = opened(location, **hints), np.empty_like(grid[:, RANK])
+    fh.Set_view(0, MPI.BYTE, MPI.BYTE.Create_subarray(grid.shape, (rows, 1, grid.shape[2]), (0, RANK, 0)).Commit())
+    kind = HdfsReader if location.is_hdfs else posix._Reader
+    read_into = kind.read_into
+    with patch.object(kind, "read_into", lambda *arguments: counts.append(read_into(*arguments)) or counts[-1]):
+        fh.Iread_at_all(0, band).Wait()
+        assert (band == grid[:, RANK]).all()
+        band[:] = 0
+        fh.Read_all(band)
+    fh.Close()
+    assert (band == grid[:, RANK]).all()
+    return np.sum(WORLD.allgather(np.sum(counts, axis=0)), axis=0).tolist()
+
+
+def case_interleaved_collective_reads_read_each_byte_once_and_locally(folder):
+    fh = opened(folder / "f", WRITE)
+    fh.Write_ordered(DATA)
+    fh.Close()
+    assert read_column_bands(folder / "f", 200, hdfs_buffersize=4096) == [2 * RANKS * len(DATA), 0]
+
+
+def case_a_pending_collective_read_holds_up_no_independent_call(folder):
+    store(folder / "f", DATA)
+    fh, buffer = opened(folder / "f"), bytearray(1000)
+    fh.Set_view(RANK, MPI.BYTE, MPI.BYTE.Create_resized(0, RANKS).Commit())
+    if RANK:
+        WORLD.barrier()
+    request = fh.Iread_all(buffer)
+    fh.Read_at(0, bytearray(1))
+    if not RANK:
+        WORLD.barrier()
+    request.Wait()
+    assert buffer == DATA[RANK::RANKS][:1000]
+    fh.Close()
 
 
 def case_the_file_appears_at_close(folder):
     fh = opened(folder / "f", WRITE)
     fh.Write_at(5000 * RANK, DATA[:5000])
-    assert fh.Get_size() == 5000 * (RANK + 1)
+    assert fh.Get_size() >= 5000 * (RANK + 1)
     fh.Sync()
     assert (fh.Get_size(), (folder / "f").find()) == (5000 * RANKS, None)
     fh.Preallocate(5000 * RANKS + 3)
@@ -273,6 +437,20 @@ def hdfs_interleaved_writes_make_whole_blocks(folder):
     fh = opened(folder / "f")
     assert [block.length for block in fh.Get_blocks()] == [4096] * 4 * RANKS
     fh.Close()
+
+
+def hdfs_a_changed_file_is_copied_where_its_blocks_lie(folder):
+    fh = opened(folder / "f", WRITE, hdfs_replication=1)
+    fh.Write_ordered(DATA)
+    fh.Close()
+    holders = []
+    for amode in (MPI.MODE_RDWR, MPI.MODE_RDONLY):
+        fh = opened(folder / "f", amode)
+        holders.append(fh.Get_blocks())
+        if amode == MPI.MODE_RDWR and RANK == 0:
+            fh.Write_at(0, b"changed")
+        fh.Close()
+    assert (holders[1], load(folder / "f")) == (holders[0], b"changed" + (DATA * RANKS)[7:])
 
 
 def hdfs_append_keeps_the_old_blocks(folder):

@@ -1,6 +1,10 @@
-"""file_differential.py SUBJECT REFERENCE: runs each program on mpiloc's connector and on MPI.File, and compares."""
+"""file_differential.py SUBJECT REFERENCE: runs each program on mpiloc's connector and on MPI.File, and compares.
+
+Under `mpiloc exec`, a program may ask for mpi4py's own class, which calls libmpiloc's C functions.
+"""
 
 import sys
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 
@@ -10,8 +14,10 @@ from mpi4py import MPI
 from resident import WORLD, serve
 
 import mpiloc
-from mpiloc.file.hdfs_access import HdfsFile
+from mpiloc import File
+from mpiloc.comm.waiting import wait
 from mpiloc.storage import Location
+from mpiloc.storage.drafts import writer
 
 SUBJECT, REFERENCE = sys.argv[1:]
 RANK, RANKS = WORLD.rank, WORLD.size
@@ -43,6 +49,13 @@ def access(fh, random, direction, offset, buffer, ways=WAYS):
     else:
         fh.Seek(offset - fh.Get_position(), MPI.SEEK_CUR)
     return call(fh, way.format(direction, ""), buffer), fh.Get_position()
+
+
+def is_subject(fh):
+    info = fh.Get_info()
+    found = "write_mode" in info
+    info.Free()
+    return found
 
 
 def noise(seed, size):
@@ -149,7 +162,75 @@ def settled_shared_position(fh):
     return position
 
 
+def pass_turn(previous, following):
+    """Order two ranks' accesses by a message alone."""
+    if previous != following and previous == RANK:
+        wait([WORLD.comm.Isend(b"", following)])
+    elif previous != following and following == RANK:
+        wait([WORLD.comm.Irecv(bytearray(), previous)])
+
+
+def overlapping(random):
+    """In turns and with no Sync, the ranks write over anything up to here, and read it if they may."""
+    length, by_barrier = random.choice([50, 3000, 20_000]), random.random() < 0.3
+    turns = [(random.randrange(RANKS), random.getrandbits(32)) for _ in range(random.randint(1, 12))]
+
+    def take_turn(fh, own, base):
+        offset = own.choice([0, base, own.randrange(base + length), base + own.randrange(length)])
+        for _ in range(own.choice([1, 1, 5])):
+            size = own.choice([1, 40, 1100, 5000, length])
+            if fh.Get_amode() & MPI.MODE_RDWR and own.random() < 0.4:
+                buffer = bytearray(size)
+                yield access(fh, own, "read", offset, buffer, WAYS[:2]), buffer
+            else:
+                yield access(fh, own, "write", offset, noise(own.random(), size), WAYS[:2])
+            offset += size
+        yield fh.Get_size()
+
+    def write(fh, base):
+        WORLD.barrier()
+        for (previous, _), (rank, seed) in pairwise([turns[0], *turns]):
+            WORLD.barrier() if by_barrier else pass_turn(previous, rank)
+            if rank == RANK:
+                yield from take_turn(fh, Random(seed), base)
+        WORLD.barrier()
+
+    return length + 25_000 + 5 * length, write
+
+
+def again_through_view(random):
+    """Over what earlier steps have written."""
+    _, write_at = through_view(random)
+    start = random.random()
+
+    def write(fh, base):
+        WORLD.barrier()
+        yield from write_at(fh, int(start * base))
+        WORLD.barrier()
+
+    return 0, write
+
+
+def read_back(random):
+    etype, start = random.choice(ETYPES), random.random()
+    filetype = shared_out(random, etype, RANK, RANKS)
+
+    def read(fh, base):
+        WORLD.barrier()
+        if fh.Get_amode() & MPI.MODE_RDWR:
+            size = fh.Get_size()
+            fh.Set_view(displacement := int(start * size), etype, filetype)
+            buffer = bytearray(filetype.size * min(20, (size - displacement) // filetype.extent))
+            yield access(fh, random, "read", 0, buffer, SAFE_WAYS), buffer
+            fh.Set_view(0)
+
+    return 0, read
+
+
 WRITES = {
+    "overlapping": overlapping,
+    "again": again_through_view,
+    "read": read_back,
     "scattered": scattered,
     "run": run,
     "view": through_view,
@@ -184,7 +265,7 @@ def read_plain(fh, random, content):
         buffer = bytearray(etype.size * random.choice([0, 1, 100, 5000]))
         offset = random.randint(0, len(content) // etype.size + 2) + RANK
         count, position = access(fh, random, "read", offset, buffer)
-        if not isinstance(fh, HdfsFile):
+        if not is_subject(fh):
             # MPICH's Iread_all and Iread_at_all report the count requested, past the end of the file too.
             count = min(count, max(0, len(content) - displacement - offset * etype.size))
         yield count, position, buffer
@@ -204,7 +285,7 @@ def read_view(fh, random, content):
         count, position = access(fh, random, "read", start // etype.size, buffer)
         data = bytes(buffer[0][::2] if isinstance(buffer, list) else buffer)
         expected = bytes(content[offset] for offset in seen[start:stop] if offset < len(content))
-        if isinstance(fh, HdfsFile):
+        if is_subject(fh):
             assert (count, data) == (len(expected), expected.ljust(stop - start, b"\0"))
         fh.Seek(0)
         yield (data, position) if len(expected) == stop - start else None
@@ -239,8 +320,15 @@ def read_phase(fh, program, content):
 def both(amode, program):
     """On a local path too, the subject is the connector's own code, and not the library's."""
     hints = {"hdfs_blocksize": str(program["block_size"]), "hdfs_buffersize": str(program["buffer_size"])}
-    yield HdfsFile.open(MPI.COMM_WORLD, Location.parse(SUBJECT), amode, MPI.Info.Create(hints))
+    if program.get("through_c"):
+        yield MPI.File.Open(MPI.COMM_WORLD, SUBJECT, amode, MPI.Info.Create(hints))
+    else:
+        yield File._open_with_connector(MPI.COMM_WORLD, Location.parse(SUBJECT), amode, MPI.Info.Create(hints))
     yield MPI.File.Open(MPI.COMM_WORLD, REFERENCE, amode, MPI.Info.Create(PLAIN_ROMIO))
+
+
+# So that small files have several parts in one run.
+writer.PART_BYTES = 8192
 
 
 def prepare(program):
@@ -275,7 +363,7 @@ def differences(ours, theirs):
 
 def answer(program):
     WORLD.from_root(lambda: prepare(program))
-    amode = MPI.MODE_WRONLY | MPI.MODE_CREATE | (MPI.MODE_APPEND if program["append"] else 0)
+    amode = getattr(MPI, program["mode"]) | MPI.MODE_CREATE | (MPI.MODE_APPEND if program["append"] else 0)
     (ours, unordered), (theirs, _) = (write_phase(fh, program) for fh in both(amode, program))
     WORLD.barrier()
     content, found = WORLD.from_root(lambda: compare_files(unordered))

@@ -3,6 +3,9 @@
 import gc
 import io
 import os
+import tempfile
+import zipfile
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -108,7 +111,47 @@ def case_file_object_seeks_and_reads_lines(folder):
         file.seek(0)
         assert list(io.TextIOWrapper(file)) == ["one\n", "two\n", "three"]
     with raises(ValueError, "mode"):
-        mpiloc.open(str(folder / "f"), "r+b")
+        mpiloc.open(str(folder / "f"), "xb")
+
+
+def case_updates_match_a_plain_file(folder):
+    def use(file, random):
+        for _ in range(40):
+            size, place = random.choice([0, 3, 700, 3000]), random.randrange(12_000)
+            yield random.choice(
+                [
+                    lambda: file.seek(random.choice([0, place])),  # noqa: B023
+                    lambda: file.seek(0, os.SEEK_END),
+                    lambda: file.read(size),  # noqa: B023
+                    lambda: file.truncate(place),  # noqa: B023
+                    file.readline,
+                    *[lambda: file.write(random.randbytes(size))] * 5,  # noqa: B023
+                ]
+            )()
+
+    url = str(folder / "f")
+    with raises(FileNotFoundError):
+        mpiloc.open(url, "r+b")
+    with tempfile.NamedTemporaryFile() as plain:
+        for seed, mode in enumerate(["w+b", "r+b", "r+b"] * (2 if folder.is_hdfs else 30)):
+            with mpiloc.open(url, mode, block_size=1024) as ours, Path(plain.name).open(mode, 0) as theirs:
+                assert list(use(ours, Random(seed))) == list(use(theirs, Random(seed)))
+            assert load(folder / "f") == Path(plain.name).read_bytes()
+        with raises(ZeroDivisionError), mpiloc.open(url, "w+b") as file:
+            file.write(DATA)
+            raise ZeroDivisionError
+        assert (load(folder / "f"), names_in(folder)) == (Path(plain.name).read_bytes(), ["f"])
+
+
+def case_zipfile_writes_and_adds(folder):
+    for name, mode, zip_mode in (("a", "w+b", "w"), ("b", "r+b", "a")):
+        with mpiloc.open(str(folder / "f"), mode, block_size=1024) as file, zipfile.ZipFile(file, zip_mode) as archive:
+            archive.writestr(name, DATA)
+    with mpiloc.open(str(folder / "f"), "ab") as file, zipfile.ZipFile(file, "w") as archive:
+        before = zipfile.ZipFile(io.BytesIO(load(folder / "f")))
+        archive.writestr("c", DATA)
+    after = zipfile.ZipFile(io.BytesIO(load(folder / "f")))
+    assert [before.read("a"), before.read("b"), after.read("c")] == [DATA] * 3
 
 
 def case_numpy(folder):

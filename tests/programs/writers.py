@@ -50,10 +50,10 @@ def replace(hold, target, source, token):
 def patch(hold, target, source, token, *, at_end=False):
     from mpi4py import MPI
 
-    from mpiloc.file.hdfs_access import HdfsFile
+    from mpiloc import File
 
     amode = MPI.MODE_WRONLY | MPI.MODE_CREATE | MPI.MODE_APPEND * at_end
-    fh = HdfsFile.open(MPI.COMM_WORLD, Location.parse(target), amode, MPI.INFO_NULL)
+    fh = File._open_with_connector(MPI.COMM_WORLD, Location.parse(target), amode, MPI.INFO_NULL)
     fh.Write(f"{token}\n".encode())
     hold()
     fh.Close()

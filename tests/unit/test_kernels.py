@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiloc.kernels.aggregate import HashTable
+from mpiloc.kernels.extents import Extents
 from mpiloc.kernels.packed import pack
 from mpiloc.kernels.partition import divide, hash_partitions
-from mpiloc.kernels.pieces import gather, scatter_once
 from mpiloc.kernels.take import taker
 from mpiloc.kernels.text import join_lines, split_lines, split_words
 from mpiloc.kernels.tsv import format_tsv
@@ -157,19 +157,23 @@ def test_tsv_keeps_bytes_and_refuses_separators():
         format_tsv([pa.array(["a\tb"])])
 
 
-@given(st.lists(st.tuples(st.integers(0, 300), st.integers(0, 150)), max_size=5))
-def test_scatter_finds_the_first_byte_written_twice_and_gather_undoes_it(pieces):
-    offsets, lengths = (np.array([piece[i] for piece in pieces], np.int64) for i in (0, 1))
-    data, spread = Random(1).randbytes(lengths.sum()), bytearray(512)
-    places = [place for offset, length in pieces for place in range(offset, offset + length)]
-    twice = next((place for at, place in enumerate(places) if place in places[:at]), None)
-    assert scatter_once(data, offsets, lengths, spread, bytearray(64)) == twice
-    if twice is None:
-        gather(spread, offsets, lengths, packed := bytearray(len(data)))
-        assert packed == data
+@given(st.lists(st.tuples(st.integers(0, 300), st.integers(1, 150)), min_size=1, max_size=5), st.integers(1, 200))
+def test_extents_are_gathered_and_cut_without_losing_a_byte(ranges, step):
+    extents, spread = Extents.of(*zip(*ranges, strict=True)), Random(1).randbytes(450)
+    extents.gather(spread, packed := memoryview(bytearray(extents.total)))
+    assert packed == b"".join(spread[offset : offset + length] for offset, length in ranges)
+    for rows in (extents.by_interval(step, packed), extents.by_bounds(np.arange(0, 700, step), packed)):
+        cut = [(number, *each) for number, row, data in rows for each in row.each(data)]
+        assert b"".join(data for *_, data in cut) == packed
+        for number, offset, data in cut:
+            assert (offset // step, (offset + len(data) - 1) // step, data) == (
+                number,
+                number,
+                spread[offset:][: len(data)],
+            )
 
 
 @pytest.mark.parametrize(("offset", "length"), [(-1, 1), (9, 2), (0, -1), (0, 5)])
 def test_gather_stays_within_its_buffers(offset, length):
     with pytest.raises(IndexError):
-        gather(bytes(10), np.array([offset]), np.array([length]), bytearray(4))
+        Extents.of([offset], [length]).gather(bytes(10), bytearray(4))

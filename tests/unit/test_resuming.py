@@ -66,12 +66,13 @@ def short_segments():
     st.sets(st.integers(0, 30), max_size=8),
     st.lists(st.integers(0, 400), max_size=8),
     st.sampled_from(["concat", "no concat", "append"]),
+    st.sampled_from([None, lambda offset, length: DATA[offset : offset + length]]),
 )
-def test_every_byte_arrives_once(failures, cuts, way):
+def test_every_byte_arrives_once(failures, cuts, way, reread):
     client, old = FailingClient(failures), b"old" * (way == "append")
     client.files["/f"] = bytearray(old)
     with closing(
-        ResumingWriter(client, "/f", None, None if old else client.open_new, lambda: way == "concat")
+        ResumingWriter(client, "/f", None, None if old else client.open_new, lambda: way == "concat", reread)
     ) as writer:
         for start, end in itertools.pairwise([0, *sorted(cuts), 400]):
             writer.write(DATA[start:end])

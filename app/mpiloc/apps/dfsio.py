@@ -13,7 +13,7 @@ from mpi4py import MPI
 
 from mpiloc import Format, Job, MpilocError, Result, SplitFile
 from mpiloc.comm.group import Group
-from mpiloc.kernels.pieces import Ints
+from mpiloc.kernels.extents import Ints
 from mpiloc.mapreduce.options import Options
 from mpiloc.sizes import MIB
 from mpiloc.storage import Location, StoredFile

@@ -14,8 +14,8 @@ import pyarrow as pa
 import mpiloc
 from mpiloc.apps.prosite import Motif, parse_motif
 from mpiloc.errors import MpilocError
-from mpiloc.kernels.columns import binary_column, fixed_width_array
-from mpiloc.kernels.pieces import Ints, gather_column, row_offsets
+from mpiloc.kernels.columns import binary_column, fixed_width_array, gather_column, row_offsets
+from mpiloc.kernels.extents import Ints
 from mpiloc.kernels.take import taker
 from mpiloc.kernels.text import join_lines
 

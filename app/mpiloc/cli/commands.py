@@ -4,18 +4,21 @@ This process may only start mpiexec, and every job waits for it. So it imports n
 Typer took as long to load as the ranks take to start.
 """
 
+import shlex
 import sys
-from argparse import ArgumentParser
+from argparse import REMAINDER, ArgumentParser
 from collections.abc import Iterable
 from typing import Any
 
 from mpiloc.cli import flags
 from mpiloc.cli.flags import size, whole
-from mpiloc.cli.launch import launch
+from mpiloc.cli.launch import execute, launch
 from mpiloc.cli.messages import plain_messages
+from mpiloc.errors import MpilocError
 
 _ABOUT = (
-    "MapReduce on MPI ranks, where the HDFS blocks are. A path is hdfs:///p, hdfs://host:port/p, lustre:///p or local."
+    "MPI programs on HDFS, and MapReduce where the blocks are. "
+    "A path is hdfs:///p, hdfs://host:port/p, lustre:///p or local."
 )
 
 
@@ -29,7 +32,12 @@ def run_command_line(words: list[str]) -> None:
             alone(**arguments)
     else:
         ranks, hostfile, retries = (arguments.pop(name, None) for name in ("ranks", "hostfile", "retries"))
-        launch(command, arguments, ranks, hostfile, retries or 0)
+        if command != "exec":
+            launch(command, arguments, ranks, hostfile, retries or 0)
+        elif program := arguments["program"][arguments["program"][:1] == ["--"] :]:
+            execute(program, ranks, hostfile, retries or 0)
+        else:
+            _parser().error("exec needs a PROGRAM")
 
 
 def _parser() -> ArgumentParser:
@@ -38,6 +46,13 @@ def _parser() -> ArgumentParser:
 
     def add(name: str, about: str) -> ArgumentParser:
         return commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+
+    run = add("exec", "run any MPI program or script, so that it can open hdfs:// paths")
+    flags.add_launch_flags(run)
+    run.add_argument("program", nargs=REMAINDER, metavar="PROGRAM [ARGUMENT...]")
+    flag = add("config", "print the flags for compiling against mpiloc.h").add_argument
+    flag("--cflags", action="store_true", help="those of the compiler")
+    flag("--libs", action="store_true", help="those of the linker")
 
     wordcount = add("wordcount", "count the runs of bytes between ASCII white space")
     protein = add("protein", "find peptides and motifs in FASTA")
@@ -90,6 +105,17 @@ def _parser() -> ArgumentParser:
     return parser
 
 
+def _config(cflags: bool, libs: bool) -> None:
+    from mpiloc.file.pmpi.library import library
+
+    if not (cflags or libs):
+        raise MpilocError("config needs --cflags, --libs or both")
+    folder = library().parent
+    # A Fortran program names none of the library's functions, and some linkers would drop it.
+    linking = [f"-L{folder}", f"-Wl,-rpath,{folder}", "-Wl,--push-state,--no-as-needed", "-lmpiloc", "-Wl,--pop-state"]
+    print(shlex.join([f"-I{folder}"] * cflags + linking * libs))
+
+
 def _locate(path: str, as_json: bool) -> None:
     from mpiloc.cli.blockmap import show_blocks
 
@@ -122,4 +148,10 @@ def _write(pieces: Iterable[bytes], output: str) -> None:
             file.write(piece)
 
 
-_WITHOUT_RANKS: dict[str, Any] = {"locate": _locate, "doctor": _doctor, "textgen": _textgen, "proteingen": _proteingen}
+_WITHOUT_RANKS: dict[str, Any] = {
+    "config": _config,
+    "locate": _locate,
+    "doctor": _doctor,
+    "textgen": _textgen,
+    "proteingen": _proteingen,
+}

@@ -86,6 +86,17 @@ def _checks(hostfile: str | None) -> Iterator[Check]:
         },
         f"MPI needs {format_size(LEAST_SHM)} there: free or enlarge it (shm_size in Docker)",
     )
+    yield Check(
+        "libmpiloc can start Python",
+        {host: found["libmpiloc"] for host, found in nodes.items()},
+        "do what that line says; until then C and Fortran programs cannot open HDFS files",
+    )
+    yield Check(
+        "mpicc builds for the MPI library",
+        {here: facts.get(here, {}).get("mpicc")},
+        "put that library's mpicc first on PATH, or build mpi4py with this one: "
+        "pip install --force-reinstall --no-binary mpi4py mpi4py",
+    )
     if not errors:
         yield Check(
             "the launcher matches the MPI library",

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shlex
 import shutil
+import signal
 import sys
 import sysconfig
 import time
@@ -21,12 +23,9 @@ RETRY_PAUSE_SECONDS = 5
 
 
 def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile: str | None, retries: int) -> None:
+    """Run one of mpiloc's own programs."""
     hostfile = hostfile or default_hostfile()
-    launched = any(name in os.environ for name in _SET_BY_LAUNCHERS)
-    launched |= int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1
-    if launched and retries:
-        sys.exit("mpiloc: --retries starts the ranks itself, so run it without mpiexec or srun")
-    if launched or (not hostfile and ranks in (None, 1) and not retries):
+    if _is_launched(retries) or (not hostfile and ranks in (None, 1) and not retries):
         from mpiloc.cli.programs import run_program
 
         run_program(program, arguments)
@@ -39,9 +38,44 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
         arguments = arguments | {"also_read": [str(Path(hostfile).absolute())]}
     rank_command = [sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
     with plain_messages():
-        if retries:
-            sys.exit(_with_retries(rank_command, ranks, hostfile, retries))
-        sys.exit(start_ranks(rank_command, ranks, hostfile))
+        status = _run_ranks(rank_command, ranks, hostfile, retries)
+    sys.exit(1 if retries and status == attempts.CONFLICT_STATUS else status)
+
+
+def execute(words: list[str], ranks: int | None, hostfile: str | None, retries: int) -> None:
+    """Run any MPI program, with libmpiloc in each rank."""
+    from mpiloc.file.pmpi.library import preloading
+
+    hostfile = hostfile or default_hostfile()
+    with plain_messages():
+        settings = preloading()
+        if words[0].endswith(".py") and Path(words[0]).is_file() and not shutil.which(words[0]):
+            words = [sys.executable, *words]
+        # On other hosts it may lie on a disk of their own.
+        elif not (hostfile or shutil.which(words[0])):
+            raise MpilocError(f"{words[0]} is no program that can be run; one in this directory needs a ./ before it")
+        # One word, since mpiexec would take an argument `:` for its own.
+        line = f"export {shlex.join(map('='.join, settings.items()))}; exec {shlex.join(words)}"
+        if not _is_launched(retries):
+            sys.exit(_run_ranks(["/bin/sh", "-c", line], ranks, hostfile, retries))
+        # Python ignores them, and the program would inherit that.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        os.execv("/bin/sh", ["sh", "-c", line])
+
+
+def _is_launched(retries: int) -> bool:
+    launched = any(name in os.environ for name in _SET_BY_LAUNCHERS)
+    launched |= int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1
+    if launched and retries:
+        sys.exit("mpiloc: --retries starts the ranks itself, so run it without mpiexec or srun")
+    return launched
+
+
+def _run_ranks(rank_command: list[str], ranks: int | None, hostfile: str | None, retries: int) -> int:
+    return (
+        _with_retries(rank_command, ranks, hostfile, retries) if retries else start_ranks(rank_command, ranks, hostfile)
+    )
 
 
 def start_ranks(rank_command: list[str], ranks: int | None, hostfile: str | None) -> int:
@@ -98,7 +132,7 @@ def _with_retries(rank_command: list[str], ranks: int | None, hostfile: str | No
             status, stopped = run_launcher(command, _hosts(hostfile))
             if status in (0, attempts.CONFLICT_STATUS) or stopped:
                 break
-    return 1 if status == attempts.CONFLICT_STATUS else status
+    return status
 
 
 def _hosts(hostfile: str | None) -> list[str]:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mpiloc import attempts
-from mpiloc.errors import MpilocError, describe
+from mpiloc.errors import MpilocError, describe, format_warning
 
 
 @contextmanager
 def plain_messages(*, quiet: bool = False) -> Iterator[None]:
     """An error that gets this far on several ranks has been raised on all of them, so all but one are `quiet`."""
-    warnings.formatwarning = lambda message, *_, **__: f"mpiloc: warning: {message}\n"
+    warnings.formatwarning = format_warning
     try:
         yield
     except BrokenPipeError:

@@ -5,12 +5,14 @@ import os
 import platform
 import shutil
 import socket
+import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from mpiloc.errors import MpilocError, describe
+from mpiloc.file.pmpi.library import python_problem
 from mpiloc.storage import Location
 from mpiloc.storage.hdfs.config import HadoopConfig
 
@@ -30,6 +32,8 @@ def facts(peers: list[str]) -> dict[str, Any]:
         "versions": versions | {package: version(package) for package in PACKAGES},
         "unresolved": [peer for peer in peers if not _resolves(peer)],
         "shm_free": shutil.disk_usage("/dev/shm").free if os.access("/dev/shm", os.W_OK) else 0,
+        "libmpiloc": _library_problem(),
+        "mpicc": _compiler_problem(name),
         "namenode": _namenode_problem(),
         "replicas": _replica_problem(),
     }
@@ -40,6 +44,24 @@ def _resolves(host: str) -> bool:
         return bool(socket.getaddrinfo(host, None))
     except (OSError, UnicodeError):
         return False
+
+
+def _library_problem() -> str:
+    try:
+        return python_problem()
+    except (OSError, MpilocError) as error:
+        return describe(error)
+
+
+def _compiler_problem(vendor: str) -> str | None:
+    """Most other libraries share MPICH's ABI, so only Open MPI is told apart."""
+    if not (compiler := shutil.which("mpicc")):
+        return None
+    answer = subprocess.run([compiler, "--showme:version"], capture_output=True, text=True)
+    is_open_mpi = answer.returncode == 0 and "Open MPI" in answer.stdout + answer.stderr
+    if is_open_mpi == (vendor == "Open MPI"):
+        return None
+    return f"{compiler} is {'' if is_open_mpi else 'not '}Open MPI's, but mpi4py loads {vendor}"
 
 
 def _namenode_problem() -> str | None:

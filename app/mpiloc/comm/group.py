@@ -71,18 +71,17 @@ class Group:
         """Send a buffer to each rank named, and give what came, in order of sender. Empty ones are not sent."""
         sizes = array("q", (len(outgoing.get(rank, b"")) for rank in range(self.size)))
         wait([self.comm.Ialltoall(MPI.IN_PLACE, sizes)])
-        incoming, requests = {}, []
-        for rank, size in enumerate(sizes):
-            if size and rank == self.rank:
-                incoming[rank] = outgoing[rank]
-            elif size:
-                incoming[rank] = allocate(size)
-                requests += [self.comm.Irecv(piece, rank) for piece in _messages(incoming[rank])]
+        incoming = {rank: allocate(size) for rank, size in enumerate(sizes) if size and rank != self.rank}
+        self.transfer({rank: data for rank, data in outgoing.items() if rank != self.rank}, incoming)
+        return {rank: incoming.get(rank, outgoing.get(rank)) for rank, size in enumerate(sizes) if size}
+
+    def transfer(self, outgoing: Mapping[int, Any], incoming: Mapping[int, Any]) -> None:
+        """Send and receive buffers whose sizes both sides know. Only the ranks that are named take part."""
+        requests = [self.comm.Irecv(piece, rank) for rank, data in incoming.items() for piece in _messages(data)]
         # Each rank begins with its next neighbour, so that they do not all crowd one link.
-        for rank in sorted(outgoing.keys() - {self.rank}, key=lambda rank: (rank - self.rank) % self.size):
+        for rank in sorted(outgoing, key=lambda rank: (rank - self.rank - 1) % self.size):
             requests += [self.comm.Isend(piece, rank) for piece in _messages(outgoing[rank])]
         wait_for_transfer(requests)
-        return incoming
 
     @contextmanager
     def together(self) -> Iterator[None]:

@@ -2,13 +2,16 @@
 
 import errno
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 from mpi4py import MPI
 
 from mpiloc.errors import MpilocError, describe
 
+# MPICH has 8,192 for the whole program, and a failure to get one may be fatal.
+_MOST_CODES = 1000
 _CLASS_OF_ERRNO: dict[int | None, int] = {
     errno.EACCES: MPI.ERR_ACCESS,
     errno.EBUSY: MPI.ERR_FILE_IN_USE,
@@ -47,8 +50,18 @@ def unsupported(why: str) -> FileError:
     return FileError(MPI.ERR_UNSUPPORTED_OPERATION, why)
 
 
-def written_twice(url: str, offset: int) -> FileError:
-    return unsupported(f"{url}: byte {offset} is written twice in one opening, and HDFS cannot change written bytes")
+@cache
+def error_code(error_class: int, message: str) -> int:
+    """Give a code for which MPI_Error_string gives the message, since only a number gets through MPI.
+
+    Of a long message the end is kept: the cause follows the path. Once MPI has no codes left, it is the class itself.
+    """
+    with suppress(MPI.Exception):
+        if error_code.cache_info().currsize < _MOST_CODES:
+            code = MPI.Add_error_code(error_class)
+            MPI.Add_error_string(code, message.encode("ascii", "backslashreplace").decode()[1 - MPI.MAX_ERROR_STRING :])
+            return code
+    return error_class
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from mpi4py import MPI
 
-from mpiloc.file.errors import FileError, unsupported
+from mpiloc.file.errors import FileError
 from mpiloc.sizes import GIB, MIB, parse_size
 from mpiloc.storage.protocol import BLOCK_SIZE_UNIT
 
@@ -56,8 +56,8 @@ class Hints:
 def check_amode(amode: int) -> None:
     access = amode & (MPI.MODE_RDONLY | MPI.MODE_WRONLY | MPI.MODE_RDWR)
     if access not in (MPI.MODE_RDONLY, MPI.MODE_WRONLY, MPI.MODE_RDWR):
-        raise FileError(MPI.ERR_AMODE, "the mode needs exactly one of MODE_RDONLY and MODE_WRONLY")
+        raise FileError(MPI.ERR_AMODE, "the mode needs exactly one of MODE_RDONLY, MODE_WRONLY and MODE_RDWR")
     if access == MPI.MODE_RDONLY and amode & (MPI.MODE_CREATE | MPI.MODE_EXCL):
         raise FileError(MPI.ERR_AMODE, "MODE_RDONLY goes with neither MODE_CREATE nor MODE_EXCL")
-    if access == MPI.MODE_RDWR:
-        raise unsupported("HDFS has no read-write mode: open with MODE_WRONLY, close, and open with MODE_RDONLY")
+    if access == MPI.MODE_RDWR and amode & MPI.MODE_SEQUENTIAL:
+        raise FileError(MPI.ERR_AMODE, "MODE_RDWR does not go with MODE_SEQUENTIAL")

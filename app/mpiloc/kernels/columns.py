@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
+
+from mpiloc.kernels.extents import Extents, Ints
 
 WITH_OFFSETS, WITH_VIEWS, FIXED_WIDTH = range(3)
 _VIEWS = (pa.binary_view(), pa.string_view())
@@ -66,3 +69,18 @@ def binary_column(values: Iterable[bytes]) -> pa.Array:
 
 def fixed_width_array(kind: pa.DataType, data: memoryview | pa.Buffer) -> pa.Array:
     return pa.Array.from_buffers(kind, len(data) // kind.byte_width, [None, pa.py_buffer(data)])
+
+
+def gather_column(spread: memoryview, starts: Ints, ends: Ints) -> pa.Array:
+    """Give ranges of a buffer as the rows of a binary column."""
+    lengths = ends - starts
+    offsets = np.concatenate([[0], np.cumsum(lengths)])
+    if offsets[-1] >= 1 << 31:
+        raise ValueError("a column of one batch must stay under 2 GiB")
+    packed = memoryview(bytearray(int(offsets[-1])))
+    Extents(starts, lengths).gather(spread, packed)
+    return binary_array((offsets.astype(np.int32).data.cast("B"), packed))
+
+
+def row_offsets(column: pa.Array) -> NDArray[np.int32]:
+    return np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from mpiloc.errors import MpilocError
 from mpiloc.placement.baselines import blind, paper
 from mpiloc.placement.optimal import optimal
-from mpiloc.placement.splits import Plan, Split, align, blocks_of, cut
+from mpiloc.placement.splits import Plan, Split, align, blocks_of, cut, in_records
 from mpiloc.placement.whole import as_one, place_whole
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "blind",
     "blocks_of",
     "cut",
+    "in_records",
     "optimal",
     "paper",
     "place",

@@ -51,6 +51,14 @@ def align(splits: Iterable[Split], files: Sequence[StoredFile]) -> Iterator[Spli
             yield Split(split.file, start, end - start, split.hosts)
 
 
+def in_records(splits: Iterable[Split], record_size: int, header: int) -> Iterator[Split]:
+    """Give each split the records that begin in it. They follow a header, which goes to nobody."""
+    for split in splits:
+        start, end = (header + -(-max(0, at - header) // record_size) * record_size for at in (split.offset, split.end))
+        if start < end:
+            yield Split(split.file, start, end - start, split.hosts)
+
+
 def even_shares(total: int, count: int) -> list[int]:
     return [total * (share + 1) // count - total * share // count for share in range(count)]
 

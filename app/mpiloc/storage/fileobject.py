@@ -4,17 +4,21 @@ import errno
 import io
 import os
 import socket
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from operator import index
 from types import TracebackType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mpiloc.storage.arrow_exit import note_read
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.locations import Location, open_reader
-from mpiloc.storage.protocol import ReadCount, Reader, StoredFile, Writer
+from mpiloc.storage.protocol import ReadCount, Reader, StoredFile
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
+
+    from mpiloc.storage.drafts.single import Draft
 
 
 class ReadAhead:
@@ -50,15 +54,11 @@ class ReadableFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self.size}[whence]
-        if position < 0:
-            raise OSError(errno.EINVAL, "Cannot seek before the start", self.name)
-        self._position = position
-        return position
+        self._position = _position_after_seek(self.name, offset, whence, self._position, self.size)
+        return self._position
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
-        if self.closed:
-            raise ValueError("I/O operation on closed file")
+        _check_open(self)
         count = self._read(self._position, memoryview(buffer).cast("B"))
         self.local_bytes += count.local
         self.remote_bytes += count.remote
@@ -83,7 +83,7 @@ class WritableFile(io.BufferedIOBase):
 
     mode = "wb"
 
-    def __init__(self, name: str, writing: AbstractContextManager[Writer], position: int = 0) -> None:
+    def __init__(self, name: str, writing: AbstractContextManager[Any], position: int = 0) -> None:
         self.name = name
         self._position = position
         self._failure: BaseException | None = None
@@ -97,16 +97,10 @@ class WritableFile(io.BufferedIOBase):
         return self._position
 
     def write(self, data: "ReadableBuffer") -> int:
-        if self.closed:
-            raise ValueError("I/O operation on closed file")
         view = memoryview(data)
-        if view.nbytes:
-            data = view.cast("B")
-            try:
-                self._writer.write(data)
-            except BaseException as error:
-                self._failure = error
-                raise
+        with self._spoiling_on_error():
+            if view.nbytes:
+                self._write(view.cast("B"))
         self._position += view.nbytes
         return view.nbytes
 
@@ -125,6 +119,83 @@ class WritableFile(io.BufferedIOBase):
 
     def __del__(self) -> None:
         self.__exit__(InterruptedError, InterruptedError(), None)
+
+    def _write(self, data: memoryview) -> None:
+        self._writer.write(data)
+
+    @contextmanager
+    def _spoiling_on_error(self) -> Iterator[None]:
+        _check_open(self)
+        try:
+            yield
+        except BaseException as error:
+            self._failure = error
+            raise
+
+
+class RandomAccessFile(WritableFile):
+    """Reads, writes and seeks in a draft."""
+
+    mode = "rb+"
+    _writer: "Draft"
+
+    def __init__(self, name: str, rewriting: AbstractContextManager["Draft"]) -> None:
+        super().__init__(name, rewriting)
+        self._read_ahead = ReadAhead()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = _position_after_seek(self.name, offset, whence, self._position, self._writer.size)
+        return self._position
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        _check_open(self)
+        view = memoryview(buffer).cast("B")
+        count = self._writer.read_into(self._position, view, self._read_ahead.horizon(self._position, len(view)))
+        self._position += count
+        return count
+
+    def read(self, size: int | None = -1) -> bytes:
+        left = max(0, self._writer.size - self._position)
+        self.readinto(buffer := bytearray(left if size is None or size < 0 else min(size, left)))
+        return bytes(buffer)
+
+    def read1(self, size: int = -1) -> bytes:
+        return self.read(size)
+
+    def peek(self, size: int = 0) -> bytes:
+        """`readline` would read a byte at a time without it."""
+        data = self.read(io.DEFAULT_BUFFER_SIZE)
+        self._position -= len(data)
+        return data
+
+    def truncate(self, size: int | None = None) -> int:
+        size = self._position if size is None else index(size)
+        if size < 0:
+            raise OSError(errno.EINVAL, "A size cannot be negative", self.name)
+        with self._spoiling_on_error():
+            self._writer.truncate(size)
+        return size
+
+    def _write(self, data: memoryview) -> None:
+        self._writer.write(self._position, data)
+
+
+def _check_open(file: io.IOBase) -> None:
+    if file.closed:
+        raise ValueError("I/O operation on closed file")
+
+
+def _position_after_seek(name: str, offset: int, whence: int, current: int, size: int) -> int:
+    position = index(offset) + {os.SEEK_SET: 0, os.SEEK_CUR: current, os.SEEK_END: size}[whence]
+    if position < 0:
+        raise OSError(errno.EINVAL, "Cannot seek before the start", name)
+    return position
 
 
 def open_readable(location: Location) -> ReadableFile:

@@ -33,7 +33,7 @@ class Location:
         if not text:
             raise MpilocError("a path cannot be empty")
         # pathlib and Hadoop both write hdfs:///p with one slash.
-        match = _WITH_SCHEME.fullmatch(re.sub(r"^(hdfs|file|lustre):/(?!/)", r"\1:///", text))
+        match = _WITH_SCHEME.fullmatch(re.sub(r"^(hdfs|file|lustre):/(?!/)", r"\1:///", text, flags=re.IGNORECASE))
         if match is None:
             return cls("", str(Path(text).absolute()))
         scheme, authority, path = match[1].lower(), match[2], match[3]

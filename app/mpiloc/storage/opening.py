@@ -12,10 +12,10 @@ from typing import Any, Literal, cast, overload
 from mpiloc.errors import MpilocWarning
 from mpiloc.sizes import KIB, parse_size
 from mpiloc.storage.commit import claim_file, writing
-from mpiloc.storage.fileobject import WritableFile, open_readable
+from mpiloc.storage.fileobject import RandomAccessFile, WritableFile, open_readable
 from mpiloc.storage.locations import Location
 
-_MODES = ("rb", "wb", "ab", "r", "w", "a", "rt", "wt", "at")
+_MODES = ("rb", "wb", "ab", "r+b", "w+b", "rb+", "wb+", "r", "w", "a", "rt", "wt", "at")
 
 
 @overload
@@ -23,7 +23,7 @@ def open_file(url: str | os.PathLike[str], mode: Literal["rb"] = "rb") -> io.Buf
 @overload
 def open_file(
     url: str | os.PathLike[str],
-    mode: Literal["wb", "ab"],
+    mode: Literal["wb", "ab", "r+b", "w+b", "rb+", "wb+"],
     *,
     replication: int | None = None,
     block_size: int | str | None = None,
@@ -47,29 +47,48 @@ def open_file(
     block_size: int | str | None = None,
     **text: Any,
 ) -> io.BufferedReader | WritableFile | io.TextIOWrapper:
-    """Open a file: `rb` (seekable), `wb` or `ab`, or as UTF-8 text with `r`, `w` or `a`. Not collective.
+    """Open a file: `rb`, `r+b` or `w+b` (seekable), `wb` or `ab`, or as UTF-8 text with `r`, `w` or `a`.
 
     A file that is written appears whole at close. The old one stays if a `with` block raises, and close raises
     FileExistsError if another writer has changed it meanwhile. A read raises OSError if the file has been replaced.
     """
     if mode not in _MODES:
-        raise ValueError(f"the mode must be 'rb', 'wb' or 'ab', or 'r', 'w' or 'a' for text, not {mode!r}")
+        raise ValueError(
+            f"the mode must be 'rb', 'wb', 'ab', 'r+b' or 'w+b', or 'r', 'w' or 'a' for text, not {mode!r}"
+        )
     if text and "b" in mode:
         raise ValueError(f"the binary mode {mode!r} takes no {min(text)}")
     location = Location.parse(url)
     file: io.BufferedReader | WritableFile
+    size = None if block_size is None else parse_size(block_size)
+    if "+" in mode:
+        return _open_for_update(location, replication, size, keep="r" in mode)
     if "r" in mode:
         file = io.BufferedReader(open_readable(location), 64 * KIB)
     elif "a" in mode and (entry := location.find()):
         file = WritableFile(str(location), location.fs.append(location.path), entry.size)
     else:
-        size = None if block_size is None else parse_size(block_size)
         claim = claim_file(location.canonical())
         file = _Replacement(str(location), writing(claim, replication=replication, block_size=size))
     if "b" in mode:
         return file
     kind = _TextReplacement if isinstance(file, _Replacement) else io.TextIOWrapper
     return kind(file, **{"encoding": "utf-8"} | text)  # type: ignore[arg-type]
+
+
+def _open_for_update(
+    location: Location, replication: int | None, block_size: int | None, *, keep: bool
+) -> WritableFile:
+    # It takes NumPy, which the other modes are spared.
+    from mpiloc.storage.drafts.single import rewriting
+
+    if keep:
+        location.fs.stat(location.path)
+    claim = claim_file(location.canonical())
+    file = _Update(str(location), rewriting(claim, replication=replication, block_size=block_size))
+    if not keep:
+        file.truncate(0)
+    return file
 
 
 class _Replacement(WritableFile):
@@ -86,6 +105,10 @@ class _Replacement(WritableFile):
             return
         self.__exit__(type(error), error, error.__traceback__)
         warnings.warn(f"{self.name} is not written, since a `with` block around it has raised", MpilocWarning, 2)
+
+
+class _Update(_Replacement, RandomAccessFile):
+    pass
 
 
 class _TextReplacement(io.TextIOWrapper):

@@ -16,7 +16,7 @@ from pathlib import Path
 from mpiloc.errors import ConflictError
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.lustre import striping_of
-from mpiloc.storage.protocol import Entry, ReadCount, Reader, StoredFile, Writer
+from mpiloc.storage.protocol import Entry, ReadCount, Reader, Reread, StoredFile, Writer
 from mpiloc.storage.versions import Version, changed, sample
 
 # A directory service need not list its users, so whatever lies directly in these counts as a home too.
@@ -63,7 +63,13 @@ class PosixFileSystem:
 
     @contextmanager
     def create(
-        self, path: str, *, replication: int | None = None, block_size: int | None = None, scratch: str | None = None
+        self,
+        path: str,
+        *,
+        replication: int | None = None,
+        block_size: int | None = None,
+        scratch: str | None = None,
+        reread: Reread | None = None,
     ) -> Iterator[Writer]:
         file = Path(path).open("xb")  # noqa: SIM115
         try:

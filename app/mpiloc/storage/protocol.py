@@ -1,7 +1,7 @@
 """What every back end offers. Failures are Python's own OSError classes, and name the path."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -11,6 +11,9 @@ from mpiloc.storage.versions import Version
 
 # HDFS wants a block size to be a multiple of the bytes that one checksum covers.
 BLOCK_SIZE_UNIT = 512
+
+# Given an offset and a length, gives those bytes of a file that is being written.
+Reread = Callable[[int, int], memoryview]
 
 
 class Entry(NamedTuple):
@@ -129,11 +132,17 @@ class FileSystem(Protocol):
         """Read as a process on `host`. Without `direct`, never from a replica's own file."""
 
     def create(
-        self, path: str, *, replication: int | None = None, block_size: int | None = None, scratch: str | None = None
+        self,
+        path: str,
+        *,
+        replication: int | None = None,
+        block_size: int | None = None,
+        scratch: str | None = None,
+        reread: Reread | None = None,
     ) -> AbstractContextManager[Writer]:
         """Write a new file in a directory that exists. If the block raises, the file is removed.
 
-        `scratch` is a local directory for bytes that may have to be sent again.
+        `scratch` is a local directory for bytes that may have to be sent again, unless `reread` gives them.
         """
 
     def append(self, path: str) -> AbstractContextManager[Writer]:

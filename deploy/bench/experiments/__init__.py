@@ -1,14 +1,16 @@
 """The experiments, by name. `make bench` runs the default ones, and `ONLY=` any."""
 
-from deploy.bench.experiments import connector, engine, locality, peers, scale, storage
+from deploy.bench.experiments import collectives, connector, engine, locality, peers, scale, storage
 
-DEFAULT = ("connector", "locality", "links", "storage", "scale", "startup")
+DEFAULT = ("connector", "languages", "collectives", "locality", "links", "storage", "scale", "startup")
 
 EXPERIMENTS = {
     experiment.name: experiment
     for experiment in (
         connector.CONNECTOR,
+        connector.LANGUAGES,
         connector.WRITERS,
+        collectives.COLLECTIVES,
         locality.LOCALITY,
         locality.LINKS,
         locality.COUNTERS,

@@ -17,7 +17,16 @@ def _written(lab: Lab) -> str:
 
 
 def _move(
-    lab: Lab, way: str, url: str, size: int, request: int, *hints: str, ranks: int = 0, link: str = "", tries: int = 1
+    lab: Lab,
+    way: str,
+    url: str,
+    size: int,
+    request: int,
+    *hints: str,
+    ranks: int = 0,
+    link: str = "",
+    tries: int = 1,
+    in_c: bool = False,
 ) -> Metrics:
     """With no ranks it runs on the launcher, which holds no replica."""
     lab.shape(link)
@@ -25,6 +34,11 @@ def _move(
         lab.warm(url)
     start = ["mpiexec", "-n", ranks] if ranks else []
     program = [*_JAVA, "ClientBench"] if way.startswith("java") else ["python", lab.program("connector")]
+    if in_c:
+        start, program = (
+            ["mpiexec", "-n", 1, *([] if ranks else ["-hosts", "localhost"])],
+            ["mpiloc", "exec", lab.compiled("connector")],
+        )
     # Requests of a scaled-down file shrink until they divide each rank's share.
     result = lab.answer_of(*start, *program, way, url, size, gcd(request * MIB, size // (ranks or 1)), tries, *hints)
     return {"MiB/s": size / MIB / result["seconds"]}
@@ -80,6 +94,40 @@ def _writer_cells(lab: Lab) -> Iterator[Cell]:
         measure = partial(_move, lab, "Write_at_all", _written(lab), 256 * MIB, 32, *hints, ranks=ranks, link="50mbit")
         yield Cell("256 MiB", f"{ranks} writing", measure)
 
+
+def _language_cells(lab: Lab) -> Iterator[Cell]:
+    size = lab.profile.scaled(lab.profile.file_bytes)
+    url = lab.on_hdfs("counters", size, 1, ranks=1).url
+    for language, in_c in (("Python", False), ("C", True)):
+        for group, ranks in (("remote read", 0), ("local read", 1)):
+            yield Cell(group, language, partial(_move, lab, "Read_at", url, size, 1, ranks=ranks, tries=3, in_c=in_c))
+        yield Cell("write", language, partial(_write, lab, "Write", size // 2, in_c=in_c))
+    yield Cell("write", "read-write, with a new header", partial(_write, lab, "Write+header", size // 2))
+
+
+def _write(lab: Lab, way: str, size: int, *, in_c: bool = False) -> Metrics:
+    return _move(lab, way, _written(lab), size, 1, "hdfs_replication=1", ranks=1, tries=4, in_c=in_c)
+
+
+LANGUAGES = Experiment(
+    name="languages",
+    title="C through libmpiloc, and a rewritten header",
+    method="As in the connector's experiment, with requests of 1 MiB on one rank. A run of reads is the best of three.",
+    plotted="MiB/s",
+    cells=_language_cells,
+    claims=[
+        *(
+            Claim(f"{group}: C over Python", ratio("MiB/s", (group, "C"), (group, "Python")), 0.9)
+            for group in ("remote read", "local read", "write")
+        ),
+        Claim(
+            "a read-write opening that rewrites its header, over a write-only one",
+            ratio("MiB/s", ("write", "read-write, with a new header"), ("write", "Python")),
+            0.9,
+        ),
+    ],
+    needs_testbed=True,
+)
 
 CONNECTOR = Experiment(
     name="connector",

@@ -63,9 +63,16 @@ def read() -> int:
 
 
 def write() -> int:
-    fh = mpiloc.File.Open(MPI.COMM_WORLD, URL, MPI.MODE_WRONLY | MPI.MODE_CREATE, MPI.Info.Create(HINTS))
+    method, _, header = WAY.partition("+")
+    amode = MPI.MODE_CREATE | (MPI.MODE_RDWR if header else MPI.MODE_WRONLY)
+    fh = mpiloc.File.Open(MPI.COMM_WORLD, URL, amode, MPI.Info.Create(HINTS))
+    # The header is wrong at first.
+    CONTENT[0] -= bool(header)
     for number, piece in enumerate(np.split(CONTENT, SHARE // REQUEST)):
-        getattr(fh, WAY)(*([GROUP.rank * SHARE + number * REQUEST] if "_at" in WAY else []), piece)
+        getattr(fh, method)(*([GROUP.rank * SHARE + number * REQUEST] if "_at" in WAY else []), piece)
+    if header:
+        CONTENT[0] += 1
+        fh.Write_at(GROUP.rank * SHARE, CONTENT[:64])
     fh.Close()
     return SHARE
 
@@ -96,7 +103,7 @@ def main() -> None:
     CLIENT.mkdirs(folder, create_parent=True)
     fs.stat("/")
     GROUP.from_root(lambda: [fs.locate(entry, HostNames([])) for entry in fs.listdir(folder)[:1]])
-    import_module("mpiloc.file.hdfs_access")
+    import_module("mpiloc.file.api.hdfs_file")
     seconds = min(seconds_of(move) for _ in range(TRIES))
     if GROUP.rank == 0:
         if "write" in WAY.lower():

@@ -6,12 +6,13 @@
 
 void bind_aggregate(nb::module_&);
 void bind_balance(nb::module_&);
+void bind_extents(nb::module_&);
 void bind_fasta(nb::module_&);
 void bind_pack(nb::module_&);
 void bind_partition(nb::module_&);
-void bind_pieces(nb::module_&);
 void bind_replica(nb::module_&);
 void bind_sort(nb::module_&);
+void bind_store(nb::module_&);
 void bind_take(nb::module_&);
 void bind_tera(nb::module_&);
 void bind_text(nb::module_&);
@@ -30,12 +31,13 @@ NB_MODULE(_mpiloc_native, module) {
     });
     bind_aggregate(module);
     bind_balance(module);
+    bind_extents(module);
     bind_fasta(module);
     bind_pack(module);
     bind_partition(module);
-    bind_pieces(module);
     bind_replica(module);
     bind_sort(module);
+    bind_store(module);
     bind_take(module);
     bind_tera(module);
     bind_text(module);

@@ -24,7 +24,7 @@ from mpiloc.storage.hdfs.remote import DataNodeStream
 from mpiloc.storage.hdfs.resuming import ResumingWriter
 from mpiloc.storage.hdfs.web import WebHdfs, concat_batches
 from mpiloc.storage.hosts import HostNames
-from mpiloc.storage.protocol import Entry, Reader, StoredFile, Writer
+from mpiloc.storage.protocol import Entry, Reader, Reread, StoredFile, Writer
 from mpiloc.storage.versions import Version, changed, sample
 
 LOCATIONS_SECONDS = 5
@@ -131,11 +131,17 @@ class Hdfs(Client):
 
     @contextmanager
     def create(
-        self, path: str, *, replication: int | None = None, block_size: int | None = None, scratch: str | None = None
+        self,
+        path: str,
+        *,
+        replication: int | None = None,
+        block_size: int | None = None,
+        scratch: str | None = None,
+        reread: Reread | None = None,
     ) -> Iterator[Writer]:
         open_new = partial(self.open_new, replication=replication, block_size=block_size)
         can_concat = partial(self._can_concat, posixpath.dirname(path))
-        with closing(ResumingWriter(self, path, scratch, open_new, can_concat)) as writer:
+        with closing(ResumingWriter(self, path, scratch, open_new, can_concat, reread)) as writer:
             try:
                 yield writer
                 writer.finish()

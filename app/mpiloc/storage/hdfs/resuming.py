@@ -12,12 +12,12 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO
 
 from mpiloc.sizes import MIB
 from mpiloc.storage.hdfs.client import Client
 from mpiloc.storage.hdfs.failures import NameNodeUnreachable
 from mpiloc.storage.hdfs.writer import HdfsWriter
+from mpiloc.storage.protocol import Reread
 from mpiloc.timeouts import Timeout
 
 SEGMENT_BYTES = 256 * MIB
@@ -35,6 +35,7 @@ class ResumingWriter:
         scratch: str | None = None,
         open_new: Callable[[str], HdfsWriter] | None = None,
         can_concat: Callable[[], bool] = lambda: False,
+        reread: Reread | None = None,
     ) -> None:
         self.paths = [path]
         self._client, self._open_new, self._can_concat = client, open_new, can_concat
@@ -45,7 +46,8 @@ class ResumingWriter:
             entry = client.stat(path)
             self._start, self._modified = entry.size, entry.modified
         self._size, self._longest = 0, SEGMENT_BYTES
-        self._copy: IO[bytes] | None = tempfile.SpooledTemporaryFile(MIB, dir=scratch)  # noqa: SIM115
+        self._reread, self._before_segment = reread, 0
+        self._copy = None if reread else tempfile.SpooledTemporaryFile(MIB, dir=scratch)  # noqa: SIM115
         self._failure: OSError | None = None
 
     def write(self, data: bytes | memoryview) -> None:
@@ -97,7 +99,7 @@ class ResumingWriter:
                 self.sync()
             self._open_new, self._start = None, self._start + self._size
             self._modified = self._client.stat(self.paths[-1]).modified
-        self._size = 0
+        self._before_segment, self._size = self._before_segment + self._size, 0
         if self._copy:
             self._copy.seek(0)
 
@@ -113,7 +115,7 @@ class ResumingWriter:
                 return action() if repeat or not deadline else None
             except OSError as error:
                 deadline = deadline or time.monotonic() + Timeout.RESEND.seconds
-                if not (_is_from_datanode(error) and self._copy and time.monotonic() < deadline):
+                if not (_is_from_datanode(error) and (self._copy or self._reread) and time.monotonic() < deadline):
                     self._give_up(error)
                     raise
                 time.sleep(1)
@@ -127,7 +129,6 @@ class ResumingWriter:
                 self._client.recover_lease(self.paths[-1], wait=False)
 
     def _send_again(self) -> None:
-        assert self._copy is not None
         path, sent = self.paths[-1], 0
         if self._open_new:
             self._client.remove(path)
@@ -136,9 +137,15 @@ class ResumingWriter:
             sent = self._reopen_at_end(path) - self._start
             if not 0 <= sent <= self._size:
                 raise OSError(errno.ESTALE, "After a DataNode's failure the file has a length it should not", path)
-        self._copy.seek(sent)
         for offset in range(sent, self._size, MIB):
-            self._writer.write(self._copy.read(min(MIB, self._size - offset)))
+            self._writer.write(self._read_back(offset, min(MIB, self._size - offset)))
+
+    def _read_back(self, offset: int, length: int) -> bytes | memoryview:
+        if self._reread:
+            return self._reread(self._before_segment + offset, length)
+        assert self._copy is not None
+        self._copy.seek(offset)
+        return self._copy.read(length)
 
     def _reopen_at_end(self, path: str) -> int:
         # The DataNode with the latest heartbeat leads the recovery, and that must not be the dead one.

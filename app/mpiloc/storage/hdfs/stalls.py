@@ -3,17 +3,16 @@
 import errno
 import math
 import socket
-import sys
-import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 from mpiloc import cleanup
 from mpiloc.storage.hdfs.failures import NameNodeUnreachable
+from mpiloc.threads import in_thread
 from mpiloc.timeouts import Timeout
 
 T = TypeVar("T")
@@ -36,7 +35,7 @@ class StallGuard:
         began, calm = time.monotonic(), Timeout.NAMENODE.seconds
         if began < self._lost_until:
             raise self._lost(url)
-        outcome = _in_thread(call)
+        outcome = in_thread(call)
         try:
             while not wait([outcome], 1).done:
                 waited = time.monotonic() - began
@@ -54,31 +53,12 @@ class StallGuard:
 
     def _any_listens(self) -> bool:
         # In threads, since a socket's time-out does not cover the look-up of a name.
-        probes = [_in_thread(partial(_listens, address)) for address in self._namenodes]
+        probes = [in_thread(partial(_listens, address)) for address in self._namenodes]
         return any(probe.result() for probe in wait(probes, PROBE_SECONDS).done)
 
     def _lost(self, url: str) -> NameNodeUnreachable:
         addresses = " or ".join(f"{host}:{port}" for host, port in self._namenodes)
         return NameNodeUnreachable(errno.EHOSTUNREACH, f"No answer from the NameNode at {addresses}", url)
-
-
-def _in_thread(call: Callable[[], T]) -> Future[T]:
-    outcome = Future[T]()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    # At exit a new thread would never run, or Python refuses to start it.
-    if not sys.is_finalizing():
-        with suppress(RuntimeError):
-            # Not a pool's thread, since Python would wait for that at exit.
-            threading.Thread(target=run, name="mpiloc-hdfs", daemon=True).start()
-            return outcome
-    run()
-    return outcome
 
 
 def _listens(address: tuple[str, int]) -> bool:

@@ -1,0 +1,1 @@
+"""mpi4py's interface: its methods, its buffers and its requests."""

@@ -1,0 +1,270 @@
+"""One opening of an HDFS file by a group: its life from Open to Close, and the bytes that pass meanwhile."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+from mpi4py import MPI
+
+from mpiloc import cleanup
+from mpiloc.comm.failure import supervised
+from mpiloc.comm.group import Group
+from mpiloc.file.coordinator import Coordinator
+from mpiloc.file.errors import FileError, as_mpi_errors, unsupported
+from mpiloc.file.hints import HFLUSH, Hints, check_amode
+from mpiloc.file.read.sieving import Sieve
+from mpiloc.file.read.two_phase import Demand, interleaved_range, plan_windows, read_in_two_phases
+from mpiloc.file.views.view import View
+from mpiloc.file.write import GroupWriter
+from mpiloc.file.write.flushing import FlushingWriter
+from mpiloc.file.write.shared import SharedDraft
+from mpiloc.storage import Entry, HostNames, Location, StoredFile
+from mpiloc.storage.commit import Claim, claim_file, remove_file
+from mpiloc.storage.drafts import LayoutError, Target
+from mpiloc.storage.locations import open_reader
+
+T = TypeVar("T")
+
+
+class OpenFile:
+    """Making one is collective, and so are `read_together`, `sync`, `resize` and `close`. Errors are MPI's.
+
+    With `catch_signals`, SIGTERM raises an exception while the file is open for writing.
+    """
+
+    def __init__(
+        self, comm: MPI.Intracomm, location: Location, amode: int, info: MPI.Info | None, *, catch_signals: bool
+    ) -> None:
+        self.group = Group(comm)
+        self.location, self.amode = location, amode
+        self.is_readable, self.is_writable = not amode & MPI.MODE_WRONLY, not amode & MPI.MODE_RDONLY
+        self.is_atomic = False
+        self._writer: GroupWriter | None = None
+        self._draft: SharedDraft | None = None
+        self._failure: Exception | None = None
+        self._until_close, self._readers = ExitStack(), ExitStack()
+        with as_mpi_errors(), ExitStack() as on_error:
+            on_error.callback(self.group.close)
+            self._agree_on_arguments(info)
+            self._names = None if self.hints.locality == 0 else HostNames(self.hosts)
+            if self.is_writable:
+                on_error.enter_context(self._until_close)
+                self._until_close.enter_context(cleanup.termination.raising() if catch_signals else nullcontext())
+                self._open_for_writing(on_error)
+            else:
+                self._open_for_reading()
+            # Collective reads may run beside the program's other collective calls.
+            self._reading_group = Group(self.group.comm) if self.is_readable and self.group.size > 1 else None
+            on_error.pop_all()
+
+    def _agree_on_arguments(self, info: MPI.Info | None) -> None:
+        with self.group.together():
+            check_amode(self.amode)
+            hints = Hints().updated(info)
+        everyone = self.group.allgather((self.group.host, hints, self.amode, self.location))
+        if len({(amode, location) for *_, amode, location in everyone}) > 1:
+            raise FileError(MPI.ERR_NOT_SAME, "all the ranks must open the same file, in the same mode")
+        self.hosts = [host for host, *_ in everyone]
+        self.hints = everyone[0][1]
+        # The same on every rank, which the hint need not stay.
+        self._window_bytes = self.hints.buffer_size
+        if self.amode & MPI.MODE_RDWR and self.hints.write_mode == HFLUSH:
+            raise unsupported("HFLUSH writes in order and reads nothing, so it needs MODE_WRONLY")
+
+    def _open_for_reading(self) -> None:
+        def locate() -> tuple[Entry, StoredFile]:
+            fs = self.location.fs
+            entry = fs.stat(self.location.path)
+            if entry.is_directory:
+                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(self.location))
+            fs.check_access(entry.path, write=False)
+            return entry, fs.locate(entry, self._names)
+
+        self._entry, self._old = self.from_root(locate)
+        self.hints = replace(self.hints, block_size=self._entry.block_size, replication=self._entry.replication)
+        self.first_position = self._old.size if self.amode & MPI.MODE_APPEND else 0
+        self.coordinator = Coordinator(self.group, self.first_position)
+
+    def _open_for_writing(self, on_error: ExitStack) -> None:
+        group, target = self.group, self.from_root(self._prepare_target)
+        if group.rank == 0:
+            on_error.callback(target.staging.discard)
+        self.hints = replace(self.hints, block_size=target.block_size, replication=target.replication)
+        self._old = target.old or StoredFile(str(self.location), 0)
+        self.first_position = target.old_size if self.amode & MPI.MODE_APPEND else 0
+        self.coordinator = Coordinator(group, self.first_position)
+        on_error.callback(self.coordinator.close)
+        if self.hints.write_mode == HFLUSH:
+            self._writer = FlushingWriter(target, group, self.coordinator.claim)
+        else:
+            self._draft = SharedDraft(target, group, self.hosts, self.hints.buffer_size, readable=self.is_readable)
+            self._writer = self._draft
+        # Other programs may be waiting for this file, so a lost host must not leave it open for ever.
+        self._until_close.enter_context(supervised(group, self.hosts, self.discard))
+
+    def _prepare_target(self) -> Target:
+        location, is_exclusive = self.location, self.amode & MPI.MODE_CREATE and self.amode & MPI.MODE_EXCL
+        if not self.amode & MPI.MODE_CREATE:
+            location.fs.stat(location.path)
+        elif is_exclusive and location.find():
+            raise FileExistsError(errno.EEXIST, "The file exists, and the mode has MODE_EXCL", str(location))
+        claim = Claim(location, None) if is_exclusive else claim_file(location)
+        if claim.old and self.is_readable:
+            location.fs.check_access(location.path, write=False)
+        try:
+            return Target.prepare(claim, self._names, self.hints.block_size, self.hints.replication)
+        except LayoutError as error:
+            hint = "hdfs_blocksize" if "block size" in str(error.strerror) else "hdfs_replication"
+            raise FileError(MPI.ERR_INFO_VALUE, f"the NameNode refuses the hint {hint}: {error.strerror}") from None
+
+    def from_root(self, compute: Callable[[], T]) -> T:
+        return self.group.from_root(as_mpi_errors()(compute))
+
+    def check_readable(self) -> None:
+        if not self.is_readable:
+            raise FileError(MPI.ERR_ACCESS, f"{self.location} is open for writing only")
+
+    def check_writable(self) -> GroupWriter:
+        if self._writer is None:
+            raise FileError(MPI.ERR_READ_ONLY, f"{self.location} is open for reading only")
+        return self._writer
+
+    @as_mpi_errors()
+    def size(self) -> int:
+        return self._writer.size() if self._writer else self._old.size
+
+    def stored(self, size: int) -> StoredFile:
+        """Describe the file. Its blocks are those that it had at Open, and unknown once its size has changed."""
+        return self._old if self.is_readable and size == self._old.size else StoredFile(str(self.location), size)
+
+    def available(self, view: View, position: int, size: int) -> int:
+        """Tell how many of the bytes asked for lie before the file's end."""
+        if self._writer and view.position_at(self._writer.known_size()) >= position + size:
+            return size
+        return max(0, min(size, view.position_at(self.size()) - position))
+
+    def read(self, view: View, position: int, data: memoryview) -> int:
+        with as_mpi_errors(), self._atomically(view, position, len(data)):
+            size = self.available(view, position, len(data))
+            self._sieve.read(view, position, data[:size], self.hints.buffer_size)
+        return size
+
+    def read_together(self, view: View, position: int, data: memoryview) -> int | None:
+        """Read in two phases. Give None, with nothing read, where the ranks do better by themselves."""
+        group = self._reading_group
+        if group is None or (self.is_atomic and self.is_writable):
+            return None
+        try:
+            size = self.available(view, position, len(data))
+        except MPI.Exception:
+            # The others then read by themselves.
+            group.allgather_ints(*Demand(is_ascending=False, sieved=1))
+            raise
+        wanted = interleaved_range(list(map(Demand._make, group.allgather_ints(*Demand.of(view, position, size)))))
+        if wanted is None:
+            return None
+        windows = plan_windows(self._old, *wanted, self.hosts, self._window_bytes)
+        with as_mpi_errors():
+            with group.together():
+                sieve = self._collective_sieve
+            read_in_two_phases(group, windows, sieve, view, position, data[:size])
+        return size
+
+    def write(self, view: View, position: int, data: memoryview) -> int:
+        writer, size = self.check_writable(), len(data)
+        with self._spoiling_on_error(), self._atomically(view, position, size):
+            if view.is_contiguous and size:
+                writer.write(view.offset_of(position), data)
+                return size
+            for extents in view.extents(position, size):
+                writer.write_extents(extents, data[: extents.total])
+                data = data[extents.total :]
+        return size
+
+    def sync(self) -> None:
+        """Tell every rank of the file's size, or of any rank's failed write."""
+        writer = self.check_writable()
+        states = self.group.allgather_ints(writer.known_size(), self._failure is not None)
+        if any(failed for _, failed in states):
+            with self.group.together():
+                if self._failure:
+                    raise self._failure
+        writer.synchronised(max(size for size, _ in states))
+
+    def resize(self, size: int) -> None:
+        """It follows a `sync`."""
+        with self._spoiling_on_error():
+            self.check_writable().resize(size)
+
+    def close(self) -> None:
+        with closing(self.group), self._until_close:
+            try:
+                self._readers.close()
+                self.coordinator.close()
+                if self._reading_group:
+                    self._reading_group.close()
+                if self._writer:
+                    self._commit(self._writer)
+                if self.amode & MPI.MODE_DELETE_ON_CLOSE:
+                    self.from_root(self._delete)
+            except MPI.Exception:
+                # Every rank raises it, so the program may go on.
+                self._until_close.close()
+                raise
+
+    def discard(self) -> None:
+        if self._writer:
+            self._writer.discard()
+
+    @cached_property
+    def _sieve(self) -> Sieve:
+        return self._open_sieve()
+
+    @cached_property
+    def _collective_sieve(self) -> Sieve:
+        return self._open_sieve()
+
+    def _open_sieve(self) -> Sieve:
+        reader = self._draft.open_reader() if self._draft else open_reader(self._old, self.group.host)
+        return self._readers.enter_context(closing(Sieve(reader)))
+
+    def _atomically(self, view: View, position: int, size: int) -> AbstractContextManager[None]:
+        if self.is_atomic and self._draft and size and view.tile_size:
+            return self._draft.locked(*view.span(position, size))
+        return nullcontext()
+
+    def _delete(self) -> None:
+        remove_file(Claim.of(self.location) if self._writer else Claim(self.location, self._entry))
+
+    def _commit(self, writer: GroupWriter) -> None:
+        with as_mpi_errors():
+            try:
+                self.sync()
+                writer.finish()
+            except Exception:
+                with suppress(OSError):
+                    writer.release()
+                self.group.barrier()
+                with suppress(OSError):
+                    self.group.from_root(writer.discard)
+                raise
+            writer.release()
+
+    @contextmanager
+    def _spoiling_on_error(self) -> Iterator[None]:
+        """After a failed write the file would be wrong, so Close must not show it."""
+        if self._failure:
+            raise self._failure
+        try:
+            with as_mpi_errors():
+                yield
+        except Exception as error:
+            self._failure = error
+            raise
+        except BaseException:
+            self._failure = FileError(MPI.ERR_IO, f"{self.location}: a write was interrupted")
+            raise

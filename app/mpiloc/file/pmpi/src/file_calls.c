@@ -1,0 +1,107 @@
+/* MPI_File_*.
+ *
+ * An HDFS file's handle is that of an empty local file, which the MPI library has opened. So error handlers and
+ * Fortran's handles are the library's own work, and those calls are missing here.
+ */
+#include "entry_points.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <strings.h>
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static word *hdfs_files;
+static _Atomic size_t hdfs_file_count;
+
+static bool find(word file, bool remove) {
+    bool found = false;
+    if (!hdfs_file_count) return false;
+    pthread_mutex_lock(&mutex);
+    for (size_t i = 0; i < hdfs_file_count && !found; ++i) {
+        found = hdfs_files[i] == file;
+        if (found && remove) hdfs_files[i] = hdfs_files[--hdfs_file_count];
+    }
+    pthread_mutex_unlock(&mutex);
+    return found;
+}
+
+static void add(word file) {
+    pthread_mutex_lock(&mutex);
+    hdfs_files = realloc(hdfs_files, (hdfs_file_count + 1) * sizeof(word));
+    if (!hdfs_files) fail("out of memory");
+    hdfs_files[hdfs_file_count++] = file;
+    pthread_mutex_unlock(&mutex);
+}
+
+bool is_hdfs_file(word file) { return find(file, false); }
+
+static bool is_hdfs_path(word path) { return path && strncasecmp((const char *)path, "hdfs:", 5) == 0; }
+
+static int open_file(const char *name, Call *next, WORDS) {
+    if (!is_hdfs_path(b)) return next(a, b, c, d, e, f);
+    start_python();
+    int code = call_python(name, a, b, c, d, e, f);
+    if (code == MPI_SUCCESS) add(*(word *)e);
+    return code;
+}
+
+static int delete_file(const char *name, Call *next, WORDS) {
+    if (!is_hdfs_path(a)) return next(a, b, c, d, e, f);
+    start_python();
+    return call_python(name, a, b, c, d, e, f);
+}
+
+/* A library may close what was open for reading after Python has ended. */
+static int close_file(const char *name, Call *next, WORDS) {
+    return a && find(*(word *)a, true) && python_runs() ? call_python(name, a, b, c, d, e, f) : next(a, b, c, d, e, f);
+}
+
+static int on_file(const char *name, Call *next, WORDS) {
+    return is_hdfs_file(a) ? call_python(name, a, b, c, d, e, f) : next(a, b, c, d, e, f);
+}
+
+ENTRY_POINTS(File_open, open_file)
+ENTRY_POINTS(File_delete, delete_file)
+ENTRY_POINTS(File_close, close_file)
+
+#define FILE_CALL(name) ENTRY_POINTS(File_##name, on_file)
+#define WITH_LARGE_COUNT(name) FILE_CALL(name) FILE_CALL(name##_c)
+#define DATA_CALLS(verb)                  \
+    WITH_LARGE_COUNT(verb)                \
+    WITH_LARGE_COUNT(verb##_all)          \
+    WITH_LARGE_COUNT(verb##_all_begin)    \
+    WITH_LARGE_COUNT(verb##_at)           \
+    WITH_LARGE_COUNT(verb##_at_all)       \
+    WITH_LARGE_COUNT(verb##_at_all_begin) \
+    WITH_LARGE_COUNT(verb##_ordered)      \
+    WITH_LARGE_COUNT(verb##_ordered_begin) \
+    WITH_LARGE_COUNT(verb##_shared)       \
+    WITH_LARGE_COUNT(i##verb)             \
+    WITH_LARGE_COUNT(i##verb##_all)       \
+    WITH_LARGE_COUNT(i##verb##_at)        \
+    WITH_LARGE_COUNT(i##verb##_at_all)    \
+    WITH_LARGE_COUNT(i##verb##_shared)    \
+    FILE_CALL(verb##_all_end)             \
+    FILE_CALL(verb##_at_all_end)          \
+    FILE_CALL(verb##_ordered_end)
+
+DATA_CALLS(read)
+DATA_CALLS(write)
+WITH_LARGE_COUNT(get_type_extent)
+FILE_CALL(get_amode)
+FILE_CALL(get_atomicity)
+FILE_CALL(get_byte_offset)
+FILE_CALL(get_group)
+FILE_CALL(get_info)
+FILE_CALL(get_position)
+FILE_CALL(get_position_shared)
+FILE_CALL(get_size)
+FILE_CALL(get_view)
+FILE_CALL(preallocate)
+FILE_CALL(seek)
+FILE_CALL(seek_shared)
+FILE_CALL(set_atomicity)
+FILE_CALL(set_info)
+FILE_CALL(set_size)
+FILE_CALL(set_view)
+FILE_CALL(sync)

@@ -1,0 +1,1 @@
+"""From datatypes to the extents of a file."""

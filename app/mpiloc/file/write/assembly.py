@@ -1,0 +1,84 @@
+"""What the ranks do together at Close: each gap of the draft is written by a rank that holds most of its bytes."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
+
+from mpiloc.comm.group import Group
+from mpiloc.kernels.store import Home
+from mpiloc.placement.splits import ranks_by_host
+from mpiloc.storage import Reader
+from mpiloc.storage.drafts import DraftWriter, Part, Target, commit, fill_gaps, find_gaps
+
+Range = tuple[int, int]
+
+
+def assemble(
+    group: Group,
+    hosts: Sequence[str],
+    target: Target,
+    writer: DraftWriter,
+    open_draft: Callable[[], Reader],
+    *,
+    size: int,
+    untouched: int,
+) -> None:
+    """Collective. Raises an OSError on all the ranks, or on none."""
+    with group.together():
+        own = writer.unchanged_parts()
+    everyone = group.gather((own, untouched))
+    parts = [part for streamed, _ in everyone for part in streamed]
+
+    def plan() -> list[list[Range]]:
+        gaps = find_gaps(target, parts, size=size, untouched=min(offset for _, offset in everyone))
+        if gaps:
+            # Before the copying, which a changed file would make vain.
+            target.claim.check()
+        shares = share_gaps(gaps, target, writer.store.homes(), hosts)
+        parts.extend(Part.for_gap(target, *gap) for share in shares for gap in share)
+        return shares
+
+    gaps = [Part.for_gap(target, *gap) for gap in group.from_root(plan)[group.rank]]
+    with group.together():
+        fill_gaps(target, gaps, open_draft, writer.finish_part)
+    group.from_root(lambda: commit(target, parts, size, group.host))
+
+
+def share_gaps(gaps: Sequence[Range], target: Target, homes: Sequence[Home], hosts: Sequence[str]) -> list[list[Range]]:
+    """Give each rank's ranges. A block goes to the rank that wrote the one before, while that has room for it."""
+    shares: list[list[Range]] = [[] for _ in hosts]
+    loads, ranks_on, rank = [0] * len(hosts), ranks_by_host(hosts), 0
+    even_share = sum(end - start for start, end in gaps) / len(hosts)
+    for start, end in (block for gap in gaps for block in _cut_into_blocks(*gap, target)):
+        holders = _holders(start, end, target, homes, ranks_on) or range(len(hosts))
+        if rank not in holders or loads[rank] + end - start > even_share:
+            rank = min(holders, key=loads.__getitem__)
+        loads[rank] += end - start
+        if shares[rank] and shares[rank][-1][1] == start:
+            start = shares[rank].pop()[0]
+        shares[rank].append((start, end))
+    return shares
+
+
+def _cut_into_blocks(start: int, end: int, target: Target) -> Iterator[Range]:
+    """Where the old file's blocks are to stay, cut as they are cut, so that each has a holder."""
+    while start < end:
+        stop = min(end, start + target.block_size)
+        old = target.old.blocks_within(start, stop) if target.old and target.has_old_layout else None
+        if old and len(old) > 1:
+            stop = old[1].offset
+        yield start, stop
+        start = stop
+
+
+def _holders(start: int, end: int, target: Target, homes: Sequence[Home], ranks_on: dict[str, list[int]]) -> list[int]:
+    held = Counter[int]()
+    first, last = bisect_right(homes, start, key=attrgetter("end")), bisect_left(homes, end, key=attrgetter("start"))
+    for home in homes[first:last]:
+        held[home.rank] += min(end, home.end) - max(start, home.start)
+    old = target.old.blocks_within(start, end) if target.old else None
+    if old and 2 * held.total() <= end - start:
+        longest = max(old, key=lambda block: min(end, block.offset + block.length) - max(start, block.offset))
+        return [rank for host in longest.hosts for rank in ranks_on.get(host, ())]
+    return [rank for rank, count in held.items() if 2 * count > end - start]

@@ -1,0 +1,168 @@
+"""A draft that all the ranks write and read.
+
+Every byte has one home: the rank whose store holds it. The first writer of a range names its home, in rank 0's store,
+and that stands until the file is cut. A write has reached the home when it returns, and a read asks the home. So
+whatever orders two accesses, a barrier or any message, also orders their effects, as on a POSIX file.
+"""
+
+import os
+import resource
+from contextlib import AbstractContextManager, ExitStack, suppress
+
+import numpy as np
+
+from mpiloc.comm.group import Group
+from mpiloc.file.write.assembly import assemble
+from mpiloc.kernels.extents import Extents
+from mpiloc.kernels.store import LARGEST_OFFSET, Home, RemoteStore, Store
+from mpiloc.sizes import MIB
+from mpiloc.storage.drafts import DraftReader, DraftWriter, Target
+
+# Short writes claim whole cells, so that the list of homes grows with the file's size and not with their number.
+CELL_BYTES = 1 * MIB
+# Interleaved writes get their homes in turns of whole blocks, and of up to so many bytes if blocks are small.
+STRIPE_BYTES = 8 * MIB
+MESSAGE_BYTES = 4 * MIB
+
+
+class SharedDraft:
+    """A `GroupWriter`. Failures are OSErrors."""
+
+    def __init__(self, target: Target, group: Group, hosts: list[str], buffer_size: int, *, readable: bool) -> None:
+        self._target, self._group, self._hosts = target, group, hosts
+        self._cell = min(CELL_BYTES, target.block_size)
+        self._stripe = target.block_size * min(8, -(-STRIPE_BYTES // target.block_size))
+        # `_untouched` is as far as this rank knows.
+        self._size = self._kept = self._untouched = target.old_size
+        self._written_end = 0
+        self._own = Home(0, 0, group.rank)
+        with ExitStack() as stack:
+            with group.together():
+                self._writer = DraftWriter(target, group.rank, readable=readable, shortest_part=buffer_size)
+                stack.callback(self._writer.close)
+            self._local = self._writer.store
+            self._stores = self._connect(stack) if group.size > 1 else [self._local]
+            self.release = stack.pop_all().close
+
+    def write(self, offset: int, data: memoryview) -> None:
+        end = offset + len(data)
+        self._untouched = min(self._untouched, offset)
+        if self._own.start <= offset and end <= self._own.end:
+            self._writer.write(offset, data)
+        else:
+            for home in self._claim(offset, end, self._group.rank):
+                self._send(home, offset, data)
+        self._written_end = max(self._written_end, end)
+
+    def write_extents(self, extents: Extents, packed: memoryview) -> None:
+        if len(packed) >= len(extents.offsets) * self._cell or len(extents.offsets) == 1:
+            for offset, data in extents.each(packed):
+                self.write(offset, data)
+            return
+        self._untouched = min(self._untouched, int(extents.offsets.min()))
+        for stripe, within, data in extents.by_interval(self._stripe, packed):
+            start, end = int(within.offsets.min()), int(within.ends.max())
+            is_mostly_ours = 2 * len(data) > end - start or end - start < self._cell
+            homes = self._claim(start, end, self._group.rank if is_mostly_ours else stripe % self._group.size)
+            bounds = np.array([*(home.start for home in homes), homes[-1].end])
+            for index, at_home, data_at_home in within.by_bounds(bounds, data):
+                for _, piece, piece_data in at_home.by_interval(MESSAGE_BYTES, data_at_home):
+                    self._stores[homes[index].rank].put_extents(piece, piece_data)
+            self._written_end = max(self._written_end, end)
+
+    def open_reader(self) -> DraftReader:
+        return DraftReader(self._target, self._group.host, self._stores, self._homes, lambda: self._kept)
+
+    def locked(self, start: int, end: int) -> AbstractContextManager[None]:
+        """Keep out other ranks' locks on the range."""
+        return self._stores[0].locked(start, end)
+
+    def known_size(self) -> int:
+        return max(self._size, self._written_end)
+
+    def size(self) -> int:
+        """A range is claimed before it is written, so the last home need not hold the last byte."""
+        size, below = self.known_size(), LARGEST_OFFSET
+        while self._group.size > 1 and (home := self._stores[0].last_home(below)) and home.end > size:
+            size, below = max(size, self._stores[home.rank].end()), home.start
+        self._size = size
+        return size
+
+    def synchronised(self, size: int) -> None:
+        self._size = size
+        with suppress(OSError):  # they go with the staging directory at the latest
+            self._writer.remove_rewritten_parts()
+
+    def resize(self, size: int) -> None:
+        with self._group.together():
+            self._size, self._written_end, self._own = size, 0, Home(0, 0, self._group.rank)
+            self._kept, self._untouched = min(self._kept, size), min(self._untouched, size)
+            self._writer.truncate(size)
+
+    def finish(self) -> None:
+        assemble(
+            self._group,
+            self._hosts,
+            self._target,
+            self._writer,
+            self.open_reader,
+            size=self._size,
+            untouched=self._untouched,
+        )
+
+    def discard(self) -> None:
+        self._target.staging.discard()
+
+    def _connect(self, stack: ExitStack) -> list[Store]:
+        group, token = self._group, os.urandom(16).hex()
+        is_one_host = len(set(self._hosts)) == 1
+        with group.together():
+            _allow_sockets(2 * group.size)
+            port = self._local.serve("127.0.0.1" if is_one_host else "", token)
+        stores: list[Store] = []
+        for rank, (host, (port, token)) in enumerate(zip(self._hosts, group.allgather((port, token)), strict=True)):  # noqa: B020
+            remote = RemoteStore("127.0.0.1" if is_one_host else host, port, token, f"rank {rank} on {host}")
+            stack.callback(remote.close)
+            stores.append(self._local if rank == group.rank else remote)
+        # A firewall shows now, and not after hours.
+        with group.together():
+            stores[(group.rank + 1) % group.size].end()
+        return stores
+
+    def _homes(self, start: int, end: int) -> list[Home]:
+        """This rank's store remembers what rank 0's has said."""
+        known = self._local.homes(start, end)
+        return known if _cover(known, start, end) else self._remembered(self._stores[0].homes(start, end))
+
+    def _claim(self, start: int, end: int, rank: int) -> list[Home]:
+        """Give homes that cover the range, and may reach past it."""
+        outer = start // self._cell * self._cell, -(-end // self._cell) * self._cell
+        if _cover(known := self._local.homes(*outer), start, end):
+            return known
+        return self._remembered(self._stores[0].claim(*(outer if end - start < self._cell else (start, end)), rank))
+
+    def _remembered(self, homes: list[Home]) -> list[Home]:
+        for home in homes:
+            self._local.claim(*home)
+        return homes
+
+    def _send(self, home: Home, offset: int, data: memoryview) -> None:
+        """Write what falls into a home."""
+        start, end = max(offset, home.start), min(offset + len(data), home.end)
+        if home.rank == self._group.rank and start < end:
+            self._own = home
+            self._writer.write(start, data[start - offset : end - offset])
+            return
+        for at in range(start, end, MESSAGE_BYTES):
+            self._stores[home.rank].put(at, data[at - offset : min(end, at + MESSAGE_BYTES) - offset])
+
+
+def _cover(homes: list[Home], start: int, end: int) -> bool:
+    return sum(max(0, min(end, home.end) - max(start, home.start)) for home in homes) == end - start
+
+
+def _allow_sockets(count: int) -> None:
+    """The usual limit of 1,024 descriptors is too low for a connection to and from each of a thousand ranks."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < 4 * count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (4 * count if hard < 0 else min(4 * count, hard), hard))

@@ -1,0 +1,68 @@
+"""A draft that one process writes."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from mpiloc import cleanup
+from mpiloc.kernels.store import Home
+from mpiloc.storage.commit import Claim
+from mpiloc.storage.drafts.assembly import Part, commit, fill_gaps, find_gaps
+from mpiloc.storage.drafts.reader import DraftReader
+from mpiloc.storage.drafts.target import Target
+from mpiloc.storage.drafts.writer import DraftWriter
+from mpiloc.storage.hosts import HostNames
+
+
+class Draft:
+    """Failures are OSErrors."""
+
+    def __init__(self, target: Target, host: str) -> None:
+        self._target, self._host = target, host
+        self.size = self._kept = self._untouched = target.old_size
+        self._writer = DraftWriter(target, 0, readable=True)
+        self._reader = self._open_reader()
+
+    def read_into(self, offset: int, buffer: memoryview, horizon: int) -> int:
+        return self._reader.read_into(offset, buffer[: max(0, self.size - offset)], horizon).total
+
+    def write(self, offset: int, data: memoryview) -> None:
+        self._untouched = min(self._untouched, offset)
+        self._writer.write(offset, data)
+        self.size = max(self.size, offset + len(data))
+
+    def truncate(self, size: int) -> None:
+        self._writer.truncate(size)
+        self.size, self._kept, self._untouched = size, min(self._kept, size), min(self._untouched, size)
+
+    def publish(self) -> None:
+        parts = self._writer.unchanged_parts()
+        ranges = find_gaps(self._target, parts, size=self.size, untouched=self._untouched)
+        gaps = [Part.for_gap(self._target, start, end) for start, end in ranges]
+        fill_gaps(self._target, gaps, self._open_reader, self._writer.finish_part)
+        commit(self._target, parts + gaps, self.size, self._host)
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+
+    def _open_reader(self) -> DraftReader:
+        stores = [self._writer.store]
+        return DraftReader(
+            self._target, self._host, stores, lambda start, end: [Home(start, end, 0)], lambda: self._kept
+        )
+
+
+@contextmanager
+def rewriting(claim: Claim, *, replication: int | None = None, block_size: int | None = None) -> Iterator[Draft]:
+    """Give a draft that begins as the old file, and publish it unless the block raises."""
+    host = socket.gethostname()
+    with cleanup.termination.raising():
+        target = Target.prepare(claim, HostNames([host]), block_size, replication)
+        try:
+            with closing(Draft(target, host)) as draft:
+                yield draft
+                draft.publish()
+        except BaseException:
+            target.staging.discard()
+            raise
