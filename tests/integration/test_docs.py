@@ -54,6 +54,13 @@ def commands(cluster, run):
     assert sorted(cluster.cat("hdfs:///hits").decode().splitlines()) == sorted(expected) != []
 
 
+def listing(cluster, run):
+    _, *lines = run().splitlines()
+    assert lines == [
+        f"BLOCK:0 stored in the node :: {host}" for host in cluster.blocks("hdfs:///listing1.c")[0]["hosts"]
+    ]
+
+
 # A block is known by a phrase in it. One without a check fails the collection.
 CHECKS = {
     'tsv("hdfs:///counts")': counts,
@@ -62,6 +69,7 @@ CHECKS = {
     "class Bytes": byte_counts,
     "Get_splits": splits,
     "np.save": arrays,
+    "mpiloc config": listing,
     "teravalidate": commands,
 }
 

@@ -1,6 +1,7 @@
 """Unmodified programs on HDFS, built with the testbed's own compilers."""
 
 import re
+import shlex
 
 import numpy as np
 import pytest
@@ -16,7 +17,8 @@ def programs(cluster):
     cluster.sh(
         "mkdir -p bin && cd bin && at=../programs/pmpi && "
         "for name in checkpoint every_call own_process; do mpicc $at/$name.c -o $name -lm || exit; done && "
-        f"mpicc $at/splits.c {WITH_HEADER} -o splits && mpicc /opt/mpiloc/examples/listing1.c {WITH_HEADER} -o listing1 && "
+        f"mpicc $at/splits.c {WITH_HEADER} -o splits && "
+        f"mpicc /opt/mpiloc/examples/listing1.c {WITH_HEADER} -o listing1 && "
         "mpif90 $at/checkpoint.F90 -o f90 && mpif90 -DF08 $at/checkpoint.F90 $(mpiloc config --libs) -o f08 && "
         "h5pcc -shlib $at/parallel_hdf5.c -o parallel_hdf5"
     )
@@ -30,7 +32,7 @@ def test_every_call_gives_what_the_library_gives_on_a_local_file(cluster, ranks)
     )
     assert (ours.stdout, ours.stderr) == (theirs.stdout, "")
     assert ours.stdout.count("error 1 1") == 6 * ranks
-    assert cluster.cat(f"hdfs:///calls/{name}") == cluster.cat(f"/shared/{name}")
+    cluster.sh(f"python programs/cat.py hdfs:///calls/{name} | cmp - /shared/{name}")
 
 
 def test_checkpoints_restart_on_other_ranks_and_in_other_languages(cluster):
@@ -50,7 +52,7 @@ def test_parallel_hdf5_is_right_by_its_own_tools(cluster):
         )
     cluster.sh(f"hdfs dfs -get /hdf5/{name} && h5diff {name} /shared/{name}")
     for dataset in ("contiguous", "compressed"):
-        cluster.sh(f"h5dump --dataset {dataset} --binary LE --output values {name}")
+        cluster.sh(f"h5dump -d {dataset} -o values -b LE {name}")
         assert np.array_equal(np.fromfile(cluster.work / "values", "<i4"), 3 * np.arange(64 * 240))
     described = cluster.sh(f"h5dump --properties --onlyattr {name}").stdout
     assert "DEFLATE" in described
@@ -87,3 +89,18 @@ def test_splits_from_c_are_local_whole_records(cluster):
     ]
     assert all(is_local for *_, is_local in splits)
     assert [block[:3] for block in blocks] == [(block["offset"], block["length"], 2) for block in cluster.blocks(url)]
+
+
+def test_native_code_that_keeps_the_gil_can_wait_for_its_requests(cluster):
+    url = f"hdfs:///gil/{new_name()}"
+    program = f"""
+import ctypes
+from mpi4py import MPI
+fh = MPI.File.Open(MPI.COMM_WORLD, {url!r}, MPI.MODE_WRONLY | MPI.MODE_CREATE)
+request, ignored, data = ctypes.c_int(), ctypes.c_void_p(1), bytes(5_000_000)
+ctypes.PyDLL(None).MPI_File_iwrite(ctypes.c_void_p(fh.handle), data, len(data), MPI.BYTE.handle, ctypes.byref(request))
+ctypes.PyDLL(MPI.__file__).MPI_Wait(ctypes.byref(request), ignored)
+print(fh.Get_size())
+fh.Close()
+"""
+    assert cluster.sh(f"mpiloc exec -n 1 python -c {shlex.quote(program)}", timeout=30).stdout == "5000000\n"

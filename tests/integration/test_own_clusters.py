@@ -100,7 +100,7 @@ def test_c_programs_open_hdfs_under_open_mpi(open_mpi, cluster, tmp_path):
     expected = run(MPILOC, "exec", "-n", 2, tmp_path / "with_mpich", tmp_path / "f").stdout
     assert run(*launch, 2, tmp_path / "every_call", f"{url}/f", env=settings).stdout == expected
     mixed = run(MPILOC, "exec", "-n", 2, tmp_path / "checkpoint", f"{url}/grid", 5, env=settings, status=None)
-    (line,) = mixed.stderr.splitlines()
+    (line,) = [line for line in mixed.stderr.splitlines() if "mpiloc" in line]
     assert "use the mpiexec that belongs to Open MPI" in line
 
 

@@ -1,4 +1,4 @@
-"""What needs no HDFS. A path without a file starts Python, and fails there. integration/test_libmpiloc.py has the rest."""
+"""What needs no HDFS: a path that names no file starts Python, and fails there."""
 
 import os
 import pty
@@ -116,8 +116,10 @@ def test_a_program_reads_what_is_typed_at_a_terminal():
 
 
 def test_retries_start_any_program_again(tmp_path):
-    done = run(MPILOC, "exec", "--retries", 1, "sh", "-c", "mkdir once || exit 0; exit 3", cwd=tmp_path)
-    assert "starting again (1 of 1)" in done.stderr
+    (tmp_path / "input").write_text("line\n")
+    command = [MPILOC, "exec", "--retries", 1, "sh", "-c", "cat; mkdir once || exit 0; exit 73"]
+    done = run("sh", "-c", '"$@" <input', "sh", *command, cwd=tmp_path)
+    assert (done.stdout, "starting again (1 of 1)" in done.stderr) == ("line\n" * 2, True)
 
 
 def test_mistakes_get_a_line(tmp_path):

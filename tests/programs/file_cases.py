@@ -7,7 +7,8 @@ import copy
 import ctypes
 import pickle
 import resource
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, nullcontext
 from random import Random
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -103,6 +104,28 @@ def case_calls_refuse_with_mpis_classes(folder):
     fh.Close()
 
 
+def case_the_current_displacement_counts_a_late_ranks_write(folder):
+    fh = opened(folder / "f", WRITE | MPI.MODE_SEQUENTIAL)
+    if RANK == 1:
+        time.sleep(0.1)
+        fh.Write_shared(b"head")
+    fh.Set_view(MPI.DISPLACEMENT_CURRENT)
+    fh.Write_ordered(bytes([RANK]))
+    fh.Close()
+    assert load(folder / "f") == b"head" + bytes(range(RANKS))
+
+
+def case_one_ranks_mistake_in_a_collective_read_holds_up_nobody(folder):
+    store(folder / "f", DATA)
+    fh, buffer = opened(folder / "f", UPDATE), bytearray(1000)
+    fh.Set_view(RANK, MPI.BYTE, MPI.BYTE.Create_resized(0, RANKS).Commit())
+    for read in (fh.Read_at_all, lambda *arguments: (fh.Read_at_all_begin(*arguments), fh.Read_at_all_end(buffer))):
+        with raises(MPI.ERR_ARG) if RANK == 1 else nullcontext():
+            read(-(RANK == 1), buffer)
+    fh.Close()
+    assert buffer == (bytes(1000) if RANK == 1 else DATA[RANK::RANKS][:1000])
+
+
 def case_every_form_of_buffer(folder):
     store(folder / "f", DATA)
     fh, status = opened(folder / "f"), MPI.Status()
@@ -194,7 +217,7 @@ def case_atomic_accesses_are_never_mixed(folder):
     """Every other cell has another home, so an access takes many steps."""
     fh, cells = opened(folder / "f", UPDATE), 12
     for cell in range(RANK, cells, RANKS):
-        fh.Write_at(4096 * cell, bytes(4096))
+        fh.Write_at(4096 * cell, b"\0")
     fh.Set_atomicity(True)
     fh.Set_view(0, MPI.BYTE, MPI.BYTE.Create_vector(cells, 1000, 4096).Commit())
     buffer = np.empty(1000 * cells, np.uint8)

@@ -143,6 +143,15 @@ def case_updates_match_a_plain_file(folder):
         assert (load(folder / "f"), names_in(folder)) == (Path(plain.name).read_bytes(), ["f"])
 
 
+def case_an_update_keeps_no_parts_that_it_has_rewritten(folder):
+    with mpiloc.open(str(folder / "f"), "w+b", block_size=1024) as file:
+        for _ in range(6):
+            file.seek(0)
+            file.write(DATA)
+        assert len(names_in(folder / names_in(folder)[0])) == 2
+    assert load(folder / "f") == DATA
+
+
 def case_zipfile_writes_and_adds(folder):
     for name, mode, zip_mode in (("a", "w+b", "w"), ("b", "r+b", "a")):
         with mpiloc.open(str(folder / "f"), mode, block_size=1024) as file, zipfile.ZipFile(file, zip_mode) as archive:

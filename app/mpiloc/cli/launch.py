@@ -8,6 +8,7 @@ import signal
 import sys
 import sysconfig
 import time
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
         arguments = arguments | {"also_read": [str(Path(hostfile).absolute())]}
     rank_command = [sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
     with plain_messages():
-        status = _run_ranks(rank_command, ranks, hostfile, retries)
+        status = _run_ranks(rank_command, ranks, hostfile, retries, final=(0, attempts.CONFLICT_STATUS))
     sys.exit(1 if retries and status == attempts.CONFLICT_STATUS else status)
 
 
@@ -72,10 +73,11 @@ def _is_launched(retries: int) -> bool:
     return launched
 
 
-def _run_ranks(rank_command: list[str], ranks: int | None, hostfile: str | None, retries: int) -> int:
-    return (
-        _with_retries(rank_command, ranks, hostfile, retries) if retries else start_ranks(rank_command, ranks, hostfile)
-    )
+def _run_ranks(
+    command: list[str], ranks: int | None, hostfile: str | None, retries: int, final: Container[int] = (0,)
+) -> int:
+    """No retry follows a status that is `final`."""
+    return _with_retries(command, ranks, hostfile, retries, final) if retries else start_ranks(command, ranks, hostfile)
 
 
 def start_ranks(rank_command: list[str], ranks: int | None, hostfile: str | None) -> int:
@@ -116,21 +118,26 @@ def _find_mpiexec(*, one_host: bool) -> str:
     raise MpilocError("there is no mpiexec: load your site's MPI, or install mpiloc with its extra [mpich]")
 
 
-def _with_retries(rank_command: list[str], ranks: int | None, hostfile: str | None, retries: int) -> int:
+def _with_retries(
+    rank_command: list[str], ranks: int | None, hostfile: str | None, retries: int, final: Container[int]
+) -> int:
     import tempfile
 
     job = os.urandom(4).hex()
+    input_start = os.lseek(0, 0, os.SEEK_CUR) if Path("/dev/stdin").is_file() else None
     with tempfile.NamedTemporaryFile("w", prefix="mpiloc-hosts-") as living:
         for attempt in range(1 + retries):
             attempts.announce(job, attempt)
             if attempt:
                 print(f"mpiloc: starting again ({attempt} of {retries})", file=sys.stderr, flush=True)
                 time.sleep(RETRY_PAUSE_SECONDS)
+                if input_start is not None:
+                    os.lseek(0, input_start, os.SEEK_SET)
             if hostfile:
                 Path(living.name).write_text("".join(f"{line}\n" for line in _lines_that_answer(hostfile)))
             command = [*mpiexec(ranks, hostfile and living.name), *rank_command]
             status, stopped = run_launcher(command, _hosts(hostfile))
-            if status in (0, attempts.CONFLICT_STATUS) or stopped:
+            if status in final or stopped:
                 break
     return status
 

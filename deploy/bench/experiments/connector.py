@@ -27,6 +27,7 @@ def _move(
     link: str = "",
     tries: int = 1,
     in_c: bool = False,
+    figure: str = "seconds",
 ) -> Metrics:
     """With no ranks it runs on the launcher, which holds no replica."""
     lab.shape(link)
@@ -35,13 +36,11 @@ def _move(
     start = ["mpiexec", "-n", ranks] if ranks else []
     program = [*_JAVA, "ClientBench"] if way.startswith("java") else ["python", lab.program("connector")]
     if in_c:
-        start, program = (
-            ["mpiexec", "-n", 1, *([] if ranks else ["-hosts", "localhost"])],
-            ["mpiloc", "exec", lab.compiled("connector")],
-        )
+        start = start or ["mpiexec", "-n", 1, "-hosts", "localhost"]
+        program = ["mpiloc", "exec", lab.compiled("connector")]
     # Requests of a scaled-down file shrink until they divide each rank's share.
     result = lab.answer_of(*start, *program, way, url, size, gcd(request * MIB, size // (ranks or 1)), tries, *hints)
-    return {"MiB/s": size / MIB / result["seconds"]}
+    return {"MiB/s": size / MIB / result[figure]}
 
 
 def _cells(lab: Lab) -> Iterator[Cell]:
@@ -98,21 +97,21 @@ def _writer_cells(lab: Lab) -> Iterator[Cell]:
 def _language_cells(lab: Lab) -> Iterator[Cell]:
     size = lab.profile.scaled(lab.profile.file_bytes)
     url = lab.on_hdfs("counters", size, 1, ranks=1).url
+    mean = partial(_move, lab, tries=6, figure="mean seconds")
+    written = _written(lab), size // 2, 1, "hdfs_replication=1"
     for language, in_c in (("Python", False), ("C", True)):
-        for group, ranks in (("remote read", 0), ("local read", 1)):
-            yield Cell(group, language, partial(_move, lab, "Read_at", url, size, 1, ranks=ranks, tries=3, in_c=in_c))
-        yield Cell("write", language, partial(_write, lab, "Write", size // 2, in_c=in_c))
-    yield Cell("write", "read-write, with a new header", partial(_write, lab, "Write+header", size // 2))
-
-
-def _write(lab: Lab, way: str, size: int, *, in_c: bool = False) -> Metrics:
-    return _move(lab, way, _written(lab), size, 1, "hdfs_replication=1", ranks=1, tries=4, in_c=in_c)
+        yield Cell("remote read", language, partial(mean, "Read_at", url, size, 1, tries=2, in_c=in_c))
+        yield Cell("local read", language, partial(mean, "Read_at", url, size, 1, ranks=1, in_c=in_c))
+        yield Cell("write", language, partial(mean, "Write", *written, ranks=1, in_c=in_c))
+    yield Cell("write", "read-write, with a new header", partial(mean, "Write+header", *written, ranks=1))
 
 
 LANGUAGES = Experiment(
     name="languages",
     title="C through libmpiloc, and a rewritten header",
-    method="As in the connector's experiment, with requests of 1 MiB on one rank. A run of reads is the best of three.",
+    method="As in the connector's experiment, with requests of 1 MiB on one rank. A run is the mean of six tries, or of "
+    "two remote reads. The best try would favour the opening that closes one part over the one that closes two, since "
+    "each close may sleep.",
     plotted="MiB/s",
     cells=_language_cells,
     claims=[

@@ -37,7 +37,6 @@ static void write_all_of_it(void) {
 int main(int argc, char **argv) {
     MPI_File file;
     int is_write = strcmp(argv[1], "Write") == 0;
-    double least = 1e9;
     MPI_Init(&argc, &argv);
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
     url = argv[2], size = atoll(argv[3]), request = atoll(argv[4]);
@@ -51,13 +50,14 @@ int main(int argc, char **argv) {
     /* Imports and first connections are start-up, as in Python. */
     MPI_File_open(MPI_COMM_WORLD, url, is_write ? MPI_MODE_WRONLY | MPI_MODE_CREATE : MPI_MODE_RDONLY, hints, &file);
     MPI_File_close(&file);
+    double total = 0;
     for (int tries = atoi(argv[5]); tries; tries--) {
         if (is_write) MPI_File_delete(url, MPI_INFO_NULL);
         double began = MPI_Wtime();
         is_write ? write_all_of_it() : read_all_of_it();
-        if (MPI_Wtime() - began < least) least = MPI_Wtime() - began;
+        total += MPI_Wtime() - began;
     }
     if (is_write) read_all_of_it();
-    printf("{\"seconds\": %f}\n", least);
+    printf("{\"mean seconds\": %f}\n", total / atoi(argv[5]));
     return MPI_Finalize();
 }

@@ -1,4 +1,4 @@
-"""connector.py WAY URL SIZE REQUEST TRIES [HINT=VALUE...]: moves a file one way, and prints the least seconds as JSON.
+"""connector.py WAY URL SIZE REQUEST TRIES [HINT=VALUE...]: moves a file one way, and prints its seconds as JSON.
 
 The file is a run of 64-bit counters, each holding its own place, so that any request can be checked. Time runs from
 before Open to after Close, on the slowest rank.
@@ -104,11 +104,11 @@ def main() -> None:
     fs.stat("/")
     GROUP.from_root(lambda: [fs.locate(entry, HostNames([])) for entry in fs.listdir(folder)[:1]])
     import_module("mpiloc.file.api.hdfs_file")
-    seconds = min(seconds_of(move) for _ in range(TRIES))
+    seconds = [seconds_of(move) for _ in range(TRIES)]
     if GROUP.rank == 0:
         if "write" in WAY.lower():
             check_written()
-        print(json.dumps({"seconds": seconds}))
+        print(json.dumps({"seconds": min(seconds), "mean seconds": sum(seconds) / TRIES}))
     GROUP.barrier()
 
 

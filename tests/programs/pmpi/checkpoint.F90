@@ -16,7 +16,7 @@ program checkpoint
   HANDLE(MPI_File) :: file
   HANDLE(MPI_Datatype) :: band
   HANDLE(MPI_Request) :: request
-  integer(MPI_OFFSET_KIND) :: bytes
+  logical :: is_restart
   integer(8) :: header(2) = 0, own_sum(1)
   integer, allocatable :: grid(:, :)
   integer :: rank, ranks, width, steps, row, column, error
@@ -35,11 +35,12 @@ program checkpoint
   call MPI_Type_commit(band, error)
   grid = reshape([((row*columns + rank*width + column, column=0, width - 1), row=0, rows - 1)], [width, rows])
 
+  inquire (file=path, exist=is_restart)
+  call MPI_Barrier(MPI_COMM_WORLD, error)
   call MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_RDWR + MPI_MODE_CREATE, MPI_INFO_NULL, file, error)
-  call MPI_File_get_size(file, bytes, error)
-  if (bytes > 0) call MPI_File_read_at(file, start, header, 2, MPI_INTEGER8, MPI_STATUS_IGNORE, error)
+  if (is_restart) call MPI_File_read_at(file, start, header, 2, MPI_INTEGER8, MPI_STATUS_IGNORE, error)
   call MPI_File_set_view(file, header_bytes, MPI_INTEGER, band, 'native', MPI_INFO_NULL, error)
-  if (bytes > 0) call MPI_File_read_at_all(file, start, grid, size(grid), MPI_INTEGER, MPI_STATUS_IGNORE, error)
+  if (is_restart) call MPI_File_read_at_all(file, start, grid, size(grid), MPI_INTEGER, MPI_STATUS_IGNORE, error)
 
   grid = grid + steps
   header(1) = header(1) + steps

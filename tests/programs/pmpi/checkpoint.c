@@ -2,6 +2,7 @@
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum { ROWS = 600, COLUMNS = 840 };
 
@@ -9,7 +10,7 @@ int main(int argc, char **argv) {
     int rank, ranks;
     long header[2] = {0, 0}; /* the step, and the sum of the grid */
     MPI_File file;
-    MPI_Offset size;
+    struct stat status;
     MPI_Datatype band;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -21,8 +22,9 @@ int main(int argc, char **argv) {
     MPI_Type_commit(&band);
     for (int i = 0; i < count; i++) grid[i] = i / width * COLUMNS + rank * width + i % width;
 
+    long size = stat(argv[1], &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
+    MPI_Barrier(MPI_COMM_WORLD);
     MPI_File_open(MPI_COMM_WORLD, argv[1], MPI_MODE_RDWR | MPI_MODE_CREATE, MPI_INFO_NULL, &file);
-    MPI_File_get_size(file, &size);
     MPI_File_read_at_all(file, 0, header, size ? 2 : 0, MPI_LONG, MPI_STATUS_IGNORE);
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0) MPI_File_write_at(file, 0, (long[]){-1, -1}, 2, MPI_LONG, MPI_STATUS_IGNORE);

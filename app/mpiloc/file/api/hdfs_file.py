@@ -196,6 +196,9 @@ class HdfsFile:
         datarep: str = "native",
         info: MPI.Info = MPI.INFO_NULL,
     ) -> None:
+        if self._file.amode & MPI.MODE_SEQUENTIAL:
+            # The shared pointer must have come to rest.
+            self.group.barrier()
         with self.group.together():
             self._take_hints(info)
             if datarep.lower() not in ("native", "internal"):

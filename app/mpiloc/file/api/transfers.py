@@ -51,7 +51,7 @@ class Transfers:
         self.position = file.first_position
         # Collective reads wait for other ranks, which must not hold up this rank's independent calls.
         self._worker, self._collective_reader = Worker(), Worker()
-        self._split_collective: Future[int] | None = None
+        self._split_collective: tuple[Direction, Future[int]] | None = None
 
     def run(self, direction: Direction, buf: Any, place: Place, status: Status) -> None:
         fill_status(status, self._run(self._prepare(direction, buf, place)))
@@ -78,15 +78,16 @@ class Transfers:
     def begin_all(self, direction: Direction, buf: Any, place: Place) -> None:
         if self._split_collective:
             raise FileError(MPI.ERR_IO, "only one split collective call may be under way on a file")
-        self._split_collective = self._submit(self._prepare_all(direction, buf, place))
+        self._split_collective = direction, self._submit(self._prepare_all(direction, buf, place))
 
     def end_all(self, status: Status) -> None:
         pending, self._split_collective = self._split_collective, None
         if pending is None:
             raise FileError(MPI.ERR_IO, "no split collective call has begun")
-        if self.file.is_writable:
+        direction, outcome = pending
+        if direction is Direction.WRITE:
             self.sync()
-        fill_status(status, pending.result())
+        fill_status(status, outcome.result())
 
     def drain_independent(self) -> None:
         self._worker.drain()

@@ -1,6 +1,9 @@
 """Answers libmpiloc's calls with `mpiloc.File`. Each gets the words of its C arguments."""
 
 import _thread
+import errno
+import stat
+import struct
 import sys
 import tempfile
 import traceback
@@ -12,9 +15,12 @@ from inspect import signature
 from mpi4py import MPI
 
 from mpiloc import cleanup
+from mpiloc.comm.waiting import poll
+from mpiloc.errors import MpilocError
 from mpiloc.file.api import unclosed
 from mpiloc.file.api.buffers import Address
 from mpiloc.file.api.handle import File
+from mpiloc.file.api.hdfs_file import HdfsFile
 from mpiloc.file.errors import FileError, as_mpi_errors, error_code
 from mpiloc.file.pmpi import memory
 from mpiloc.file.pmpi.memory import as_int, as_text, store_handle, store_int, store_word, wrap
@@ -32,19 +38,24 @@ class Calls:
             b"File_open": self._open,
             b"File_close": self._close,
             b"File_delete": lambda path, *_: File.Delete(as_text(path)),
+            b"stat": _stat,
             b"Finalize": lambda *_: self.end(0),
             b"exit": lambda status, *_: self.end(status or 1),
             b"Abort": self._abort,
         }
 
-    def answer(self, name: bytes, *words: int) -> int:
+    def answer(self, name: bytes, holds_gil: bool, *words: int) -> int:
         """Give MPI's error code. No exception can pass through C."""
         stand_in = MPI.FILE_NULL
         try:
             if name in self._without_file:
                 return self._without_file[name](*words) or MPI.SUCCESS
             stand_in, file = self._files[words[0]]
-            _file_call(name)(file, *words[1:])
+            request = _file_call(name)(file, *words[1:])
+            if request and holds_gil:
+                # The caller will wait with the GIL too, which would stop the request's thread.
+                with suppress(MPI.Exception):
+                    poll(request.Get_status)
         except BaseException as error:
             return _report(error, stand_in)
         return MPI.SUCCESS
@@ -86,6 +97,18 @@ class Calls:
             stand_in.Close()
             store_word(pointer, MPI.FILE_NULL.handle)
         return MPI.SUCCESS
+
+
+def _stat(path: int, result: int, *_: int) -> int:
+    """Give an errno, and not one of MPI's codes."""
+    try:
+        location = Location.parse(as_text(path))
+        entry = location.fs.stat(location.path)
+    except (OSError, MpilocError) as error:
+        return (error.errno or errno.EIO) if isinstance(error, OSError) else errno.EINVAL
+    mode = entry.permission | (stat.S_IFDIR if entry.is_directory else stat.S_IFREG)
+    memory.store_bytes(result, struct.pack("4q", mode, entry.size, max(entry.block_size, 512), entry.modified))
+    return 0
 
 
 def _open_stand_in() -> MPI.File:
@@ -131,30 +154,39 @@ def _call_handler(stand_in: MPI.File, code: int) -> None:
 
 
 @cache
-def _file_call(c_name: bytes) -> Callable[..., None]:
+def _file_call(c_name: bytes) -> Callable[..., MPI.Request | None]:
     name = c_name.decode().removeprefix("File_")
     name, is_large = name.removesuffix("_c"), name.endswith("_c")
     if name.endswith("_end"):
         return partial(_end_split_collective, name.capitalize())
     if name.removeprefix("i").startswith(("read", "write")):
-        return partial(_move_data, name.capitalize(), is_large)
+        return _data_call(name.capitalize(), is_large)
     call = _OTHER_CALLS[name]
     count = len(signature(call).parameters)
     return lambda *arguments: call(*arguments[:count])
 
 
-def _move_data(method: str, is_large: bool, file: File, *words: int) -> None:
-    """The words are: perhaps an offset; a buffer, a count and a datatype; a status or a request, if any."""
-    offset = words[: "_at" in method]
-    address, count, datatype, result, *_ = words[len(offset) :]
-    buffer = Address(address, count if is_large else as_int(count), wrap(MPI.Datatype, datatype))
-    if method.startswith("I"):
-        store_handle(result, getattr(file, method)(*offset, buffer))
-    elif method.endswith("_begin"):
-        getattr(file, method)(*offset, buffer)
-    else:
-        getattr(file, method)(*offset, buffer, status := MPI.Status())
-        memory.store_status(result, status)
+def _data_call(name: str, is_large: bool) -> Callable[..., MPI.Request | None]:
+    """The words are: perhaps an offset; a buffer, a count and a datatype; a status or a request, if any.
+
+    All that does not depend on them is worked out once, since a call may move only a few bytes.
+    """
+    method, first = getattr(HdfsFile, name), int("_at" in name)
+    is_blocking = not (name.startswith("I") or name.endswith("_begin"))
+
+    def call(file: File, *words: int) -> MPI.Request | None:
+        address, count, datatype, result = words[first : first + 4]
+        buffer = Address(address, count if is_large else as_int(count), wrap(MPI.Datatype, datatype))
+        if is_blocking:
+            method(file._hdfs, *words[:first], buffer, status := MPI.Status())
+            memory.store_status(result, status)
+            return None
+        request: MPI.Request | None = method(file._hdfs, *words[:first], buffer)
+        if request is not None:
+            store_handle(result, request)
+        return request
+
+    return call
 
 
 def _end_split_collective(method: str, file: File, _: int, result: int, *unused: int) -> None:

@@ -10,6 +10,7 @@ from mpi4py import MPI
 
 # MPICH's handles are ints, but for a file's; Open MPI's are pointers.
 _Handle = ctypes.c_uint32 if MPI._sizeof(MPI.Datatype) == 4 else ctypes.c_size_t
+_HANDLE_MASK = _Handle(-1).value
 # MPIX_File_range
 _RANGE = struct.Struct("qqiP")
 _POINTER = struct.Struct("P")
@@ -27,7 +28,7 @@ W = TypeVar("W", bound=_Wrapper)
 
 
 def as_int(word: int) -> int:
-    return ctypes.c_int(word).value
+    return (word + (1 << 31) & 0xFFFFFFFF) - (1 << 31)
 
 
 def as_text(address: int) -> str:
@@ -35,7 +36,7 @@ def as_text(address: int) -> str:
 
 
 def wrap(kind: type[W], word: int) -> W:
-    return kind.fromhandle(_Handle(word).value)
+    return kind.fromhandle(word & _HANDLE_MASK)
 
 
 def load_pointer(address: int) -> int:
@@ -62,7 +63,8 @@ def store_bytes(address: int, data: bytes) -> None:
 def store_status(address: int, status: MPI.Status) -> None:
     # MPI_STATUS_IGNORE is 0 in Open MPI, and 1 in MPICH.
     if address > 1:
-        store_bytes(address, status.tomemory().tobytes())
+        fields = status.tomemory()
+        MPI.buffer.fromaddress(address, fields.nbytes)[:] = fields
 
 
 def allocate_host_lists(lists: Sequence[Sequence[str]]) -> int:

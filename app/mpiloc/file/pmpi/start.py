@@ -14,7 +14,7 @@ from pathlib import Path
 from mpiloc.comm.exits import exit_status
 from mpiloc.errors import MpilocError, format_warning
 
-Call = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, *[ctypes.c_int64] * 6)
+Call = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_bool, *[ctypes.c_int64] * 6)
 _PROBLEM_BYTES = 8192
 
 
@@ -67,7 +67,9 @@ def _load_mpi4py(bridge: Bridge) -> None:
         if not bridge.is_open_mpi:
             _provide_mpich_name(Path(os.fsdecode(bridge.library)).with_name("soname"))
     try:
-        mpi = import_module("mpi4py.MPI")
+        # It warns of another MPI's launcher, which gets a line of ours below.
+        with warnings.catch_warnings(action="ignore"):
+            mpi = import_module("mpi4py.MPI")
     except ImportError as error:
         raise _mismatch(bridge, f"another MPI ({error})") from None
     if not mpi.Is_initialized():

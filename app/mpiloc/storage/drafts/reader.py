@@ -11,6 +11,9 @@ from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.locations import Location, open_reader
 from mpiloc.storage.protocol import ReadCount, Reader
 
+# Opening a part takes two calls to the NameNode, and an open one may hold 6 MiB that were read ahead.
+OPEN_PARTS = 8
+
 
 class DraftReader:
     """A `Reader`, whose caller keeps within the draft's size. `kept` gives how many of the old file's bytes count."""
@@ -25,7 +28,8 @@ class DraftReader:
     ) -> None:
         self._target, self._host, self._stores, self._homes, self._kept = target, host, stores, homes, kept
         self._old = target.old and open_reader(target.old, host)
-        self._part: tuple[Location, Reader] | None = None
+        # The one that was used last comes last.
+        self._parts: dict[Location, Reader] = {}
 
     def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
         position, end = offset, offset + len(buffer)
@@ -41,7 +45,8 @@ class DraftReader:
     def close(self) -> None:
         if self._old:
             self._old.close()
-        self._close_part()
+        for reader in self._parts.values():
+            reader.close()
 
     def _read_from(self, rank: int, offset: int, window: memoryview, horizon: int) -> None:
         held, position = self._stores[rank].get(offset, len(window)), offset
@@ -62,13 +67,10 @@ class DraftReader:
             np.asarray(into[old:]).fill(0)
 
     def _reader_of(self, part: Location) -> Reader:
-        if self._part is None or self._part[0] != part:
-            self._close_part()
-            file = part.fs.locate(part.fs.stat(part.path), HostNames([self._host]))
-            self._part = part, open_reader(file, self._host)
-        return self._part[1]
-
-    def _close_part(self) -> None:
-        if self._part:
-            self._part[1].close()
-            self._part = None
+        reader = self._parts.pop(part, None)
+        if reader is None:
+            reader = open_reader(part.fs.locate(part.fs.stat(part.path), HostNames([self._host])), self._host)
+        if len(self._parts) == OPEN_PARTS:
+            self._parts.pop(next(iter(self._parts))).close()
+        self._parts[part] = reader
+        return reader

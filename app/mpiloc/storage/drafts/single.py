@@ -28,7 +28,10 @@ class Draft:
 
     def write(self, offset: int, data: memoryview) -> None:
         self._untouched = min(self._untouched, offset)
+        parts = self._writer.part_count
         self._writer.write(offset, data)
+        if self._writer.part_count > parts:
+            self._writer.remove_rewritten_parts()
         self.size = max(self.size, offset + len(data))
 
     def truncate(self, size: int) -> None:

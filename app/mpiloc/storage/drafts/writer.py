@@ -34,6 +34,10 @@ class DraftWriter:
         self._run_start = self._run_end = -1
         self._last_was_bulk = self._rewrites = False
 
+    @property
+    def part_count(self) -> int:
+        return len(self._parts)
+
     def write(self, offset: int, data: memoryview) -> None:
         is_bulk, end = len(data) >= self._bulk_bytes, offset + len(data)
         self._rewrites |= end <= self._run_end and not is_bulk

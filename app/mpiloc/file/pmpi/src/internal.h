@@ -28,6 +28,9 @@ word comm_self(void);
 /* Prints one line for the whole job, and ends it. */
 _Noreturn void fail(const char *problem);
 
+/* lifetime.c */
+bool mpi_runs(void);
+
 /* python.c */
 void start_python(void);
 bool python_runs(void);
@@ -35,3 +38,4 @@ int call_python(const char *name, WORDS);
 
 /* file_calls.c */
 bool is_hdfs_file(word file);
+bool is_hdfs_path(word path);

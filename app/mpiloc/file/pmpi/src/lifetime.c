@@ -3,6 +3,10 @@
 
 #include <stdio.h>
 
+static _Atomic bool is_running;
+
+bool mpi_runs(void) { return is_running; }
+
 static int not_copied(WORDS) {
     (void)a, (void)b, (void)c, (void)d, (void)e;
     *(int *)f = 0;
@@ -10,6 +14,7 @@ static int not_copied(WORDS) {
 }
 
 static int before_finalize(WORDS) {
+    is_running = false;
     if (!python_runs()) return MPI_SUCCESS;
     fflush(NULL);
     return call_python("Finalize", a, b, c, d, e, f);
@@ -24,11 +29,10 @@ static void watch_finalize(void) {
 
 /* The connector has threads that call MPI, and the level cannot be raised later. */
 static int init_thread(const char *name, Call *next, WORDS) {
-    static bool is_watching;
     (void)name, (void)c;
     int code = next(a, b, MPI_THREAD_MULTIPLE, d, e, f);
-    if (code == MPI_SUCCESS && !is_watching) watch_finalize();
-    is_watching = true;
+    if (code == MPI_SUCCESS && !is_running) watch_finalize();
+    is_running = code == MPI_SUCCESS;
     return code;
 }
 

@@ -60,7 +60,13 @@ Call *next_call(const char *name) {
     return (Call *)found;
 }
 
-word comm_self(void) { return is_open_mpi() ? (word)dlsym(mpi_library(), "ompi_mpi_comm_self") : MPICH_COMM_SELF; }
+/* A program that names one of Open MPI's objects holds the copy that counts. */
+static word open_mpi_object(const char *name) {
+    void *global = dlsym(RTLD_DEFAULT, name);
+    return (word)(global ? global : dlsym(mpi_library(), name));
+}
+
+word comm_self(void) { return is_open_mpi() ? open_mpi_object("ompi_mpi_comm_self") : MPICH_COMM_SELF; }
 
 static int launched_rank(void) {
     const char *names[] = {"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"};
@@ -71,7 +77,7 @@ static int launched_rank(void) {
 }
 
 void fail(const char *problem) {
-    word world = is_open_mpi() ? (word)dlsym(mpi_library(), "ompi_mpi_comm_world") : MPICH_COMM_WORLD;
+    word world = is_open_mpi() ? open_mpi_object("ompi_mpi_comm_world") : MPICH_COMM_WORLD;
     int size = 0;
     fflush(NULL);
     next_call("PMPI_Comm_size")(world, (word)&size, 0, 0, 0, 0);

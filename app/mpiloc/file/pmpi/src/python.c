@@ -17,13 +17,13 @@
 
 /* pmpi/start.py declares it too, and fills in `call` or `problem`. */
 static struct {
-    int (*_Atomic call)(const char *name, WORDS);
+    int (*_Atomic call)(const char *name, bool holds_gil, WORDS);
     const char *library, *mpi_library;
     bool is_open_mpi, is_embedded;
     char problem[8192];
 } bridge;
 
-static int (*is_initialized)(void);
+static int (*is_initialized)(void), (*holds_gil)(void);
 static pid_t process;
 
 static const char *path_of(void *symbol) {
@@ -143,6 +143,7 @@ static void start(void) {
     dlopen(bridge.mpi_library, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
     if (bridge.is_embedded) embed();
     is_initialized = PYTHON(Py_IsInitialized);
+    holds_gil = PYTHON(PyGILState_Check);
     snprintf(bridge.problem, sizeof bridge.problem, "the program's Python cannot import mpiloc: install it there");
     snprintf(code, sizeof code,
              "exec('try: from mpiloc.file.pmpi.start import attach\\nexcept ImportError: pass\\nelse: attach(%p)', {})",
@@ -165,11 +166,11 @@ bool python_runs(void) { return bridge.call && is_initialized() && getpid() == p
 
 int call_python(const char *name, WORDS) {
     struct shield before;
-    int (*call)(const char *, WORDS) = bridge.call;
+    int (*call)(const char *, bool, WORDS) = bridge.call;
     /* MPI_ERR_OTHER */
-    if (!call || !python_runs()) return bridge.is_open_mpi ? 16 : 15;
+    if (!call || !is_initialized()) return bridge.is_open_mpi ? 16 : 15;
     raise_shield(&before);
-    int code = call(name, a, b, c, d, e, f);
+    int code = call(name, holds_gil(), a, b, c, d, e, f);
     lower_shield(&before);
     return code;
 }
