@@ -90,26 +90,37 @@ def _jobs(lab: Lab) -> list[_Job]:
     return [
         *jobs,
         _Job("copy", ["mpiloc", "copy", data.url], [["--block-size=2MiB", "--block-size=8MiB"]], "bytes", same),
-        # Short rows are exchanged at Close, and long ones are streamed.
-        _Job("File", ["python", lab.program("write_file"), data.url], [[str(MIB // 4), str(8 * MIB)]], "bytes", same),
+        # Short rows wait on local disk until Close, and long ones are streamed.
+        _Job(
+            "File",
+            ["mpiloc", "exec", lab.program("write_file"), data.url],
+            [[str(MIB // 4), str(8 * MIB)]],
+            "bytes",
+            same,
+        ),
     ]
 
 
 def _calm_seconds(lab: Lab, job: _Job) -> float:
     """Faults are spread over a job's own length, whatever the machine's speed."""
-    output, began = f"hdfs:///chaos/calm-{job.name}", time.monotonic()
-    lab.run(*job.words, output, *(choice[0] for choice in job.choices))
-    return time.monotonic() - began
+    seconds = []
+    # The first run of a new testbed is a slow one.
+    for turn in range(2):
+        began = time.monotonic()
+        lab.run(*job.words, f"hdfs:///chaos/calm-{job.name}-{turn}", *(choice[0] for choice in job.choices))
+        seconds.append(time.monotonic() - began)
+    return min(seconds)
 
 
 def _round(lab: Lab, launcher: Launcher, jobs: list[tuple[_Job, float]], seed: int) -> tuple[str, str]:
     random = Random(seed)
     (job, length), fault, node = random.choice(jobs), random.choice(_FAULTS), random.choice(lab.hosts)
-    retries = random.random() < 0.25 and job.words[0] == "mpiloc"
+    retries = random.random() < 0.25
     # Most rounds wait less than the default for a frozen DataNode.
     settings = "MPILOC_WRITE_TIMEOUT=20" * (random.random() < 0.75)
     output = f"hdfs:///chaos/{seed}"
-    command = shlex.join([*job.command(output, random), *["--retries=2"] * retries])
+    words = job.command(output, random)
+    command = shlex.join([*words[:2], *["--retries=2"] * retries, *words[2:]])
     # The ranks run for about half of a command's time; ssh and the launcher take the rest.
     messages, delay = io.BytesIO(), random.uniform(0, 0.55) * length
     with ThreadPoolExecutor(1) as pool:

@@ -40,7 +40,7 @@ def write_in_every_way():
     """Rank 2's DataNode is the one that fails, and it heads each pipeline of that rank."""
     for name, data in (("source", DATA), ("ab-before", DATA[:THIRD]), ("ab-after", DATA[:THIRD])):
         store(FOLDER / name, data, block_size=BLOCK)
-    modes = ["wb", "ab", "WRITE_ON_CLOSE", "HFLUSH"] if WORLD.rank == 2 else []
+    modes = ["wb", "w+b", "ab", "WRITE_ON_CLOSE", "HFLUSH"] if WORLD.rank == 2 else []
     rests = [begin(mode, "before", THIRD) for mode in modes] + [begin(mode, "after", 0) for mode in modes]
     wait_at(GATE)
     with ThreadPoolExecutor(8) as pool:

@@ -6,7 +6,9 @@ import sys
 
 def main() -> None:
     # NumPy's idle linear-algebra threads would spin for a tenth of a second in every rank.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # But a user's own program may need them.
+    if sys.argv[1:2] != ["exec"]:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from mpiloc.cli.commands import run_command_line
 
     run_command_line(sys.argv[1:])

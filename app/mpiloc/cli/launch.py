@@ -77,10 +77,12 @@ def _run_ranks(
     command: list[str], ranks: int | None, hostfile: str | None, retries: int, final: Container[int] = (0,)
 ) -> int:
     """No retry follows a status that is `final`."""
-    return _with_retries(command, ranks, hostfile, retries, final) if retries else start_ranks(command, ranks, hostfile)
+    return (
+        _with_retries(command, ranks, hostfile, retries, final) if retries else _start_ranks(command, ranks, hostfile)
+    )
 
 
-def start_ranks(rank_command: list[str], ranks: int | None, hostfile: str | None) -> int:
+def _start_ranks(rank_command: list[str], ranks: int | None, hostfile: str | None) -> int:
     """Run mpiexec once, and give its status. Raise MpilocError if it has failed because ssh does not reach a host."""
     status, stopped = run_launcher([*mpiexec(ranks, hostfile), *rank_command], _hosts(hostfile))
     # The launcher's own words for a host that it cannot reach may hold no more than an address.

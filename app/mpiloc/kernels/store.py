@@ -10,8 +10,7 @@ import struct
 import tempfile
 import threading
 from abc import ABC, abstractmethod
-from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ import numpy as np
 from mpiloc.kernels.extents import Extents
 
 _PUT, _GET, _END, _CLAIM, _HOMES, _LAST_HOME, _LOCK, _UNLOCK = range(8)
-_REQUEST, _REPLY = struct.Struct("4q"), struct.Struct("2q")
+_INT, _REQUEST, _REPLY = struct.Struct("q"), struct.Struct("4q"), struct.Struct("2q")
 LARGEST_OFFSET = 1 << 62
 # The most bytes in one put or get over TCP.
 LARGEST_MESSAGE = 64 << 20
@@ -66,7 +65,7 @@ class Store(ABC):
     """Any thread may call any method. A failure of the disk or of the connection is an OSError."""
 
     def put(self, offset: int, data: memoryview) -> None:
-        self._put(array("q", [offset]).tobytes(), array("q", [len(data)]).tobytes(), data)
+        self._put(_INT.pack(offset), _INT.pack(len(data)), data)
 
     def put_extents(self, extents: Extents, packed: memoryview) -> None:
         self._put(extents.offsets.tobytes(), extents.lengths.tobytes(), packed)
@@ -126,8 +125,7 @@ class LocalStore(Store):
         self._native.begin_part(start, readable)
 
     def stream(self, offset: int, data: memoryview) -> None:
-        with _naming_tmpdir():
-            self._native.stream(offset, data)
+        _naming_tmpdir(self._native.stream, offset, data)
 
     def copy(self, offset: int, length: int, *, for_part: bool = False) -> memoryview:
         self._native.copy(offset, data := bytearray(length), for_part)
@@ -157,8 +155,7 @@ class LocalStore(Store):
         return reply
 
     def _put(self, offsets: bytes, lengths: bytes, packed: memoryview) -> None:
-        with _naming_tmpdir():
-            self._native.put(offsets, lengths, packed)
+        _naming_tmpdir(self._native.put, offsets, lengths, packed)
 
 
 class RemoteStore(Store):
@@ -217,10 +214,9 @@ def _receive(line: socket.socket, length: int) -> memoryview:
     return whole
 
 
-@contextmanager
-def _naming_tmpdir() -> Iterator[None]:
+def _naming_tmpdir(write: Callable[..., None], *arguments: object) -> None:
     try:
-        yield
+        write(*arguments)
     except OSError as error:
         error.filename = f"{tempfile.gettempdir()} on {socket.gethostname()}"
         raise

@@ -109,9 +109,9 @@ def _language_cells(lab: Lab) -> Iterator[Cell]:
 LANGUAGES = Experiment(
     name="languages",
     title="C through libmpiloc, and a rewritten header",
-    method="As in the connector's experiment, with requests of 1 MiB on one rank. A run is the mean of six tries, or of "
-    "two remote reads. The best try would favour the opening that closes one part over the one that closes two, since "
-    "each close may sleep.",
+    method="As in the connector's experiment, with requests of 1 MiB on one rank. A run is the mean of six tries, or "
+    "of two remote reads. The best try would favour the opening that closes one part over the one that closes two, "
+    "since each close may sleep.",
     plotted="MiB/s",
     cells=_language_cells,
     claims=[

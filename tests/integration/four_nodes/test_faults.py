@@ -32,7 +32,7 @@ def job_held_in(phase, text, folder):
 def test_jobs_and_every_kind_of_write_outlast_a_datanode(cluster, text, folder, fault):
     jobs = [job_held_in("map", text, folder), job_held_in("output", text, folder) + " --flood"]
     with struck(cluster, [*jobs, f"gated_writes.py all {{gate}} {folder}/files"], fault, "node3", status=0) as done:
-        assert done[-1].stdout == "9 files are whole\n"
+        assert done[-1].stdout == "11 files are whole\n"
     assert cluster.counts(f"{folder}/map") == cluster.counts(f"{folder}/output") == COUNTS
 
 

@@ -20,6 +20,8 @@ from mpiloc.storage import StoredFile
 
 # In a round, every rank may want the whole of a window.
 ROUND_BYTES = 256 * MIB
+# Reading less, all the ranks together, takes no longer than the exchange.
+LEAST_BYTES = 1 * KIB
 
 
 class Demand(NamedTuple):
@@ -47,7 +49,7 @@ def interleaved_range(demands: Sequence[Demand]) -> tuple[int, int] | None:
     if not (any(demand.is_strided for demand in wanted) and all(demand.is_ascending for demand in wanted)):
         return None
     start, end = min(demand.start for demand in wanted), max(demand.end for demand in wanted)
-    return (start, end) if sum(demand.sieved for demand in wanted) > end - start else None
+    return (start, end) if sum(demand.sieved for demand in wanted) > max(end - start, LEAST_BYTES) else None
 
 
 def plan_windows(file: StoredFile, start: int, end: int, hosts: Sequence[str], buffer_size: int) -> list[list[Split]]:
