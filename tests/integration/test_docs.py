@@ -61,6 +61,10 @@ def listing(cluster, run):
     ]
 
 
+def planner(cluster, run):
+    assert run("print(end=str([rank.input_bytes for rank in result.report.ranks]))") == str([len(BOOK), 0, 0]) * 3
+
+
 # A block is known by a phrase in it. One without a check fails the collection.
 CHECKS = {
     'tsv("hdfs:///counts")': counts,
@@ -70,6 +74,7 @@ CHECKS = {
     "Get_splits": splits,
     "np.save": arrays,
     "mpiloc config": listing,
+    "round_robin": planner,
     "teravalidate": commands,
 }
 

@@ -162,3 +162,27 @@ fh.Close()
     done = run(*mpiexec(2), "-c", program, env={"MPILOC_LUSTRE_ROOT": str(tmp_path)})
     assert ((tmp_path / "f").read_bytes(), done.stderr.count("MpilocWarning: this mount")) == (b"abab", 1)
     assert "exists" in run(*mpiexec(2), "-c", program, env={"MPILOC_LUSTRE_ROOT": str(tmp_path)}, status=None).stderr
+
+
+def test_a_planner_of_ones_own_and_the_trace_of_its_job(tmp_path):
+    planner = b"def all_to_last(blocks, hosts):\n    return [[]] * (len(hosts) - 1) + [blocks]\n"
+    write(tmp_path, {"book": b"to be or not to be", "mine.py": planner})
+    job = [MPILOC, "wordcount", "book", "-o", "out", "-n", 2, "--placement=mine:all_to_last", "--split-size=10"]
+    assert "would replace" in run(*job, "--trace=book", cwd=tmp_path, status=1).stderr
+    assert "cannot both be" in run(*job, "--trace=r", "--report=./r", cwd=tmp_path, status=1).stderr
+    run(*job, "--trace=trace", "--report=report", cwd=tmp_path)
+    assert read_counts(tmp_path / "out") == {b"to": 2, b"be": 2, b"or": 1, b"not": 1}
+    report, trace = (json.loads((tmp_path / name).read_text()) for name in ("report", "trace"))
+    assert (report["placement"], [rank["input_bytes"] for rank in report["ranks"]]) == ("mine:all_to_last", [0, 18])
+    for rank, own in enumerate(report["ranks"]):
+        title, *spans = [event for event in trace["traceEvents"] if event["pid"] == rank + 1]
+        phases = {span["name"]: span for span in spans if span["cat"] == "phase"}
+        assert title["args"]["name"] == f"rank {rank} on {own['host']}"
+        assert [*phases, "total"] == list(own["seconds"]) == ["plan", "map", "shuffle", "reduce", "commit", "total"]
+        assert all(abs(span["dur"] - 1e6 * own["seconds"][name]) <= 1 for name, span in phases.items())
+    splits, began = [span for span in spans if span["cat"] == "split"], phases["map"]["ts"]
+    assert [(span["name"], span["args"]["offset"], span["args"]["local_bytes"]) for span in splits] == [
+        ("local split", 0, 10),
+        ("local split", 10, 8),
+    ]
+    assert all(began <= span["ts"] <= span["ts"] + span["dur"] <= began + phases["map"]["dur"] for span in splits)

@@ -34,7 +34,7 @@ def library():
         yield name, [] if name in MADE_BY_THE_LIBRARY else parameters(value)
         for member in dir(value) if inspect.isclass(value) else ():
             if not member.startswith("_"):
-                attribute = getattr(value, member)
+                attribute = inspect.unwrap(getattr(value, member))
                 is_ours = inspect.isfunction(attribute) or inspect.ismethod(attribute)
                 yield f"{name}.{member}", parameters(attribute) if is_ours else []
     yield "options of run", [field.name for field in dataclasses.fields(Options)]

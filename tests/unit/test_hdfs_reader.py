@@ -4,6 +4,7 @@ import errno
 import struct
 import zlib
 from contextlib import closing
+from dataclasses import replace
 from itertools import pairwise
 from random import Random
 
@@ -51,10 +52,10 @@ class Cluster:
         if self.is_replaced:
             raise changed(FILE.url)
 
-    def reader(self, direct=True):
+    def reader(self, direct=True, file=FILE):
         stream = DataNodeStream(FILE, lambda: self)
         folders = [self.folder] * direct
-        return HdfsReader(FILE, "here", folders, stream, lambda at, size: DATA[at : at + size], self.check_version)
+        return HdfsReader(file, "here", folders, stream, lambda at, size: DATA[at : at + size], self.check_version)
 
 
 @pytest.fixture
@@ -77,6 +78,30 @@ def test_any_reads_give_the_bytes_and_count_the_local_ones(cluster, reads, direc
             assert read(reader, offset, length, horizon).local == len(
                 local.intersection(range(offset, offset + length))
             )
+
+
+@given(st.lists(st.tuples(st.integers(0, 5000), st.integers(1, 300)), max_size=3))
+def test_a_ranks_part_of_a_block_list_has_its_blocks_with_their_ids_and_covers_the_file(ranges):
+    blocks = [Block(100 * number, 100, (f"node{number}",)) for number in range(50)]
+    whole = StoredFile("hdfs:///f", 5000, 100, 1, blocks, [BlockId("BP-1", number, 1) for number in range(49)])
+    own = whole.around((start, start + length) for start, length in ranges)
+    assert [0, *(block.offset + block.length for block in own.blocks)] == [
+        *(block.offset for block in own.blocks),
+        5000,
+    ]
+    assert len(own.blocks) <= 3 + 7 * len(ranges)
+    for start, length in ranges:
+        assert own.blocks_within(start - 1, start + length + 1) == whole.blocks_within(start - 1, start + length + 1)
+    for index, (block, block_id) in enumerate(zip(own.blocks[:-1], own.block_ids, strict=False)):
+        expected = (block.offset // 100,) * 2 if block.hosts else (None, 0)
+        assert (own.number_of(index), block_id.number) == expected
+
+
+def test_blocks_that_are_left_out_of_the_list_are_read_through_datanodes(cluster):
+    blocks = [BLOCKS[0], Block(2048, 2700, ()), BLOCKS[3]]
+    file = replace(FILE, blocks=blocks, block_ids=IDS[:1] * 3, block_numbers=[0, None, 3])
+    with closing(cluster.reader(file=file)) as reader:
+        assert (read(reader, 0, 5000).local, cluster.transfers) == (2048, [(2048, 4748)])
 
 
 def test_only_remote_blocks_are_transferred_and_each_once(cluster):

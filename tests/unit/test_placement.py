@@ -1,9 +1,10 @@
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpiloc.errors import MpilocError
 from mpiloc.placement import PLACEMENTS, Split, blind, cut, optimal, paper, place
 from mpiloc.placement.optimal import LEAST_GAIN, REMOTE_COST
 
@@ -126,3 +127,40 @@ def test_blind_gives_contiguous_ranges():
 def test_an_unknown_placement_lists_the_known():
     with pytest.raises(Exception, match="optimal, paper, blind"):
         place([], ["a"], "best")
+
+
+@given(
+    files(9, 5), st.lists(st.tuples(st.integers(0, 1), st.integers(-1, 20), st.integers(-1, 20)), max_size=3), st.data()
+)
+def test_a_custom_plan_passes_only_if_it_has_each_byte_once(blocks, strays, data):
+    size = sum(block.length for block in blocks)
+    edges = sorted(data.draw(st.lists(st.integers(0, size), max_size=4)))
+    ranges = [(0, start, end - start) for start, end in pairwise([0, *edges, size])]
+    ranges = ranges[data.draw(st.integers(0, 1)) :] + strays
+    given_bytes = sorted((file, at) for file, start, length in ranges for at in range(start, start + length))
+
+    def planner(*_):
+        return [ranges[::2], ranges[1::2]]
+
+    if given_bytes != [(0, at) for at in range(size)] or any(length < 0 for *_, length in ranges):
+        with pytest.raises(MpilocError, match=r"planner (gives|leaves out)"):
+            place(blocks, ["a", "b"], planner)
+        return
+    plan = place(blocks, ["a", "b"], planner)
+    assert loads(plan) == [sum(length for *_, length in own) for own in planner()]
+    assert sorted(cut(plan[0] + plan[1], 1)) == list(cut(blocks, 1))
+
+
+@pytest.mark.parametrize(
+    ("placement", "problem"),
+    [
+        (lambda blocks, hosts: None, "a list of Splits for each rank, not None"),
+        (lambda blocks, hosts: [blocks], "for 1 ranks, and there are 2"),
+        ("no_such_module:plan", "cannot be loaded: No module named"),
+        ("math:pi", "is not a function"),
+        ("best", "choose from optimal, paper, blind, or give module:function"),
+    ],
+)
+def test_a_bad_planner_is_named(placement, problem):
+    with pytest.raises(MpilocError, match=problem):
+        place(file_of((5, "a")), ["a", "b"], placement)

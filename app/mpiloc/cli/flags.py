@@ -23,6 +23,11 @@ def whole(least: int, most: int | None = None, *, base: int = 10) -> Callable[[s
     return number
 
 
+class _Placements(list[str]):
+    def __contains__(self, name: object) -> bool:
+        return ":" in str(name) or super().__contains__(name)
+
+
 def add_inputs(command: ArgumentParser) -> None:
     command.add_argument("inputs", nargs="+", metavar="INPUT", help="files, directories or globs")
 
@@ -55,7 +60,11 @@ def add_launch_flags(command: ArgumentParser) -> None:
 def add_job_flags(command: ArgumentParser) -> None:
     add_launch_flags(command)
     flag = command.add_argument_group("reading").add_argument
-    flag("--placement", choices=["optimal", "paper", "blind"], help="how the input is shared (default: optimal)")
+    flag(
+        "--placement",
+        choices=_Placements(["optimal", "paper", "blind", "MODULE:FUNCTION"]),
+        help="how the input is shared (default: optimal)",
+    )
     flag("--split-size", type=size, metavar="SIZE", help="the longest split (default: up to 16MiB)")
     flag("--no-steal", dest="steal", action="store_false", help="keep idle ranks from taking a slow one's splits")
     flag("--no-direct", dest="direct", action="store_false", help="read every replica through its DataNode")
@@ -73,4 +82,5 @@ def add_job_flags(command: ArgumentParser) -> None:
     flag("--striping-unit", type=size, metavar="SIZE", help="on Lustre, the size of a stripe")
     flag("--overwrite", action="store_true", help="replace OUT, once the job has succeeded")
     flag("--report", metavar="FILE", help="write the job's figures there, as JSON")
+    flag("--trace", metavar="FILE", help="write each rank's phases and splits there, for Perfetto")
     flag("--no-progress", dest="progress", action="store_false", help="show neither progress nor a summary")

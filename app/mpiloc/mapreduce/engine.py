@@ -20,19 +20,21 @@ from mpiloc.formats.base import Format, ReadTally, SplitFile
 from mpiloc.kernels import recycle_memory
 from mpiloc.kernels.partition import divide
 from mpiloc.mapreduce import current
-from mpiloc.mapreduce.folders import JobFolders
+from mpiloc.mapreduce.folders import JobFolders, save
 from mpiloc.mapreduce.job import Job, Source
 from mpiloc.mapreduce.options import Options
 from mpiloc.mapreduce.partitioning import KeySample, Partitioner, by_function, by_hash
 from mpiloc.mapreduce.planning import Share, locate_inputs, plan_job
 from mpiloc.mapreduce.progress import Display, Meter
-from mpiloc.mapreduce.report import PhaseClock, RankReport, Report, peak_rss_bytes
+from mpiloc.mapreduce.report import RankReport, Report, peak_rss_bytes
 from mpiloc.mapreduce.result import Result
 from mpiloc.mapreduce.shuffle import MpiShuffle, Shuffle
 from mpiloc.mapreduce.sinks import FileSink
 from mpiloc.mapreduce.spool import SpillArea, Spool
 from mpiloc.mapreduce.stages import Batches, Stages
 from mpiloc.mapreduce.stealing import TaskQueue
+from mpiloc.mapreduce.timeline import Timeline, to_trace
+from mpiloc.placement import name_of
 from mpiloc.sizes import MIB
 from mpiloc.storage import Location
 from mpiloc.storage.locations import open_reader
@@ -50,7 +52,10 @@ def run_job(
         run = _Run(job, sources, sink, options, group)
         report = run.execute()
         if options.report:
-            group.from_root(lambda: run.folders.save(report))
+            group.from_root(lambda: save(run.folders.report, report.to_json()))
+        if options.trace:
+            spans = group.gather(run.timeline.spans)
+            group.from_root(lambda: save(run.folders.trace, to_trace([rank.host for rank in report.ranks], spans)))
     if group.rank == 0 and options.progress and sink:
         print(report.summary(), file=sys.stderr)
     return report if sink else Result(run.kept, comm, report)
@@ -61,22 +66,22 @@ class _Run:
         self, job: Job, sources: Sequence[Source], sink: FileSink | None, options: Options, group: Group
     ) -> None:
         self._job, self._sources, self._sink, self._options, self._group = job, sources, sink, options, group
-        self._clock, self._tally = PhaseClock(), ReadTally()
+        self.timeline, self._tally = Timeline(with_splits=bool(options.trace)), ReadTally()
         self._area = SpillArea(options.spill_dir)
         self._stages = Stages(job, options, self._area)
         self.kept = Spool(self._area, options.memory_bytes // 4)
         current.take_counters()
-        with self._clock.phase("plan"):
+        with self.timeline.phase("plan"):
             self._plan()
         self._shuffle = self._choose_shuffle()
 
     def execute(self) -> Report:
         """A byte's way: split, batch, map, combine, partition, shuffle, reduce, staged part, committed directory."""
-        group, clock, stages = self._group, self._clock, self._stages
+        group, timeline, stages = self._group, self.timeline, self._stages
         handlers = {"progress": self._display.update, "give": self._queue.give}
         with closing(self._display), supervised(group, self._hosts, self.folders.discard, **handlers) as service:
             meter = Meter(service, enabled=self._options.progress)
-            with clock.phase("map"):
+            with timeline.phase("map"):
                 pairs = stages.combine(self._map(service, meter))
                 if self._job.shuffles:
                     waiting, partitioner = self._hold(pairs)
@@ -84,14 +89,14 @@ class _Run:
                     self._deliver(pairs)
                     self._agree_on_columns()
             if self._job.shuffles:
-                with clock.phase("shuffle"):
+                with timeline.phase("shuffle"):
                     outgoing = chain.from_iterable(
                         divide(batch, partitioner(batch.column(0)), group.size) for batch in waiting.drain()
                     )
                     rows = stages.reduce(meter.counting("shuffle", self._shuffle.exchange(outgoing)))
-                with clock.phase("reduce"):
+                with timeline.phase("reduce"):
                     self._deliver(meter.counting("reduce", rows))
-            with clock.phase("commit"):
+            with timeline.phase("commit"):
                 if group.rank == 0:
                     self.folders.commit()
             return self._report()
@@ -135,7 +140,13 @@ class _Run:
         for number, file, (_, offset, length, _) in tasks:
             source, reader = self._sources[number], open_reader(file, self._group.host, direct=self._options.direct)
             assert isinstance(source, Format)
-            with SplitFile(file, reader, offset, offset + length, tally) as split, current.reading(split):
+            # A rank steals only after all its own splits.
+            is_stolen = self._queue.stolen_bytes > 0
+            with (
+                self.timeline.split(tally, file=file.url, offset=offset, length=length, stolen=is_stolen),
+                SplitFile(file, reader, offset, offset + length, tally) as split,
+                current.reading(split),
+            ):
                 for batch in source.read(split):
                     yield from mappers[number](batch)
                     meter.update("map", tally.local_bytes + tally.remote_bytes)
@@ -180,12 +191,13 @@ class _Run:
             shuffle_bytes=self._shuffle.sent_bytes,
             spill_bytes=self._area.written_bytes,
             peak_rss_bytes=peak_rss_bytes(),
+            seconds=self.timeline.seconds(),
             **asdict(self._tally),
         )
         everyone, totals = self._group.gather((own, current.take_counters())), Counter[str]()
         for _, counters in everyone:
             totals.update(counters)
-        ranks, seconds = [rank for rank, _ in everyone], self._clock.seconds()
+        ranks, placement = [rank for rank, _ in everyone], name_of(self._options.placement)
         return self._group.broadcast(
-            Report(placement=self._options.placement, seconds=seconds, counters=dict(totals), ranks=ranks)
+            Report(placement=placement, seconds=own.seconds, counters=dict(totals), ranks=ranks)
         )

@@ -1,4 +1,4 @@
-"""What a job writes: its output, its shuffle's directory and its report. All are claimed before the map."""
+"""What a job writes: its output, its shuffle's directory, its report and its trace. All are claimed before the map."""
 
 import tempfile
 from contextlib import AbstractContextManager, ExitStack
@@ -9,7 +9,6 @@ from mpiloc.comm.group import Group
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
 from mpiloc.mapreduce.options import Options
-from mpiloc.mapreduce.report import Report
 from mpiloc.storage import Location, Writer
 from mpiloc.storage.commit import Claim, StagedOutput, Staging, claim_file, writing
 from mpiloc.storage.lustre import set_striping
@@ -21,6 +20,7 @@ class JobFolders:
     output: StagedOutput | None
     shuffle: Staging | None
     report: Claim | None
+    trace: Claim | None
 
     @classmethod
     def create(cls, group: Group, output: PathLike | None, inputs: Inputs, options: Options) -> Self:
@@ -40,7 +40,10 @@ class JobFolders:
         if options.shuffle != "mpi" and not (path or options.shuffle_dir):
             raise MpilocError(f"the shuffle {options.shuffle} needs shuffle_dir, as this job has no output directory")
         target = None if path is None else Location.parse(path).canonical()
-        report = _claim_report(Location.parse(options.report).canonical(), target, inputs) if options.report else None
+        report = _claim("report", options.report, target, inputs) if options.report else None
+        trace = _claim("trace", options.trace, target, inputs) if options.trace else None
+        if report and trace and same_place(report.target, trace.target):
+            raise MpilocError(f"the report and the trace cannot both be {trace.target}")
         output = shuffle = None
         with ExitStack() as on_error:
             if target:
@@ -60,7 +63,7 @@ class JobFolders:
                 on_error.callback(shuffle.discard)
                 _stripe(shuffle.directory, options)
             on_error.pop_all()
-        return cls(output, shuffle, report)
+        return cls(output, shuffle, report, trace)
 
     @property
     def _stagings(self) -> dict[str, Staging]:
@@ -88,23 +91,25 @@ class JobFolders:
         if self.output:
             self.output.publish()
 
-    def save(self, report: Report) -> None:
-        if self.report:
-            with writing(self.report) as file:
-                file.write(report.to_json().encode())
-
     def discard(self) -> None:
         for staging in self._stagings.values():
             staging.discard()
 
 
-def _claim_report(report: Location, output: Location | None, inputs: Inputs) -> Claim:
-    if ((entry := report.find()) and entry.is_directory) or (output and holds(report, output)):
-        raise MpilocError(f"the report {report} would replace a directory")
-    if (entry := report.parent.find()) and not entry.is_directory:
-        raise MpilocError(f"the report cannot go into {report.parent}, which is a file")
-    inputs.refuse_to_replace(report)
-    return claim_file(report)
+def save(claim: Claim | None, text: str) -> None:
+    assert claim is not None
+    with writing(claim) as file:
+        file.write(text.encode())
+
+
+def _claim(what: str, path: PathLike, output: Location | None, inputs: Inputs) -> Claim:
+    file = Location.parse(path).canonical()
+    if ((entry := file.find()) and entry.is_directory) or (output and holds(file, output)):
+        raise MpilocError(f"the {what} {file} would replace a directory")
+    if (entry := file.parent.find()) and not entry.is_directory:
+        raise MpilocError(f"the {what} cannot go into {file.parent}, which is a file")
+    inputs.refuse_to_replace(file)
+    return claim_file(file)
 
 
 def _stripe(directory: Location, options: Options) -> None:

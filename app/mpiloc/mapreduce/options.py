@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
+from mpiloc.placement import Planner
 from mpiloc.sizes import GIB, MIB, format_size, parse_size
 from mpiloc.storage.lustre import Striping
 
@@ -19,7 +20,7 @@ SHUFFLES = ("mpi", "files", "indexed", "served")
 class Options:
     """The keyword arguments of `Job.run`; docs/jobs.md explains them."""
 
-    placement: str = "optimal"
+    placement: str | Planner = "optimal"
     split_size: int | str | None = None
     memory: int | str = DEFAULT_MEMORY
     spill_dir: PathLike | None = None
@@ -33,6 +34,7 @@ class Options:
     replication: int | None = None
     overwrite: bool = False
     report: PathLike | None = None
+    trace: PathLike | None = None
     progress: bool = True
     also_read: Sequence[PathLike] = ()
 

@@ -63,9 +63,18 @@ def plan_job(
         for host in {host for split in splits for host in split.hosts} & holders.keys():
             holders[host][rank] = None
     return [
-        Share([Task(*inputs[split.file], split) for split in splits], [at for at in holders[host] if at != rank])
+        Share(_tasks(splits, inputs), [at for at in holders[host] if at != rank])
         for rank, (host, splits) in enumerate(zip(rank_hosts, plan, strict=True))
     ]
+
+
+def _tasks(splits: Sequence[Split], inputs: Sequence[tuple[int, StoredFile]]) -> list[Task]:
+    """Each rank is sent its own part of a file's block list, so that the plan does not grow with the ranks."""
+    ranges: dict[int, list[tuple[int, int]]] = {}
+    for split in splits:
+        ranges.setdefault(split.file, []).append((split.offset, split.end))
+    files = {number: inputs[number][1].around(own) for number, own in ranges.items()}
+    return [Task(inputs[split.file][0], files[split.file], split) for split in splits]
 
 
 def _split_size(options: Options, bytes_per_rank: int) -> int:

@@ -3,9 +3,6 @@
 import json
 import resource
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +24,7 @@ class RankReport:
     shuffle_bytes: int
     spill_bytes: int
     peak_rss_bytes: int
+    seconds: dict[str, float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,21 +90,6 @@ class Report:
             f"{format_size(self.stolen_bytes)} of input taken over\n"
             f"balance  the busiest of {len(self.ranks)} ranks had {self.imbalance:.2f} times the mean input"
         ) + "".join(f"\ncounter  {name}: {amount}" for name, amount in self.counters.items())
-
-
-class PhaseClock:
-    def __init__(self) -> None:
-        self._began = time.perf_counter()
-        self._seconds: dict[str, float] = {}
-
-    @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
-        began = time.perf_counter()
-        yield
-        self._seconds[name] = time.perf_counter() - began
-
-    def seconds(self) -> dict[str, float]:
-        return self._seconds | {"total": time.perf_counter() - self._began}
 
 
 def peak_rss_bytes() -> int:

@@ -1,9 +1,10 @@
 """Pure functions from files' blocks and the ranks' hosts to each rank's splits. Nothing here is collective."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from mpiloc.errors import MpilocError
 from mpiloc.placement.baselines import blind, paper
+from mpiloc.placement.custom import Planner, checked_plan, load_planner, name_of
 from mpiloc.placement.optimal import optimal
 from mpiloc.placement.splits import Plan, Split, align, blocks_of, cut, in_records
 from mpiloc.placement.whole import as_one, place_whole
@@ -11,6 +12,7 @@ from mpiloc.placement.whole import as_one, place_whole
 __all__ = [
     "PLACEMENTS",
     "Plan",
+    "Planner",
     "Split",
     "align",
     "as_one",
@@ -18,21 +20,26 @@ __all__ = [
     "blocks_of",
     "cut",
     "in_records",
+    "name_of",
     "optimal",
     "paper",
     "place",
     "place_whole",
 ]
 
-PLACEMENTS: dict[str, Callable[[Sequence[Split], Sequence[str]], Plan]] = {
+PLACEMENTS: dict[str, Planner] = {
     "optimal": optimal,
     "paper": paper,
     "blind": blind,
 }
 
 
-def place(blocks: Sequence[Split], rank_hosts: Sequence[str], placement: str = "optimal") -> Plan:
-    """Give every byte of the blocks to one rank, by the placement of that name."""
-    if placement not in PLACEMENTS:
-        raise MpilocError(f"{placement!r} is not a placement; choose from {', '.join(PLACEMENTS)}")
-    return PLACEMENTS[placement](blocks, rank_hosts)
+def place(blocks: Sequence[Split], rank_hosts: Sequence[str], placement: str | Planner = "optimal") -> Plan:
+    """Give every byte of the blocks to one rank. Raise MpilocError for an unknown name, or a planner's bad plan."""
+    if callable(placement):
+        return checked_plan(placement, blocks, rank_hosts)
+    if placement in PLACEMENTS:
+        return PLACEMENTS[placement](blocks, rank_hosts)
+    if ":" in str(placement):
+        return checked_plan(load_planner(placement), blocks, rank_hosts)
+    raise MpilocError(f"{placement!r} is not a placement; choose from {', '.join(PLACEMENTS)}, or give module:function")

@@ -1,10 +1,10 @@
 """What every back end offers. Failures are Python's own OSError classes, and name the path."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, Self
 
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.versions import Version
@@ -54,6 +54,10 @@ class BlockId(NamedTuple):
     stamp: int
 
 
+_NO_ID = BlockId("", 0, 0)
+_SHORT_BLOCK_LIST = 16
+
+
 @dataclass(frozen=True, eq=False)
 class StoredFile:
     """All that a reader must know, so that one process can ask and many can read."""
@@ -69,6 +73,8 @@ class StoredFile:
     # How many bytes at the end lie in a block that is still being written.
     unfinished: int = 0
     version: Version = Version()  # noqa: RUF009 - a tuple
+    # After `around`: each block's number in the whole file, or None for a range whose blocks are left out.
+    block_numbers: Sequence[int | None] | None = None
 
     @property
     def is_striped(self) -> bool:
@@ -76,14 +82,40 @@ class StoredFile:
 
     def blocks_within(self, start: int, end: int) -> list[Block] | None:
         """Give the blocks that overlap `[start, end)`."""
-        if self.blocks is None:
-            return None
-        first = bisect_right(self.blocks, start, key=lambda block: block.offset + block.length)
-        return (
-            list(self.blocks[first : bisect_left(self.blocks, end, key=lambda block: block.offset)])
-            if start < end
-            else []
-        )
+        return None if self.blocks is None else [self.blocks[index] for index in self._indices(start, end)]
+
+    def around(self, ranges: Iterable[tuple[int, int]]) -> Self:
+        """Describe only the blocks of these ranges, and those that their readers look into: neighbours, and both ends.
+
+        The rest of the file can still be read, through the DataNodes.
+        """
+        blocks, ids = self.blocks, self.block_ids or ()
+        if blocks is None or len(blocks) <= _SHORT_BLOCK_LIST:
+            return self
+        kept = {0, len(blocks) - 1}
+        for indices in (self._indices(*each) for each in ranges):
+            kept.update(range(max(0, indices.start - 1), min(len(blocks), indices.stop + 1)))
+        numbers: list[int | None] = []
+        listed: list[Block] = []
+        for number in sorted(kept):
+            if number and number - 1 not in kept:
+                end = listed[-1].offset + listed[-1].length
+                numbers.append(None)
+                listed.append(Block(end, blocks[number].offset - end, ()))
+            numbers.append(number)
+            listed.append(blocks[number])
+        # An unfinished last block has no id.
+        own_ids = [_NO_ID if number is None or number >= len(ids) else ids[number] for number in numbers]
+        return replace(self, blocks=listed, block_ids=own_ids if ids else None, block_numbers=numbers)
+
+    def number_of(self, index: int) -> int | None:
+        """Give the place in the whole file of one of `blocks`."""
+        return index if self.block_numbers is None else self.block_numbers[index]
+
+    def _indices(self, start: int, end: int) -> range:
+        blocks = self.blocks if self.blocks and start < end else ()
+        first = bisect_right(blocks, start, key=lambda block: block.offset + block.length)
+        return range(first, bisect_left(blocks, end, key=lambda block: block.offset))
 
 
 class ReadCount(NamedTuple):

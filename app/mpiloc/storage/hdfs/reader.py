@@ -90,7 +90,8 @@ class HdfsReader:
         except OSError as error:
             self._check_version()
             self._lost_replicas.add(index)
-            problem = f"{self._file.url}: {self._host} has no sound replica of block {index} ({describe(error)})"
+            number = self._file.number_of(index)
+            problem = f"{self._file.url}: {self._host} has no sound replica of block {number} ({describe(error)})"
             warnings.warn(problem, MpilocWarning, 2)
             return False
         return True
@@ -102,11 +103,11 @@ class HdfsReader:
             if error.errno not in (errno.EIO, errno.EHOSTUNREACH) or isinstance(error, NameNodeUnreachable):
                 raise
             self._check_version()
-            if not self._file.blocks:
+            if not self._file.blocks or (number := self._file.number_of(index)) is None:
                 raise
             block = self._blocks[index]
             holders = f"held by {', '.join(block.hosts)}" if block.hosts else "with no live replica"
-            place = f"block {index} (bytes {block.offset} to {block.offset + block.length}, {holders})"
+            place = f"block {number} (bytes {block.offset} to {block.offset + block.length}, {holders})"
             raise OSError(errno.EIO, f"Cannot read {place}: {error.strerror}", self._file.url) from None
 
     def _close_replica(self) -> None:

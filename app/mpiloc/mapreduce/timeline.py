@@ -1,0 +1,64 @@
+"""When a rank did what: its phases for the report, and with its splits for a trace."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from mpiloc.formats.base import ReadTally
+
+TRACE_VERSION = 1
+
+
+class Span(NamedTuple):
+    category: str
+    name: str
+    began: float
+    seconds: float
+    details: dict[str, str | int | bool]
+
+
+class Timeline:
+    """Times count from its making, which follows a collective call: the hosts' clocks need not agree."""
+
+    def __init__(self, *, with_splits: bool) -> None:
+        self.spans: list[Span] = []
+        self._origin, self._with_splits = time.perf_counter(), with_splits
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        began = self._now()
+        yield
+        self.spans.append(Span("phase", name, began, self._now() - began, {}))
+
+    @contextmanager
+    def split(self, tally: ReadTally, **details: str | int | bool) -> Iterator[None]:
+        """The split is named after where most of its bytes have come from."""
+        began, local, remote = self._now(), tally.local_bytes, tally.remote_bytes
+        yield
+        if self._with_splits:
+            local, remote = tally.local_bytes - local, tally.remote_bytes - remote
+            name, counts = "remote" if remote > local else "local", {"local_bytes": local, "remote_bytes": remote}
+            self.spans.append(Span("split", f"{name} split", began, self._now() - began, details | counts))
+
+    def seconds(self) -> dict[str, float]:
+        return {span.name: span.seconds for span in self.spans if span.category == "phase"} | {"total": self._now()}
+
+    def _now(self) -> float:
+        return time.perf_counter() - self._origin
+
+
+def to_trace(hosts: Sequence[str], spans_by_rank: Sequence[Sequence[Span]]) -> str:
+    """Give the Trace Event Format's JSON, with a process for each rank."""
+    events: list[dict[str, object]] = []
+    # Perfetto takes the id 0 for the kernel's idle task.
+    for process, (host, spans) in enumerate(zip(hosts, spans_by_rank, strict=True), 1):
+        track = {"pid": process, "tid": process}
+        events.append({"ph": "M", "name": "process_name", "args": {"name": f"rank {process - 1} on {host}"}, **track})
+        for category, name, began, seconds, details in sorted(spans, key=lambda span: span.began):
+            start, end = round(1e6 * began), round(1e6 * (began + seconds))
+            events.append(
+                {"ph": "X", "cat": category, "name": name, "ts": start, "dur": end - start, "args": details, **track}
+            )
+    return json.dumps({"traceEvents": events, "otherData": {"format_version": TRACE_VERSION}}) + "\n"

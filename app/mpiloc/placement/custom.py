@@ -1,0 +1,75 @@
+"""A researcher's own planner: finding it by name, and checking its plan."""
+
+import sys
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from operator import index
+from pathlib import Path
+from pkgutil import resolve_name
+
+from mpiloc.errors import MpilocError
+from mpiloc.placement.splits import Plan, Split
+
+# Takes the input's blocks and each rank's host.
+Planner = Callable[[Sequence[Split], Sequence[str]], Plan]
+
+
+def name_of(placement: str | Planner) -> str:
+    if isinstance(placement, str):
+        return placement
+    return f"{placement.__module__}:{getattr(placement, '__qualname__', type(placement).__qualname__)}"
+
+
+def load_planner(name: str) -> Planner:
+    """Import `module:function`. The module may lie in the working directory."""
+    sys.path.append(folder := str(Path.cwd()))
+    try:
+        planner: Planner = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise MpilocError(f"the placement {name} cannot be loaded: {error}") from None
+    finally:
+        sys.path.remove(folder)
+    if not callable(planner):
+        raise MpilocError(f"the placement {name} is not a function")
+    return planner
+
+
+def checked_plan(planner: Planner, blocks: Sequence[Split], rank_hosts: Sequence[str]) -> Plan:
+    """Run a planner, and cut its splits at the blocks' edges. Raise MpilocError unless it has each byte once."""
+    name, answer = name_of(planner), planner(list(blocks), list(rank_hosts))
+    try:
+        ranges = [[(index(split[0]), index(split[1]), index(split[2])) for split in splits] for splits in answer]
+    except (TypeError, IndexError):
+        raise MpilocError(
+            f"the placement {name} must give a list of Splits for each rank, not {answer!r:.80}"
+        ) from None
+    if len(ranges) != len(rank_hosts):
+        raise MpilocError(f"the placement {name} has planned for {len(ranges)} ranks, and there are {len(rank_hosts)}")
+    if problem := _fault_in_cover([each for own in ranges for each in own if each[2]], blocks):
+        raise MpilocError(f"the placement {name} {problem}")
+    ordered = sorted(blocks)
+    return [[split for each in own for split in _within_blocks(*each, ordered)] for own in ranges]
+
+
+def _fault_in_cover(ranges: list[tuple[int, int, int]], blocks: Sequence[Split]) -> str | None:
+    sizes, covered = dict[int, int](), dict[int, int]()
+    for block in blocks:
+        sizes[block.file], covered[block.file] = max(sizes.get(block.file, 0), block.end), 0
+    for file, offset, length in sorted(ranges):
+        if not 0 <= offset < offset + length <= sizes.get(file, 0):
+            return f"gives {length} bytes at {offset} of file {file}, which are not among its blocks"
+        if offset < covered[file]:
+            return f"gives byte {offset} of file {file} twice"
+        if offset > covered[file]:
+            break
+        covered[file] += length
+    missing = next((file for file in sorted(sizes) if covered[file] < sizes[file]), None)
+    return None if missing is None else f"leaves out byte {covered[missing]} of file {missing}"
+
+
+def _within_blocks(file: int, offset: int, length: int, ordered: Sequence[Split]) -> Iterator[Split]:
+    end = offset + length
+    while offset < end:
+        block = ordered[bisect_right(ordered, (file, offset), key=lambda block: block[:2]) - 1]
+        yield block.part(offset - block.offset, min(end, block.end) - offset)
+        offset = block.end
