@@ -143,7 +143,7 @@ def test_of_two_jobs_that_race_for_an_output_one_wins_whole(cluster, text):
 
 
 def test_doctor_passes_a_healthy_cluster_and_names_each_fix(cluster):
-    assert cluster.sh("mpiloc doctor").stdout.count("ok   ") == 12
+    assert cluster.sh("mpiloc doctor").stdout.count("ok   ") == 14
     (cluster.work / "mixed").write_text("node1\nnode2\nlauncher\n")
     cluster.on("node2", "chmod 700 /data/blocks")
     try:
