@@ -40,11 +40,12 @@ def started(command, *, env=None, **options):
 
 
 def run(*command, timeout=90, status=0, input=b"", **options):  # noqa: A002
-    """Give the finished process, with its output as text. `status=None` expects any failure."""
+    """Give the finished process, with its output as text. `status=None` expects any failure, and `...` anything."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with started(command, **pipes, **options) as process:
         output = [stream.decode(errors="surrogateescape") for stream in process.communicate(input, timeout)]
-    assert process.returncode != 0 if status is None else process.returncode == status, "\n".join(output)[-6000:]
+    is_expected = process.returncode != 0 if status is None else status in (process.returncode, ...)
+    assert is_expected, "\n".join(output)[-6000:]
     return subprocess.CompletedProcess(command, process.returncode, *output)
 
 

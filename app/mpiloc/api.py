@@ -8,15 +8,15 @@ from mpiloc.formats.parquet import Parquet as parquet
 from mpiloc.formats.text import Lines as lines
 from mpiloc.formats.text import Passages as passages
 from mpiloc.kernels.text import split_words
-from mpiloc.mapreduce.aggregates import COUNT, MAX, MEAN, MIN, SUM
 from mpiloc.mapreduce.current import count, input_position
 from mpiloc.mapreduce.job import Job
-from mpiloc.mapreduce.report import Report
+from mpiloc.mapreduce.operators.aggregates import COUNT, MAX, MEAN, MIN, SUM
+from mpiloc.mapreduce.report.figures import Report
 from mpiloc.mapreduce.result import Result
-from mpiloc.mapreduce.sinks import JsonLines as jsonl
-from mpiloc.mapreduce.sinks import ParquetSink as to_parquet
-from mpiloc.mapreduce.sinks import RecordsSink as to_fixed_width
-from mpiloc.mapreduce.sinks import Tsv as tsv
+from mpiloc.mapreduce.sinks.formats import JsonLines as jsonl
+from mpiloc.mapreduce.sinks.formats import ParquetSink as to_parquet
+from mpiloc.mapreduce.sinks.formats import RecordsSink as to_fixed_width
+from mpiloc.mapreduce.sinks.formats import Tsv as tsv
 from mpiloc.placement import Split
 from mpiloc.storage import Block
 from mpiloc.storage.arrow import filesystem

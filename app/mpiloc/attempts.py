@@ -14,6 +14,10 @@ def announce(job: str, attempt: int) -> None:
     os.environ[_VARIABLE] = f"{job}x{attempt}"
 
 
+def conclude() -> None:
+    os.environ.pop(_VARIABLE, None)
+
+
 def current() -> str:
     """A name for this attempt, which is empty without --retries."""
     return os.environ.get(_VARIABLE, "")

@@ -8,6 +8,7 @@ from mpiloc.errors import MpilocError
 
 @unique
 class Timeout(Enum):
+    SAFE_MODE = 600
     # The NameNode tries a block's recovery again after 30 heartbeats, which is 90 s by default.
     RECOVERY = 150
     # The client mends a pipeline after 60 s of silence, but not while it waits for room in a socket.

@@ -10,6 +10,7 @@ from random import Random
 from statistics import fmean
 from unittest.mock import patch
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from mpi4py import MPI
@@ -18,6 +19,7 @@ from resident import WORLD, load, names_in, raises, serve_cases, store
 import mpiloc
 from mpiloc import COUNT, MAX, MEAN, MIN, SUM, Job, MpilocError, Result, lines
 from mpiloc.comm import group
+from mpiloc.placement import blind
 
 RANK, RANKS = WORLD.rank, WORLD.size
 QUIET = {"progress": False}
@@ -148,6 +150,92 @@ def case_a_hot_key_streams_through_a_small_budget(folder):
     rows = everything(ordered)
     assert [key for key, _ in rows] == [0] * 360_001 + list(tenths)
     assert sorted(value for _, value in rows) == list(range(400_000))
+
+
+def numbered(start, end, width=8):
+    keys = np.arange(start, end)
+    return pa.record_batch({"key": keys, "value": pa.array([b"v" * width] * len(keys), pa.binary(width))})
+
+
+def case_a_sort_of_sorted_input_moves_its_rows_once(folder):
+    """Any prefix of this input would mislead."""
+    rows = 60_000 * RANKS
+    store(folder / "in", b"".join(b"%099d\n" % number for number in range(rows)))
+    job = Job(map_batch=lambda batch: pa.record_batch({"key": batch["line"]}), sort=True)
+    # Each rank maps the range of its neighbour, so that nearly every row must move.
+    result = job.run(lines(str(folder / "in")), placement=lambda blocks, hosts: blind(blocks, hosts)[::-1], **QUIET)
+    assert abs(result.spool.rows - 60_000) < 6000
+    assert [int(key) for key in everything(result)] == list(range(rows))
+    assert result.report.shuffle_bytes < 1.01 * 103 * rows
+    assert result.report.input_bytes == result.report.local_bytes == 100 * rows
+
+
+def case_a_sort_stays_balanced_when_its_first_rows_mislead(folder):
+    def rising(_):
+        for start in range(0, 300_000, 10_000):
+            mpiloc.count("batches")
+            yield numbered(start, start + 10_000)
+
+    for reduce, shuffle, memory in ((None, "mpi", "2MiB"), (COUNT, "mpi", "2MiB"), (None, "files", "64MiB")):
+        options = {"shuffle": shuffle, "shuffle_dir": str(folder), "memory": memory, **QUIET}
+        result = Job(map_batch=rising, reduce=reduce, sort=True).run(Result.of([0]), **options)
+        copies = 1 if reduce else RANKS
+        keys = np.concatenate(WORLD.allgather(np.concatenate([batch["key"] for batch in result.batches()])))
+        assert np.array_equal(keys, np.arange(300_000).repeat(copies))
+        assert result.spool.rows < 1.15 * len(keys) / RANKS
+        assert result.report.counters == {"batches": 30 * RANKS}
+
+
+def case_rows_that_fit_half_the_budget_stay_in_memory_and_others_are_spilled_once(folder):
+    def rows_of(count, width):
+        keys = np.random.default_rng(RANK).integers(0, 2**62, count)
+        batch = pa.record_batch({"key": keys, "value": numbered(0, count, width)["value"]})
+        return lambda _: (pa.concat_batches([batch[at : at + 2048]]) for at in range(0, count, 2048))
+
+    out, budget = mpiloc.to_parquet(str(folder / "out")), 8 << 20
+    options = {"memory": budget, "overwrite": True, **QUIET}
+    # An aggregate's rows are a key and a count.
+    for width, settings in ((8, {"sort": True}), (200, {"sort": True}), (8, {"reduce": COUNT})):
+        fitting = int(0.49 * budget / (8 + width))
+        assert Job(map_batch=rows_of(fitting, width), **settings).run(Result.of([0]), out, **options).spill_bytes == 0
+        report = Job(map_batch=rows_of(3 * fitting, width), **settings).run(Result.of([0]), out, **options)
+        assert 0 < report.spill_bytes < 1.5 * budget * RANKS
+        assert pq.read_metadata(io.BytesIO(parts(folder / "out")[RANK])).num_rows > 2.7 * fitting
+
+
+def case_the_shuffle_streams_to_a_rank_that_is_held_in_its_map(folder):
+    """Rank 0 goes on only after the others have sent it many times what they may have under way."""
+    gates = [Path(folder.path, f"sent-{rank}") for rank in range(1, RANKS)]
+
+    def emit(_):
+        while RANK == 0 and not all(gate.exists() for gate in gates):
+            time.sleep(0.01)
+        for _ in range(20):
+            yield numbered(0, 10, 100_000)
+        Path(folder.path, f"sent-{RANK}").touch()
+
+    job = Job(map_batch=emit, partition=lambda key, ranks: 0)
+    result = job.run(Result.of([0]), memory="16MiB", steal=False, **QUIET)
+    assert result.spool.rows == (0 if RANK else 200 * RANKS)
+    assert result.report.ranks[0].work_seconds["sort"] > 0
+
+
+def case_huge_keys_and_values_pass_a_small_budget(folder):
+    def emit(number):
+        yield "k" * (3 << 20) * (number % 2) + str(number % 3), bytes([number]) * (2 << 20)
+        yield "small", b""
+
+    job = Job(map=emit, reduce=lambda key, values: [len(key), sorted(value[:1] for value in values)])
+    found = [value for _, value in everything(job.run(spread(range(18)), memory="1MiB", **QUIET))]
+    expected = [[1 + (3 << 20) * (rest % 2), [bytes([at]) for at in range(rest, 18, 6)]] for rest in range(6)]
+    assert sorted(found) == sorted([*expected, [5, [b""] * 18]])
+
+
+def case_wide_rows_are_sorted(folder):
+    keys = np.random.default_rng(1).permutation(2000)
+    batch = pa.record_batch({f"c{number}": keys[RANK::RANKS] + number for number in range(800)})
+    result = Job(map_batch=lambda _: batch, sort=True).run(Result.of([0]), memory="2MiB", **QUIET)
+    assert everything(result) == [tuple(range(key, key + 800)) for key in range(2000)]
 
 
 def case_a_reducer_may_leave_values_unread(folder):

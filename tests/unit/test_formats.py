@@ -1,6 +1,7 @@
 import bz2
 import codecs
 import gzip
+import io
 import re
 
 import pyarrow as pa
@@ -69,6 +70,20 @@ def test_splits_of_parquet_make_the_whole(read, texts, group_rows, split_size):
     table, file = pa.table({"n": range(len(texts)), "text": pa.array(texts, pa.string())}), pa.BufferOutputStream()
     pq.write_table(table, file, row_group_size=group_rows)
     assert read(parquet, file.getvalue(), split_size) == table.to_pylist()
+
+
+@pytest.mark.parametrize("wrap", [lambda text: text, lambda text: [{"text": text}] * 2])
+def test_parquet_batches_are_sized_by_what_they_decode_to(read, wrap):
+    class BatchSizes(parquet):
+        def records(self, batch):
+            return [(len(batch), batch.nbytes)]
+
+    # The long strings come late, and are a small part of the file.
+    table, file = pa.table({"value": [wrap(text) for text in ["", *["a" * 10_000, "b" * 10_000] * 2000]]}), io.BytesIO()
+    pq.write_table(table, file, compression="zstd")
+    rows, sizes = zip(*read(BatchSizes, file.getvalue()), strict=True)
+    assert sum(rows) == 4001
+    assert max(sizes) < 9 << 20
 
 
 @pytest.mark.parametrize("split_size", range(1, 14))

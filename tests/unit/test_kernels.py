@@ -12,6 +12,7 @@ from mpiloc.kernels.aggregate import HashTable
 from mpiloc.kernels.extents import Extents
 from mpiloc.kernels.packed import pack
 from mpiloc.kernels.partition import divide, hash_partitions
+from mpiloc.kernels.rows import RowCodec
 from mpiloc.kernels.take import taker
 from mpiloc.kernels.text import join_lines, split_lines, split_words
 from mpiloc.kernels.tsv import format_tsv
@@ -117,7 +118,7 @@ def test_equal_keys_meet_in_one_partition(keys, partitions):
     batch = pa.record_batch({"key": pa.array(keys, pa.binary())})
     chosen = hash_partitions(batch["key"], partitions)
     assert chosen.equals(hash_partitions(batch["key"].cast(pa.binary_view()), partitions))
-    parts = [rows["key"].to_pylist() for _, rows in divide(batch, chosen, partitions)]
+    parts = [rows["key"].to_pylist() for _, rows in divide([batch], lambda _: chosen, partitions)]
     assert sorted(key for part in parts for key in part) == sorted(keys)
     assert sum(len(set(part)) for part in parts) == len(set(keys))
 
@@ -177,3 +178,30 @@ def test_extents_are_gathered_and_cut_without_losing_a_byte(ranges, step):
 def test_gather_stays_within_its_buffers(offset, length):
     with pytest.raises(IndexError):
         Extents.of([offset], [length]).gather(bytes(10), bytearray(4))
+
+
+ROW_TYPES = {
+    pa.int8(): st.integers(-128, 127),
+    pa.uint64(): st.integers(0, 2**64 - 1),
+    pa.int64(): st.integers(-(2**63), 2**63 - 1),
+    pa.float32(): st.floats(allow_nan=False, width=32).map(lambda number: number + 0.0),
+    pa.float64(): st.floats(allow_nan=False).map(lambda number: number + 0.0),
+    pa.decimal128(20, 2): st.decimals(-(10**17), 10**17, places=2),
+    pa.date32(): st.dates(),
+    pa.bool_(): st.booleans(),
+    pa.null(): st.none(),
+    pa.binary(): st.lists(st.sampled_from([b"\0", b"\xff", b"a" * 17])).map(b"".join),
+    pa.binary(2): st.binary(min_size=2, max_size=2),
+    pa.large_string(): st.text(max_size=3),
+}
+
+
+@given(st.lists(st.sampled_from(list(ROW_TYPES)), min_size=1, max_size=4), st.booleans(), st.data())
+def test_encoded_rows_come_back_and_sort_as_the_rows_do(types, descending, data):
+    rows = data.draw(st.lists(st.tuples(*(st.none() | ROW_TYPES[kind] for kind in types)), min_size=2, max_size=9)) * 40
+    table = pa.table({str(at): pa.array([row[at] for row in rows], kind) for at, kind in enumerate(types)})[1:]
+    codec = RowCodec(types, descending=descending)
+    encoded = codec.encode([column.chunk(0) for column in table.columns])
+    assert pa.table(codec.decode(encoded), table.column_names) == table
+    order = [(name, "descending" if descending else "ascending") for name in table.column_names]
+    assert pa.table(codec.decode(pa.array(sorted(encoded.to_pylist()))), table.column_names) == table.sort_by(order)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiloc.errors import MpilocError
-from mpiloc.placement import PLACEMENTS, Split, blind, cut, optimal, paper, place
+from mpiloc.placement import PLACEMENTS, Split, blind, cut, optimal, paper, place, place_mixed, without
 from mpiloc.placement.optimal import LEAST_GAIN, REMOTE_COST
 
 MIB = 1 << 20
@@ -39,9 +39,9 @@ def finish_time(plan, hosts):
     return max(sum(cost(split, host) for split in splits) for splits, host in zip(plan, hosts, strict=True))
 
 
-def brute_force(blocks, hosts, *, local_only):
+def brute_force(blocks, hosts, *, local_only, busy=()):
     """Try every rank for every byte."""
-    reachable = {(0,) * len(hosts)}
+    reachable = {busy or (0,) * len(hosts)}
     for byte in cut(blocks, 1):
         local = [rank for rank, host in enumerate(hosts) if host in byte.hosts]
         choices = local if local_only and local else range(len(hosts))
@@ -164,3 +164,25 @@ def test_a_custom_plan_passes_only_if_it_has_each_byte_once(blocks, strays, data
 def test_a_bad_planner_is_named(placement, problem):
     with pytest.raises(MpilocError, match=problem):
         place(file_of((5, "a")), ["a", "b"], placement)
+
+
+@given(files(9, 4), st.lists(st.tuples(st.integers(0, 30), st.integers(1, 9)), max_size=4))
+def test_holes_are_cut_out_of_blocks(blocks, holes):
+    left = without(blocks, [Split(0, *hole, ()) for hole in holes] + [Split(1, 0, 99, ())])
+    in_holes = {offset for start, length in holes for offset in range(start, start + length)}
+    assert list(cut(left, 1)) == [byte for byte in cut(blocks, 1) if byte.offset not in in_holes]
+
+
+@given(files(5, 3), st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 12)), min_size=1, max_size=3))
+def test_busy_ranks_are_planned_for_as_well_as_by_brute_force(blocks, ranks):
+    hosts, busy = zip(*ranks, strict=True)
+    plan = optimal(blocks, hosts, busy=busy, least_gain_bytes=0)
+    assert sorted(byte for splits in plan for byte in cut(splits, 1)) == list(cut(blocks, 1))
+    ends = [load + finish_time([splits], [host]) for splits, (host, load) in zip(plan, ranks, strict=True)]
+    assert max(ends) <= brute_force(blocks, hosts, local_only=False, busy=busy) * (1 + LEAST_GAIN) + REMOTE_COST - 1
+
+
+def test_the_rank_with_a_large_compressed_file_gets_less_of_the_rest():
+    whole, plain = [Split(1, 0, 10 * MIB, ())], file_of((200 * MIB, ""))
+    (gzip, little), (_, much), _ = place_mixed(whole, plain, "abc", "optimal")
+    assert (gzip, loads([little, much])) == (whole, [40 * MIB, 80 * MIB])

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from mpiloc import SUM
 from mpiloc.kernels.sort import first_descent, group_starts, range_partitions, sort_order
-from mpiloc.mapreduce.aggregates import AggregateReducer, PartialTable
-from mpiloc.mapreduce.batches import sliced
-from mpiloc.mapreduce.combining import combined
-from mpiloc.mapreduce.sorting import Sorter, in_order
+from mpiloc.mapreduce.batches import in_pieces, sliced
+from mpiloc.mapreduce.budget import Budget
+from mpiloc.mapreduce.exchange.partitioning import ByHash
+from mpiloc.mapreduce.operators.aggregates import AggregateReducer, PartialTable
+from mpiloc.mapreduce.operators.combining import Combining
+from mpiloc.mapreduce.operators.sorting import Ordering, Sorter
 from mpiloc.mapreduce.spool import SpillArea
 from tests.strategies import BYTES
 
@@ -52,7 +54,7 @@ def test_rows_of_fixed_width_are_sorted_across_their_batches(lengths, width, wit
     schema = pa.schema({"key": pa.binary(1), "record": pa.binary(width), "number": pa.int64()})
     whole = pa.record_batch(list(zip(*rows, strict=True)), schema=schema)
     batches = [whole.slice(sum(lengths[:at]), length) for at, length in enumerate(lengths)]
-    found = pa.Table.from_batches(in_order(batches, batch_bytes), schema)
+    found = pa.Table.from_batches(Ordering(batches).pieces(batch_bytes), schema)
     assert [tuple(row.values()) for row in found.to_pylist()] == sorted(rows, key=lambda row: row[0])
 
 
@@ -60,7 +62,7 @@ def test_rows_of_fixed_width_are_sorted_across_their_batches(lengths, width, wit
 def test_the_sorter_merges_any_number_of_runs(budget, distinct, tmp_path):
     random, area = Random(1), SpillArea(tmp_path)
     rows = [(b"%d" % random.randrange(distinct), number) for number in range(60_000)]
-    sorter = Sorter(area, budget)
+    sorter = Sorter(area, Budget(budget))
     for batch in sliced(pa.record_batch(list(zip(*rows, strict=True)), ["key", "value"]), 300):
         sorter.add(batch)
     found = [tuple(row.values()) for batch in sorter.finish() for row in batch.to_pylist()]
@@ -72,7 +74,7 @@ def test_the_sorter_merges_any_number_of_runs(budget, distinct, tmp_path):
 
 def test_an_aggregate_that_overflows_divides_its_keys_again_and_again(tmp_path):
     keys = [Random(number).randrange(70_000) for number in range(100_000)]
-    reducer = AggregateReducer(SUM, area := SpillArea(tmp_path), 1 << 15, 1 << 16)
+    reducer = AggregateReducer(SUM, area := SpillArea(tmp_path), Budget(1 << 17), ByHash(None))
     for batch in sliced(pa.record_batch({"key": keys, "value": keys}), 500):
         reducer.add(batch)
     rows = [(row["key"], row["value"]) for batch in reducer.finish() for row in batch.to_pylist()]
@@ -82,7 +84,34 @@ def test_an_aggregate_that_overflows_divides_its_keys_again_and_again(tmp_path):
 
 def test_combining_stops_where_it_does_not_shrink_and_starts_again():
     batches = list(sliced(pa.record_batch({"key": [*range(5000), *[7] * 100_000], "value": [1] * 105_000}), 500))
-    output = list(combined(batches, PartialTable(SUM, 1 << 17, 1 << 20)))
+    combining = Combining(PartialTable(SUM, Budget((16 << 17) // 3 + 1)))
+    output = [*(out for batch in batches for out in combining.push(batch)), *combining.flush()]
     assert any(batch is batches[8] for batch in output)
     assert output[-1]["count"].to_pylist() > [50_000]
     assert sum(sum(batch["value"].to_pylist()) for batch in output) == 105_000
+
+
+UNEVEN_VALUES = st.one_of(
+    st.lists(st.none() | st.text(max_size=300), max_size=30).map(lambda values: pa.array(values, pa.large_string())),
+    st.lists(st.lists(st.binary(max_size=300), max_size=3), max_size=30).map(
+        lambda values: pa.array([{"items": each} for each in values], pa.struct({"items": pa.list_(pa.binary())}))
+    ),
+)
+
+
+@given(UNEVEN_VALUES, st.integers(0, 3), st.integers(1, 2000))
+def test_batches_are_cut_by_their_bytes(values, skipped, size):
+    def content(value):
+        return sum(map(len, value["items"])) if isinstance(value, dict) else len((value or "").encode())
+
+    batch = pa.record_batch({"value": values})[skipped:]
+    pieces = [piece["value"].to_pylist() for piece in in_pieces(batch, size)]
+    assert [value for piece in pieces for value in piece] == batch["value"].to_pylist()
+    assert all(len(piece) == 1 or sum(map(content, piece)) <= size for piece in pieces)
+
+
+def test_the_long_rows_of_a_sort_do_not_come_out_in_one_batch():
+    batch = pa.record_batch(
+        {"key": [number % 100 for number in range(5000)], "value": ["x" * 100_000, *[""] * 99] * 50}
+    )
+    assert max(piece.nbytes for piece in Ordering([batch]).pieces(1 << 18)) <= 1 << 18

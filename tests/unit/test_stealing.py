@@ -5,8 +5,8 @@ from unittest.mock import patch
 import pytest
 
 from mpiloc.comm.waiting import LONGEST_PAUSE, poll
-from mpiloc.mapreduce.planning import Task
-from mpiloc.mapreduce.stealing import TaskQueue
+from mpiloc.mapreduce.scheduling.stealing import TaskQueue
+from mpiloc.mapreduce.scheduling.tasks import Task
 from mpiloc.placement import Split
 
 

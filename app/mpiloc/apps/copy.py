@@ -12,7 +12,7 @@ from mpiloc import cleanup
 from mpiloc.comm.failure import check_launcher, supervised
 from mpiloc.comm.group import Group
 from mpiloc.errors import MpilocError
-from mpiloc.mapreduce.progress import Display, Meter
+from mpiloc.mapreduce.report.progress import Display, Meter
 from mpiloc.storage import Entry, HostNames, Location, StoredFile
 from mpiloc.storage.commit import StagedTree
 from mpiloc.storage.commit.trees import is_marker

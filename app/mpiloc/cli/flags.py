@@ -76,6 +76,10 @@ def add_job_flags(command: ArgumentParser) -> None:
     flag("--shuffle-dir", metavar="DIR", help="a shared directory for the shuffle's files (default: beside OUT)")
     flag("--compress", choices=["lz4", "zstd"], help="compress the shuffle")
 
+    flag = command.add_argument_group("keeping finished work").add_mutually_exclusive_group().add_argument
+    flag("--checkpoint", metavar="DIR", help="record the map's work there, so that a later run does only the rest")
+    flag("--no-checkpoint", dest="checkpoint", action="store_const", const="", help="keep --retries from making one")
+
     flag = command.add_argument_group("writing").add_argument
     add_replication(flag)
     flag("--striping-factor", type=whole(-1), metavar="N", help="on Lustre, the stripes of a file; -1 is all targets")

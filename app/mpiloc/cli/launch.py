@@ -8,7 +8,8 @@ import signal
 import sys
 import sysconfig
 import time
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +38,29 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     if hostfile:
         arguments = arguments | {"also_read": [str(Path(hostfile).absolute())]}
-    rank_command = [sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
-    with plain_messages():
+    with plain_messages(), ExitStack() as attempting:
+        if retries and arguments.keys() >= {"inputs", "output"} and "checkpoint" not in arguments:
+            arguments = arguments | {"checkpoint": attempting.enter_context(_checkpoint_beside(arguments["output"]))}
+        rank_command = [sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
         status = _run_ranks(rank_command, ranks, hostfile, retries, final=(0, attempts.CONFLICT_STATUS))
     sys.exit(1 if retries and status == attempts.CONFLICT_STATUS else status)
+
+
+@contextmanager
+def _checkpoint_beside(output: str) -> Iterator[str]:
+    """A hidden place that lasts as long as the attempts."""
+    from mpiloc import cleanup
+    from mpiloc.storage.commit.staging import hidden_sibling
+    from mpiloc.storage.locations import Location
+
+    place = hidden_sibling(Location.parse(output).canonical(), "checkpoint")
+    try:
+        yield str(place)
+    finally:
+        # An attempt's number would make the removal wait for the end of safe mode.
+        attempts.conclude()
+        file_system = place.fs
+        cleanup.briefly(lambda: file_system.remove(place.path))
 
 
 def execute(words: list[str], ranks: int | None, hostfile: str | None, retries: int) -> None:

@@ -1,18 +1,23 @@
 """Parquet, by row group."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import Format, PathLike, SplitFile
+from mpiloc.kernels.row_sizes import row_sizes
 from mpiloc.sizes import KIB, MIB
 
 if TYPE_CHECKING:
     from pyarrow.parquet import FileMetaData, RowGroupMetaData
 
 BATCH_BYTES = 1 * MIB
+# If every row has the longest strings of its dictionaries.
+LARGEST_BATCH_BYTES = 8 * MIB
 
 
 class Parquet(Format):
@@ -45,13 +50,42 @@ class Parquet(Format):
                 start, end = _extent(group)
                 if group.num_rows and split.start <= min((start + end) // 2, split.size - 1) < split.end:
                     split.batch_offset = start
+                    rows = _rows_a_batch(split, file.metadata, number, self.columns)
                     split.claim(start, end)
-                    rows = min(1 << 16, max(1, BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)))
                     yield from file.iter_batches(rows, [number], self.columns, use_threads=False)
+                    split.claim(0, 0)
         except (pa.ArrowException, OSError) as error:
             if getattr(error, "filename", None):
                 raise
             raise MpilocError(f"{split.name} cannot be read as Parquet: {error}") from None
+
+
+def _rows_a_batch(split: SplitFile, footer: "FileMetaData", number: int, columns: list[str] | None) -> int:
+    """The footer tells the encoded size, but a few bits may stand for a dictionary's longest string."""
+    from pyarrow.parquet import ParquetFile
+
+    group = footer.row_group(number)
+    rows = min(1 << 16, BATCH_BYTES * group.num_rows // max(1, group.total_byte_size))
+    chunks = {
+        chunk.path_in_schema: chunk
+        for chunk in map(group.column, range(group.num_columns))
+        if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page
+        if columns is None or any(f"{chunk.path_in_schema}.".startswith(f"{name}.") for name in columns)
+    }
+    peeking = ParquetFile(split, metadata=footer, read_dictionary=list(chunks), buffer_size=64 * KIB, pre_buffer=False)
+    longest_row = 1.0
+    for path, chunk in chunks.items():
+        (first,) = islice(peeking.iter_batches(1, [number], [path], use_threads=False), 1)
+        longest_row += max(map(_longest_entry, first.columns), default=0) * chunk.num_values / group.num_rows
+    return max(1, min(rows, int(LARGEST_BATCH_BYTES / longest_row)))
+
+
+def _longest_entry(column: pa.Array) -> int:
+    if pa.types.is_dictionary(column.type):
+        return int(np.max(row_sizes(pa.record_batch([column.dictionary], ["entry"]))))
+    if pa.types.is_struct(column.type):
+        return max(_longest_entry(column.field(number)) for number in range(column.type.num_fields))
+    return _longest_entry(column.values) if pa.types.is_nested(column.type) else 0
 
 
 def _extent(group: "RowGroupMetaData") -> tuple[int, int]:

@@ -15,4 +15,9 @@ def recycle_memory() -> None:
     native.recycle_memory()
 
 
+def release_memory() -> None:
+    """Give the system what has been freed. What one thread frees is of no use to another's allocations."""
+    native.release_memory()
+
+
 use_simd(os.environ.get("MPILOC_SIMD") != "0")

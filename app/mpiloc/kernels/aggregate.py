@@ -46,11 +46,11 @@ class HashTable:
             self._value_type == pa.float64(),
         )
 
-    def rows(self, batch_bytes: int) -> Iterator[tuple[pa.Array, pa.Array | None, pa.Array]]:
-        """Give keys (as binary), values and counts, about `batch_bytes` at a time. The table is spent by it."""
+    def rows(self, batch_bytes: int, *, keep: bool = False) -> Iterator[tuple[pa.Array, pa.Array | None, pa.Array]]:
+        """Give keys (as binary), values and counts, about `batch_bytes` at a time. Without `keep`, that spends it."""
         cursor = 0
         while True:
-            keys, values, counts, cursor = self._table.export_rows(cursor, batch_bytes)
+            keys, values, counts, cursor = self._table.export_rows(cursor, batch_bytes, keep)
             if len(counts):
                 typed = None if self._value_type is None else fixed_width_array(self._value_type, values)
                 yield binary_array(keys), typed, fixed_width_array(pa.int64(), counts)

@@ -27,19 +27,28 @@ def as_column(column: pa.Array) -> Column:
     """See each value of an array without nulls as a byte string."""
     if column.null_count:
         raise ValueError("a null cannot stand here")
+    return _values_of(column)
+
+
+def column_with_nulls(column: pa.Array) -> tuple[Column, pa.Buffer | None, int]:
+    """Give the values, the validity bitmap if there are nulls, and the first row's bit in it."""
+    return _values_of(column), column.buffers()[0] if column.null_count else None, column.offset
+
+
+def _values_of(column: pa.Array) -> Column:
     kind, rows, first = column.type, len(column), column.offset
     if rows == 0:
         return Column(FIXED_WIDTH, 0, None, None)
     if isinstance(kind, pa.BaseExtensionType):
-        return as_column(column.storage)
+        return _values_of(column.storage)
     _, values, *data = column.buffers()
+    if not data and kind not in _VIEWS:
+        return Column(FIXED_WIDTH, rows, None, values.slice(kind.byte_width * first, kind.byte_width * rows))
     if kind in _VIEWS and len(data) == 1:
         return Column(WITH_VIEWS, rows, values.slice(16 * first, 16 * rows), data[0])
     if kind in _WITH_OFFSETS:
         return Column(WITH_OFFSETS, rows, values.slice(4 * first, 4 * rows + 4), data[0])
-    if kind in (*_VIEWS, pa.large_binary(), pa.large_string()):
-        return as_column(column.cast(pa.binary()))
-    return Column(FIXED_WIDTH, rows, None, fixed_width_bytes(column))
+    return _values_of(column.cast(pa.binary()))
 
 
 def fixed_width_bytes(column: pa.Array) -> pa.Buffer:

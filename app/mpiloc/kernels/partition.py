@@ -1,12 +1,12 @@
 """Dividing rows among partitions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import _mpiloc_native as native
 import pyarrow as pa
 
 from mpiloc.kernels.columns import as_column, fixed_width_array, fixed_width_bytes
-from mpiloc.kernels.take import taker
+from mpiloc.kernels.take import row_taker
 
 
 def hash_partitions(keys: pa.Array, partitions: int, salt: int = 0) -> pa.Array:
@@ -14,13 +14,16 @@ def hash_partitions(keys: pa.Array, partitions: int, salt: int = 0) -> pa.Array:
     return fixed_width_array(pa.int32(), native.hash_partitions(as_column(keys), partitions, salt))
 
 
-def divide(batch: pa.RecordBatch, chosen: pa.Array, partitions: int) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Give each partition that has rows, with those rows; `chosen` holds a partition's number for each row."""
+def divide(
+    batches: Sequence[pa.RecordBatch], choose: Callable[[pa.Array], pa.Array], partitions: int
+) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Give each partition that has rows, with a copy of them. `choose` gives the partitions of a column of keys."""
+    chosen = pa.concat_arrays([choose(batch.column(0)) for batch in batches])
+    if not len(chosen):
+        return
     order, ends = native.order_by_partition(fixed_width_bytes(chosen), partitions)
-    rows = fixed_width_array(pa.int32(), order)
-    ordered = pa.RecordBatch.from_arrays([taker(column)(rows) for column in batch.columns], schema=batch.schema)
-    start = 0
+    rows, take, start = fixed_width_array(pa.int32(), order), row_taker(batches), 0
     for partition, end in enumerate(ends.cast("i")):
         if end > start:
-            yield partition, ordered.slice(start, end - start)
+            yield partition, take(rows[start:end])
         start = end

@@ -1,13 +1,18 @@
-"""`Array.take` without `pyarrow.compute`, whose import takes each rank longer than a small shuffle."""
+"""`take` without `pyarrow.compute`, whose import takes each rank longer than a small shuffle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import _mpiloc_native as native
 import pyarrow as pa
 
 from mpiloc.kernels.columns import as_column, binary_array, fixed_width_array, fixed_width_bytes
+from mpiloc.kernels.row_sizes import is_fixed_width
+
+# With more columns, a loop over them in Python costs more than Arrow's own.
+NARROW_COLUMNS = 16
 
 Take = Callable[[pa.Array], pa.Array]
+TakeRows = Callable[[pa.Array], pa.RecordBatch]
 
 
 def taker(*parts: pa.Array) -> Take:
@@ -20,7 +25,7 @@ def taker(*parts: pa.Array) -> Take:
         take_storage = taker(*(part.storage for part in parts))
         return lambda rows: pa.ExtensionArray.from_storage(kind, take_storage(rows))
     no_nulls = not any(part.null_count for part in parts)
-    if no_nulls and (kind in (pa.int64(), pa.float64()) or (pa.types.is_fixed_size_binary(kind) and kind.byte_width)):
+    if no_nulls and is_fixed_width(kind):
         spread = native.SpreadColumn([fixed_width_bytes(part) for part in parts if len(part)], kind.byte_width)
         return lambda rows: fixed_width_array(kind, spread.take(fixed_width_bytes(rows)))
     whole = pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
@@ -29,3 +34,20 @@ def taker(*parts: pa.Array) -> Take:
         return lambda rows: binary_array(native.take_binary(column, fixed_width_bytes(rows))).view(kind)
     take: Take = whole.take
     return take
+
+
+def row_taker(batches: Sequence[pa.RecordBatch]) -> TakeRows:
+    """The same for batches of one schema."""
+    schema = batches[0].schema
+    if len(schema) > NARROW_COLUMNS:
+        take: TakeRows = (pa.concat_batches(batches) if len(batches) > 1 else batches[0]).take
+        return take
+    takers = [taker(*parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
+    return lambda rows: pa.RecordBatch.from_arrays([take(rows) for take in takers], schema=schema)
+
+
+def copied_bytes(batch: pa.RecordBatch) -> int:
+    """How much of a batch `row_taker` copies."""
+    if batch.num_columns > NARROW_COLUMNS:
+        return int(batch.get_total_buffer_size())
+    return sum(column.nbytes for column in batch.columns if column.null_count or not is_fixed_width(column.type))

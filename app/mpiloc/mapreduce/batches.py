@@ -3,59 +3,108 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.kernels.packed import PACKED, to_python
+from mpiloc.kernels.row_sizes import RowSizes, cuts, row_sizes
+from mpiloc.sizes import KIB, MIB
 
 # Python's objects take several times the room of a column.
 ROWS_IN_PYTHON = 1 << 14
+BYTES_IN_PYTHON = 4 * MIB
+
+Batches = Iterator[pa.RecordBatch]
 
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 
-def joined(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
-    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+def footprint(batch: pa.RecordBatch) -> int:
+    """The memory that a batch holds on to: for a slice all of its parent's, and some even when it is empty."""
+    return int(batch.get_total_buffer_size() + 1024 + 128 * batch.num_columns)
 
 
-def coalesce(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
-    """Join small batches that follow each other, up to about `size` bytes."""
+def worthwhile(size: int, schema: pa.Schema) -> int:
+    """Every operation on a batch costs time for each column, so wide rows go in larger batches."""
+    return max(size, min(8 * MIB, 2 * KIB * len(schema)))
+
+
+def gathered(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:
+    """Give lists of batches that follow each other and have one schema, as soon as one has about `size` bytes."""
     waiting: list[pa.RecordBatch] = []
     held = 0
-    for batch in batches:
-        # A batch costs some memory even when it is empty.
-        cost = batch.get_total_buffer_size() + 1024
-        if waiting and (held + cost > size or batch.schema != waiting[0].schema):
-            yield joined(waiting)
+    for whole in batches:
+        if waiting and whole.schema != waiting[0].schema:
+            yield waiting
             waiting, held = [], 0
-        waiting.append(batch)
-        held += cost
+        limit = worthwhile(size, whole.schema)
+        for batch in [whole] if footprint(whole) <= 2 * limit else in_pieces(whole, limit):
+            waiting.append(batch)
+            if (held := held + footprint(batch)) >= limit:
+                yield waiting
+                waiting, held = [], 0
     if waiting:
-        yield joined(waiting)
+        yield waiting
 
 
-def rows_in(size: int, *batches: pa.RecordBatch) -> int:
-    """How many of the batches' rows make about `size` bytes."""
-    return max(1, int(size * sum(map(len, batches)) // max(1, sum(batch.nbytes for batch in batches))))
+def coalesce(batches: Iterable[pa.RecordBatch], size: int) -> Batches:
+    """Join small batches and cut large ones, to about `size` bytes."""
+    return (each[0] if len(each) == 1 else pa.concat_batches(each) for each in gathered(batches, size))
 
 
-def sliced(batch: pa.RecordBatch, rows: int) -> Iterator[pa.RecordBatch]:
+def in_pieces(batch: pa.RecordBatch, size: int, most_rows: int | None = None) -> Batches:
+    """Give slices of at most about `size` bytes, or of one row."""
+    sizes: RowSizes = row_sizes(batch) if batch.nbytes > size else 1
+    for start, end in cuts(sizes, len(batch), size):
+        yield from sliced(batch.slice(start, end - start), most_rows or end - start)
+
+
+def for_python(batches: Iterable[pa.RecordBatch]) -> Batches:
+    """Give slices whose rows can all be Python objects at once."""
+    return (piece for batch in batches for piece in in_pieces(batch, BYTES_IN_PYTHON, ROWS_IN_PYTHON))
+
+
+def sliced(batch: pa.RecordBatch, rows: int) -> Batches:
     return (batch.slice(start, rows) for start in range(0, len(batch), rows))
 
 
 def to_frame(batch: pa.RecordBatch, compression: str | None = None) -> pa.Buffer:
     """A frame is a whole Arrow IPC stream, so it can be read alone, and frames can be laid end to end."""
-    sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
-    with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
-        writer.write_batch(batch)
-    return sink.getvalue()
+
+    def write(sink: pa.NativeFile) -> None:
+        options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
+        with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
+            writer.write_batch(batch)
+
+    if compression:
+        write(growing := pa.BufferOutputStream())
+        return growing.getvalue()
+    # Measured first, since a buffer that grows is copied each time.
+    write(measuring := pa.MockOutputStream())
+    write(pa.FixedSizeBufferWriter(frame := new_frame(measuring.size())))
+    return frame
 
 
-def from_frames(frames: pa.Buffer | pa.NativeFile, size: int) -> Iterator[pa.RecordBatch]:
+def new_frame(size: int) -> pa.Buffer:
+    """From malloc, like the kernels' memory, so that each can reuse what the other has freed."""
+    return pa.py_buffer(np.empty(size, np.uint8))
+
+
+def from_frames(frames: pa.Buffer | pa.NativeFile, size: int) -> Batches:
     stream = pa.BufferReader(frames) if isinstance(frames, pa.Buffer) else frames
     while stream.tell() < size:
         yield from pa.ipc.open_stream(stream, options=_ONE_THREAD)
+
+
+def require_same_columns(one: pa.Schema, other: pa.Schema) -> None:
+    if one != other:
+        first, second = sorted(
+            ", ".join(f"{field.name}: {field.type}".removesuffix(": null") for field in each) for each in (one, other)
+        )
+        raise MpilocError(
+            f"all batches must have the same columns, in one order, but there are ({first}) and ({second})"
+        )
 
 
 def python_rows(columns: Sequence[pa.Array]) -> list[Any]:

@@ -24,10 +24,12 @@ def input_position() -> tuple[str, int]:
     return _splits[-1].name, _splits[-1].batch_offset
 
 
-def take_counters() -> Counter[str]:
-    taken = _counters.copy()
+def counters() -> Counter[str]:
+    return _counters.copy()
+
+
+def reset_counters() -> None:
     _counters.clear()
-    return taken
 
 
 @contextmanager

@@ -5,20 +5,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
 from mpiloc.errors import MpilocError
-from mpiloc.formats.base import Format
-from mpiloc.mapreduce.aggregates import Aggregate
-from mpiloc.mapreduce.grouping import ReduceFunction
-from mpiloc.mapreduce.mapping import BatchMap, RecordMap
-from mpiloc.mapreduce.report import Report
+from mpiloc.mapreduce.exchange.partitioning import PartitionFunction
+from mpiloc.mapreduce.operators.aggregates import Aggregate
+from mpiloc.mapreduce.operators.grouping import ReduceFunction
+from mpiloc.mapreduce.operators.mapping import BatchMap, RecordMap
+from mpiloc.mapreduce.plan import Source
+from mpiloc.mapreduce.report.figures import Report
 from mpiloc.mapreduce.result import Result
-from mpiloc.mapreduce.sinks import FileSink
+from mpiloc.mapreduce.sinks.formats import FileSink
 
 if TYPE_CHECKING:
     from mpi4py import MPI
-
-    from mpiloc.mapreduce.partitioning import PartitionFunction
-
-Source = Format | Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +33,7 @@ class Job:
     map_batch: BatchMap | Sequence[BatchMap] | None = None
     combine: ReduceFunction | None = None
     reduce: Aggregate | ReduceFunction | None = None
-    partition: "PartitionFunction | None" = None
+    partition: PartitionFunction | None = None
     sort: bool = False
 
     def __post_init__(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
+from mpiloc.mapreduce.budget import Budget
 from mpiloc.placement import Planner
 from mpiloc.sizes import GIB, MIB, format_size, parse_size
 from mpiloc.storage.lustre import Striping
@@ -35,6 +36,7 @@ class Options:
     overwrite: bool = False
     report: PathLike | None = None
     trace: PathLike | None = None
+    checkpoint: PathLike | None = None
     progress: bool = True
     also_read: Sequence[PathLike] = ()
 
@@ -52,7 +54,7 @@ class Options:
     def __post_init__(self) -> None:
         if self.split_size is not None and parse_size(self.split_size) < 1:
             raise MpilocError("the split size must be at least 1 byte")
-        if self.memory_bytes < LEAST_MEMORY:
+        if self.budget.total < LEAST_MEMORY:
             raise MpilocError(f"a rank needs a memory budget of at least {format_size(LEAST_MEMORY)}")
         if self.replication is not None and self.replication < 1:
             raise MpilocError("the replication must be at least 1")
@@ -69,10 +71,10 @@ class Options:
         return Striping(self.striping_factor, parse_size(self.striping_unit))
 
     @property
-    def memory_bytes(self) -> int:
-        return parse_size(self.memory)
+    def scratch(self) -> str | None:
+        """The local directory for temporary files, or None for the system's."""
+        return os.fspath(self.spill_dir) if self.spill_dir else None
 
     @property
-    def batch_bytes(self) -> int:
-        """The size of the batches that pass between the stages, several of which are alive at a time."""
-        return min(4 * MIB, self.memory_bytes // 32)
+    def budget(self) -> Budget:
+        return Budget(parse_size(self.memory))

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import pyarrow as pa
 
 from mpiloc.kernels.packed import Shape, pack_batches
-from mpiloc.mapreduce.batches import ROWS_IN_PYTHON, python_rows, sliced, unpacked
+from mpiloc.mapreduce.batches import for_python, python_rows, unpacked
+from mpiloc.mapreduce.budget import Budget
 from mpiloc.mapreduce.options import DEFAULT_MEMORY
-from mpiloc.mapreduce.report import Report
+from mpiloc.mapreduce.report.figures import Report
 from mpiloc.mapreduce.spool import SpillArea, Spool
 from mpiloc.sizes import MIB
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Result:
-    """A job's rows, each rank's own in its memory, and on its disk beyond a quarter of the job's budget.
+    """A job's rows, each rank's own in its memory, and on its disk beyond half of the job's budget.
 
     It can be the input of any number of jobs. Iterating over it gives this rank's rows, and is not collective.
     """
@@ -33,15 +34,14 @@ class Result:
     @classmethod
     def of(cls, rows: Iterable[Any], *, comm: "MPI.Intracomm | None" = None) -> Self:
         """Make an input of the rows that each rank gives. Not collective."""
-        spool = Spool(SpillArea(None), DEFAULT_MEMORY // 4)
+        spool = Spool(SpillArea(None), Budget(DEFAULT_MEMORY).result)
         for batch in pack_batches(iter(rows), Shape.VALUES, MIB):
             spool.put(batch)
         return cls(spool, comm, Report(placement="", seconds={"total": 0.0}, counters={}, ranks=[]))
 
     def __iter__(self) -> Iterator[Any]:
-        for whole in self.spool:
-            for batch in sliced(whole, ROWS_IN_PYTHON):
-                yield from self.records(batch)
+        for batch in for_python(self.spool):
+            yield from self.records(batch)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Give this rank's rows as Arrow batches. Not collective."""

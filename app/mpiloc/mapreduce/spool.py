@@ -5,34 +5,33 @@ import os
 import tempfile
 import weakref
 from collections import deque
-from collections.abc import Iterator
 from functools import cached_property
 from typing import TypeAlias
 
 import pyarrow as pa
 
 from mpiloc.formats.base import PathLike
-from mpiloc.mapreduce.batches import from_frames, to_frame
+from mpiloc.mapreduce.batches import Batches, footprint, from_frames, new_frame, to_frame
 
-# A batch itself, or its offset and length in the spool's file.
+# A batch itself, or its offset and length in the store's file.
 Ticket: TypeAlias = pa.RecordBatch | tuple[int, int]
 
 
 class SpillArea:
-    """Where a rank's spools keep their files, and how much they have written there."""
+    """Where a rank's stores keep their files, and how much they have written there."""
 
     def __init__(self, directory: PathLike | None) -> None:
         self.directory = os.fspath(directory) if directory else None
         self.written_bytes = 0
 
 
-class Spool:
+class BatchStore:
+    """Gives a ticket for each batch. Those that exceed `memory` go to one file."""
+
     def __init__(self, area: SpillArea, memory: int = 0) -> None:
         self._area = area
         self._room = memory
-        self._tickets: deque[Ticket] = deque()
         self._file_size = 0
-        self.rows = 0
 
     @cached_property
     def _file(self) -> int:
@@ -43,32 +42,27 @@ class Spool:
         return descriptor
 
     def put(self, batch: pa.RecordBatch) -> Ticket:
-        # A slice holds on to all of its parent's memory.
-        self._room -= batch.get_total_buffer_size() + 1024
-        self._tickets.append(batch if self._room >= 0 else self._write(to_frame(batch)))
-        self.rows += len(batch)
-        return self._tickets[-1]
+        if (size := footprint(batch)) > self._room:
+            return self._write(to_frame(batch))
+        self._room -= size
+        return batch
 
     def get(self, ticket: Ticket) -> pa.RecordBatch:
         if not isinstance(ticket, tuple):
             return ticket
         offset, length = ticket
-        frame = pa.allocate_buffer(length)
-        rest = memoryview(frame)
+        rest = memoryview(frame := new_frame(length))
         while rest:
             rest = rest[os.preadv(self._file, [rest], offset + length - len(rest)) :]
         (batch,) = from_frames(frame, length)
         return batch
 
-    def __iter__(self) -> Iterator[pa.RecordBatch]:
-        return map(self.get, self._tickets)
-
-    def drain(self) -> Iterator[pa.RecordBatch]:
+    def drain(self, tickets: deque[Ticket]) -> Batches:
         """Give the batches once, and let go of each."""
-        while self._tickets:
-            yield self.get(self._tickets.popleft())
-        if self._file_size:
-            os.ftruncate(self._file, 0)
+        while tickets:
+            ticket = tickets.popleft()
+            self._room += 0 if isinstance(ticket, tuple) else footprint(ticket)
+            yield self.get(ticket)
 
     def _write(self, frame: pa.Buffer) -> tuple[int, int]:
         offset, rest = self._file_size, memoryview(frame)
@@ -82,3 +76,24 @@ class Spool:
         self._file_size += len(frame)
         self._area.written_bytes += len(frame)
         return offset, len(frame)
+
+
+class Spool:
+    """Batches in order."""
+
+    def __init__(self, area: SpillArea, memory: int = 0) -> None:
+        self._store = BatchStore(area, memory)
+        self._tickets: deque[Ticket] = deque()
+        self.rows = self.bytes = 0
+
+    def put(self, batch: pa.RecordBatch) -> None:
+        self._tickets.append(self._store.put(batch))
+        self.rows += len(batch)
+        self.bytes += batch.get_total_buffer_size()
+
+    def __iter__(self) -> Batches:
+        return map(self._store.get, self._tickets)
+
+    def drain(self) -> Batches:
+        """Give the batches once, and let go of each."""
+        return self._store.drain(self._tickets)

@@ -6,8 +6,8 @@ from mpiloc.errors import MpilocError
 from mpiloc.placement.baselines import blind, paper
 from mpiloc.placement.custom import Planner, checked_plan, load_planner, name_of
 from mpiloc.placement.optimal import optimal
-from mpiloc.placement.splits import Plan, Split, align, blocks_of, cut, in_records
-from mpiloc.placement.whole import as_one, place_whole
+from mpiloc.placement.splits import Plan, Split, align, blocks_of, cut, in_records, merged, without
+from mpiloc.placement.whole import as_one, cost_of_whole, place_whole
 
 __all__ = [
     "PLACEMENTS",
@@ -20,11 +20,14 @@ __all__ = [
     "blocks_of",
     "cut",
     "in_records",
+    "merged",
     "name_of",
     "optimal",
     "paper",
     "place",
+    "place_mixed",
     "place_whole",
+    "without",
 ]
 
 PLACEMENTS: dict[str, Planner] = {
@@ -43,3 +46,15 @@ def place(blocks: Sequence[Split], rank_hosts: Sequence[str], placement: str | P
     if ":" in str(placement):
         return checked_plan(load_planner(placement), blocks, rank_hosts)
     raise MpilocError(f"{placement!r} is not a placement; choose from {', '.join(PLACEMENTS)}, or give module:function")
+
+
+def place_mixed(
+    whole: Sequence[Split], blocks: Sequence[Split], rank_hosts: Sequence[str], placement: str | Planner
+) -> list[tuple[list[Split], list[Split]]]:
+    """Give each rank its whole files and its splits. Under `optimal` the splits make up for uneven files."""
+    undivided = place_whole(whole, rank_hosts, blind=placement == "blind")
+    if placement == "optimal":
+        divided = optimal(blocks, rank_hosts, busy=list(map(cost_of_whole, undivided, rank_hosts)))
+    else:
+        divided = place(blocks, rank_hosts, placement)
+    return list(zip(undivided, divided, strict=True))

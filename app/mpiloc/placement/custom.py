@@ -3,12 +3,13 @@
 import sys
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from operator import index
 from pathlib import Path
 from pkgutil import resolve_name
 
 from mpiloc.errors import MpilocError
-from mpiloc.placement.splits import Plan, Split
+from mpiloc.placement.splits import Plan, Split, merged, without
 
 # Takes the input's blocks and each rank's host.
 Planner = Callable[[Sequence[Split], Sequence[str]], Plan]
@@ -52,19 +53,18 @@ def checked_plan(planner: Planner, blocks: Sequence[Split], rank_hosts: Sequence
 
 
 def _fault_in_cover(ranges: list[tuple[int, int, int]], blocks: Sequence[Split]) -> str | None:
-    sizes, covered = dict[int, int](), dict[int, int]()
-    for block in blocks:
-        sizes[block.file], covered[block.file] = max(sizes.get(block.file, 0), block.end), 0
-    for file, offset, length in sorted(ranges):
-        if not 0 <= offset < offset + length <= sizes.get(file, 0):
-            return f"gives {length} bytes at {offset} of file {file}, which are not among its blocks"
-        if offset < covered[file]:
-            return f"gives byte {offset} of file {file} twice"
-        if offset > covered[file]:
-            break
-        covered[file] += length
-    missing = next((file for file in sorted(sizes) if covered[file] < sizes[file]), None)
-    return None if missing is None else f"leaves out byte {covered[missing]} of file {missing}"
+    """After a checkpoint, the blocks are not all of their files."""
+    splits = sorted(Split(*each, ()) for each in ranges)
+    known = merged(blocks)
+    for split in splits:
+        at = bisect_right(known, split[:2], key=lambda block: block[:2]) - 1
+        if at < 0 or known[at].file != split.file or not split.offset < split.end <= known[at].end:
+            return f"gives {split.length} bytes at {split.offset} of file {split.file}, which are not among its blocks"
+    for before, after in pairwise(splits):
+        if before.file == after.file and after.offset < before.end:
+            return f"gives byte {after.offset} of file {after.file} twice"
+    missing = without(known, splits)
+    return f"leaves out byte {missing[0].offset} of file {missing[0].file}" if missing else None
 
 
 def _within_blocks(file: int, offset: int, length: int, ordered: Sequence[Split]) -> Iterator[Split]:

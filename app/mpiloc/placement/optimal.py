@@ -10,7 +10,7 @@ import heapq
 from collections.abc import Sequence
 
 from mpiloc.kernels.balance import Flow
-from mpiloc.placement.splits import Plan, Split, deal, even_shares, ranks_by_host
+from mpiloc.placement.splits import Plan, Split, deal, ranks_by_host
 from mpiloc.sizes import MIB
 
 # Word count through a remote DataNode takes about twice as long as from a local replica.
@@ -20,34 +20,52 @@ LEAST_GAIN = 0.05
 LEAST_GAIN_BYTES = 1 * MIB
 
 
-def optimal(blocks: Sequence[Split], rank_hosts: Sequence[str], *, least_gain_bytes: int = LEAST_GAIN_BYTES) -> Plan:
-    """Give the busiest rank the least possible load, with remote reads only where they shorten the job."""
-    ranks = ranks_by_host(rank_hosts)
-    problem = _Problem(blocks, {host: len(members) for host, members in ranks.items()})
+def optimal(
+    blocks: Sequence[Split],
+    rank_hosts: Sequence[str],
+    *,
+    busy: Sequence[int] = (),
+    least_gain_bytes: int = LEAST_GAIN_BYTES,
+) -> Plan:
+    """Give the busiest rank the least possible load, with remote reads only where they shorten the job.
+
+    `busy` is the load that each rank has already.
+    """
+    loads, hosts = list(busy) or [0] * len(rank_hosts), set(rank_hosts)
+    work = sum(block.length * (REMOTE_COST if hosts.isdisjoint(block.hosts) else 1) for block in blocks)
+    # A rank that would end last even with no split gets none.
+    even_load = _level(loads, work, 1)
+    ranks = {
+        host: free
+        for host, members in ranks_by_host(rank_hosts).items()
+        if (free := [rank for rank in members if loads[rank] <= even_load])
+    }
+    problem = _Problem(blocks, {host: [loads[rank] for rank in members] for host, members in ranks.items()})
     soonest = problem.advance_until_all_fits()
     amounts = problem.flow.amounts()
     if problem.unplaced:
         soonest_local = problem.advance_until_all_is_local()
-        if soonest_local <= soonest * (1 + LEAST_GAIN) + least_gain_bytes:
+        if soonest_local <= max(soonest, *loads) * (1 + LEAST_GAIN) + least_gain_bytes:
             amounts = problem.flow.amounts()
     local, remote = problem.pieces(amounts)
 
     plan: Plan = [[] for _ in rank_hosts]
-    loads = [0] * len(rank_hosts)
     for members, pieces in zip(ranks.values(), local, strict=True):
-        shares = even_shares(sum(piece.length for piece in pieces), len(members))
+        shares = _level_out([loads[rank] for rank in members], sum(piece.length for piece in pieces), 1)
         for rank, share, run in zip(members, shares, deal(pieces, shares), strict=True):
-            plan[rank], loads[rank] = run, share
-    for splits, run in zip(plan, deal(remote, _level_out(loads, sum(piece.length for piece in remote))), strict=True):
+            plan[rank] = run
+            loads[rank] += share
+    shares = _level_out(loads, sum(piece.length for piece in remote), REMOTE_COST)
+    for splits, run in zip(plan, deal(remote, shares), strict=True):
         splits += run
     return plan
 
 
 class _Problem:
-    def __init__(self, blocks: Sequence[Split], ranks_on: dict[str, int]) -> None:
-        node_of = {host: node for node, host in enumerate(ranks_on)}
+    def __init__(self, blocks: Sequence[Split], loads_on: dict[str, list[int]]) -> None:
+        node_of = {host: node for node, host in enumerate(loads_on)}
         self._blocks = blocks
-        self._ranks = list(ranks_on.values())
+        self._ranks, self._busy = list(map(len, loads_on.values())), list(map(sum, loads_on.values()))
         self._first_edge, self._node_of_edge = [0], []
         self._total = self._held = 0
         for block in blocks:
@@ -66,10 +84,10 @@ class _Problem:
         return self._held - self._placed
 
     def advance_until_all_fits(self) -> int:
-        ranks = sum(self._ranks)
+        ranks, busy = sum(self._ranks), sum(self._busy)
         # No plan beats an even share, and starting there lets most blocks go whole to one host.
-        self._advance(self._held + REMOTE_COST * (self._total - self._held), ranks)
-        while (excess := self._placed + REMOTE_COST * (self._total - self._placed) - self._deadline * ranks) > 0:
+        self._advance(busy + self._held + REMOTE_COST * (self._total - self._held), ranks)
+        while (excess := busy + self._placed + REMOTE_COST * (self._total - self._placed) - self._deadline * ranks) > 0:
             self._advance(excess, ranks + (REMOTE_COST - 1) * self._bottleneck_ranks())
         return self._deadline
 
@@ -80,7 +98,8 @@ class _Problem:
 
     def _advance(self, work: int, rate: int) -> None:
         self._deadline += -(-work // rate)
-        self._placed = sum(self.flow.fill(self._deadline * count for count in self._ranks))
+        room = (self._deadline * count - busy for count, busy in zip(self._ranks, self._busy, strict=True))
+        self._placed = sum(self.flow.fill(room))
 
     def _bottleneck_ranks(self) -> int:
         return sum(self._ranks[node] for node in self.flow.bottleneck())
@@ -102,15 +121,22 @@ class _Problem:
         return local, remote
 
 
-def _level_out(loads: Sequence[int], remote_bytes: int) -> list[int]:
-    """Share remote bytes among the least loaded ranks, so that those end together."""
-    low, high = 0, max(loads) + REMOTE_COST * remote_bytes
+def _level(loads: Sequence[int], size: int, cost: int) -> int:
+    """The highest load up to which so many bytes, of this cost each, can fill the ranks that are below it."""
+    low, high = min(loads), max(loads) + cost * size + cost
+    if low == max(loads):
+        return low + cost * (size // len(loads)) + cost - 1
     while low < high:
         level = (low + high + 1) // 2
-        fits = sum(max(0, level - load) // REMOTE_COST for load in loads) <= remote_bytes
+        fits = sum(max(0, level - load) // cost for load in loads) <= size
         low, high = (level, high) if fits else (low, level - 1)
-    shares = [max(0, low - load) // REMOTE_COST for load in loads]
-    spare = remote_bytes - sum(shares)
-    for rank in heapq.nsmallest(spare, range(len(loads)), key=lambda rank: loads[rank] + REMOTE_COST * shares[rank]):
+    return low
+
+
+def _level_out(loads: Sequence[int], size: int, cost: int) -> list[int]:
+    """Share bytes among the least loaded ranks, so that those end together."""
+    level = _level(loads, size, cost)
+    shares = [max(0, level - load) // cost for load in loads]
+    for rank in heapq.nsmallest(size - sum(shares), range(len(loads)), key=lambda at: loads[at] + cost * shares[at]):
         shares[rank] += 1
     return shares

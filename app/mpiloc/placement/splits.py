@@ -1,5 +1,6 @@
 """The unit of work, and the ways to cut it that all placements share."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -57,6 +58,32 @@ def in_records(splits: Iterable[Split], record_size: int, header: int) -> Iterat
         start, end = (header + -(-max(0, at - header) // record_size) * record_size for at in (split.offset, split.end))
         if start < end:
             yield Split(split.file, start, end - start, split.hosts)
+
+
+def merged(splits: Iterable[Split]) -> list[Split]:
+    """Give the splits in order, with those that meet or overlap joined, and without their hosts."""
+    joined: list[Split] = []
+    for split in sorted(splits):
+        if joined and (last := joined[-1]).file == split.file and split.offset <= last.end:
+            joined[-1] = last.part(0, max(last.end, split.end) - last.offset)
+        else:
+            joined.append(split._replace(hosts=()))
+    return joined
+
+
+def without(splits: Iterable[Split], holes: Iterable[Split]) -> list[Split]:
+    """Give what is left of the splits outside the holes."""
+    ordered, left = merged(holes), list[Split]()
+    for split in splits:
+        start = split.offset
+        at = bisect_right(ordered, (split.file, start), key=lambda hole: (hole.file, hole.end))
+        while at < len(ordered) and (hole := ordered[at]).file == split.file and hole.offset < split.end:
+            if start < hole.offset:
+                left.append(split.part(start - split.offset, hole.offset - start))
+            start, at = hole.end, at + 1
+        if start < split.end:
+            left.append(split.part(start - split.offset, split.end - start))
+    return left
 
 
 def even_shares(total: int, count: int) -> list[int]:

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from mpiloc.placement.optimal import REMOTE_COST
 from mpiloc.placement.splits import Plan, Split, ranks_by_host
 
+# Most such files are compressed: a byte of them stands for several, and inflating them takes time too.
+WHOLE_COST = 4
+
 
 def as_one(blocks: Sequence[Split]) -> Split:
     """Join a file's blocks. Its hosts are those that hold at least half of it."""
@@ -32,3 +35,8 @@ def place_whole(files: Sequence[Split], rank_hosts: Sequence[str], *, blind: boo
         loads[rank] = load
         heapq.heappush(idlest, (load, rank))
     return plan
+
+
+def cost_of_whole(files: Sequence[Split], host: str) -> int:
+    """The time that a rank on this host needs for them, in the unit of a local byte that can be split."""
+    return sum(WHOLE_COST * file.length * (1 if host in file.hosts else REMOTE_COST) for file in files)

@@ -8,7 +8,7 @@ from random import Random
 
 from mpiloc import lines
 from mpiloc.mapreduce.options import Options
-from mpiloc.mapreduce.planning import plan_job
+from mpiloc.mapreduce.scheduling.tasks import plan_job
 from mpiloc.storage.protocol import Block, BlockId, StoredFile
 
 BLOCK_BYTES = 64 << 20

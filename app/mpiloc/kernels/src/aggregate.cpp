@@ -67,8 +67,8 @@ public:
     }
 
     // Rows from slot `cursor` on, about `limit` bytes of them, and the next cursor, which is 0 after the last.
-    // The slots are spent by it, so that the rows can take their memory.
-    nb::tuple export_rows(size_t cursor, size_t limit) {
+    // Unless they are kept, the slots are spent by it, so that the rows can take their memory.
+    nb::tuple export_rows(size_t cursor, size_t limit, bool keep_slots) {
         ColumnBuilder keys;
         Output<uint64_t> values;
         Output<int64_t> counts;
@@ -98,7 +98,7 @@ public:
                     if (operation_ != Operation::count) values.push(slots<ValueSlot>()[at].value);
                 }
             }
-            pages_.release(first * slot_bytes(), cursor * slot_bytes());
+            if (!keep_slots) pages_.release(first * slot_bytes(), cursor * slot_bytes());
         }
         return nb::make_tuple(keys.release(), values.release(), counts.release(), cursor % capacity());
     }

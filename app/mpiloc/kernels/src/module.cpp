@@ -11,6 +11,7 @@ void bind_fasta(nb::module_&);
 void bind_pack(nb::module_&);
 void bind_partition(nb::module_&);
 void bind_replica(nb::module_&);
+void bind_rows(nb::module_&);
 void bind_sort(nb::module_&);
 void bind_store(nb::module_&);
 void bind_take(nb::module_&);
@@ -29,6 +30,11 @@ NB_MODULE(_mpiloc_native, module) {
         mallopt(M_TRIM_THRESHOLD, 24 << 20);
 #endif
     });
+    module.def("release_memory", [] {
+#ifdef __GLIBC__
+        malloc_trim(0);
+#endif
+    });
     bind_aggregate(module);
     bind_balance(module);
     bind_extents(module);
@@ -36,6 +42,7 @@ NB_MODULE(_mpiloc_native, module) {
     bind_pack(module);
     bind_partition(module);
     bind_replica(module);
+    bind_rows(module);
     bind_sort(module);
     bind_store(module);
     bind_take(module);

@@ -1,5 +1,6 @@
 """The calls of hdfs-native, with Python's errors and the site's umask."""
 
+import errno
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +18,8 @@ from mpiloc.timeouts import Timeout
 
 T = TypeVar("T")
 
+SAFE_MODE_PAUSE_SECONDS = 2
+
 
 class Client:
     def __init__(self, origin: str, config: HadoopConfig) -> None:
@@ -33,6 +36,20 @@ class Client:
         # One thread a core in every rank would oversubscribe a node many times.
         os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
         return hdfs_native.Client(f"hdfs://{self._authority}", self._config.client_settings())
+
+    def await_end_of_safe_mode(self) -> None:
+        """Raise OSError if it lasts too long. Asking to change a path that is not there tells, and changes nothing."""
+        deadline = time.monotonic() + Timeout.SAFE_MODE.seconds
+        while True:
+            try:
+                return self.set_permission(f"/.mpiloc-no-such-path-{os.urandom(16).hex()}", 0)
+            except OSError as error:
+                if error.errno != errno.EROFS:
+                    return None
+                if time.monotonic() > deadline:
+                    problem = f"The NameNode is still in safe mode after {Timeout.SAFE_MODE.seconds} s"
+                    raise OSError(errno.EROFS, problem, self._origin + "/") from None
+            time.sleep(SAFE_MODE_PAUSE_SECONDS)
 
     def _ask(self, path: str, call: Callable[[], T]) -> T:
         url = self._origin + path

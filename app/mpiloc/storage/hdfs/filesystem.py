@@ -14,6 +14,7 @@ from typing import Any
 
 import hdfs_native
 
+from mpiloc import attempts
 from mpiloc.errors import MpilocWarning
 from mpiloc.storage.hdfs import blocks
 from mpiloc.storage.hdfs.client import Client
@@ -39,6 +40,8 @@ class Hdfs(Client):
         self._is_encrypted = cache(self._web.is_encrypted)
         self._has_warned = False
         self._last_opened: tuple[StoredFile | None, float, hdfs_native.FileReader | None] = None, 0, None
+        if attempts.earlier():
+            self.await_end_of_safe_mode()
 
     def state(self) -> dict[str, Any]:
         """The active NameNode's own account of itself and of its DataNodes."""

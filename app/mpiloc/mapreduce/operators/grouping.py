@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from mpiloc.kernels.packed import Shape, pack_batches, to_python
 from mpiloc.kernels.sort import comparable, group_starts
-from mpiloc.mapreduce.batches import ROWS_IN_PYTHON, python_rows, sliced
-from mpiloc.mapreduce.sorting import in_order, sorting_cost
+from mpiloc.mapreduce.batches import Batches, footprint, for_python, python_rows
+from mpiloc.mapreduce.budget import Budget
+from mpiloc.mapreduce.operators.sorting import Ordering, sorting_cost
 
 ReduceFunction = Callable[[Any, Iterator[Any]], Any]
 
@@ -34,31 +35,36 @@ def reduce_sorted(function: ReduceFunction, ordered: Iterable[pa.RecordBatch], s
 
 def _runs(ordered: Iterable[pa.RecordBatch]) -> Iterator[tuple[bytes, Any, list[Any]]]:
     """Give a key's bytes, the key and some of its values. The bytes tell 1 from 1.0, and match NaN with NaN."""
-    for whole in ordered:
-        for batch in sliced(whole, ROWS_IN_PYTHON):
-            keys, *others = batch.columns
-            values = python_rows(others) if others else [None] * len(keys)
-            starts = group_starts(keys)
-            raw, objects = to_python(comparable(keys)), to_python(keys)
-            for start, end in zip(starts, [*starts[1:], len(keys)], strict=True):
-                yield raw[start], objects[start], values[start:end]
+    for batch in for_python(ordered):
+        keys, *others = batch.columns
+        values = python_rows(others) if others else [None] * len(keys)
+        starts = group_starts(keys)
+        raw, objects = to_python(comparable(keys)), to_python(keys)
+        for start, end in zip(starts, [*starts[1:], len(keys)], strict=True):
+            yield raw[start], objects[start], values[start:end]
 
 
 class FunctionCombiner:
-    def __init__(self, function: ReduceFunction, budget: int, batch_bytes: int) -> None:
-        self._function = function
-        self._budget, self._batch_bytes = budget // 2, batch_bytes
+    def __init__(self, function: ReduceFunction, budget: Budget) -> None:
+        self._function, self._budget = function, budget
         self._waiting: list[pa.RecordBatch] = []
         self._held = 0
 
     def has_room(self, pairs: pa.RecordBatch) -> bool:
-        return not self._waiting or self._held + sorting_cost(pairs) <= self._budget
+        return not self._waiting or self._held + _cost(pairs) <= self._budget.function_combiner
 
     def add(self, pairs: pa.RecordBatch) -> None:
         self._waiting.append(pairs)
-        self._held += sorting_cost(pairs)
+        self._held += _cost(pairs)
 
-    def flush(self) -> Iterator[pa.RecordBatch]:
+    def flush(self) -> Batches:
         if self._waiting:
-            waiting, self._waiting, self._held = self._waiting, [], 0
-            yield from reduce_sorted(self._function, in_order(waiting, self._batch_bytes), self._batch_bytes)
+            ordered, self._waiting, self._held = Ordering(self._waiting).pieces(self._budget.batch), [], 0
+            yield from reduce_sorted(self._function, ordered, self._budget.batch)
+
+    def snapshot(self) -> Batches:
+        return iter(self._waiting)
+
+
+def _cost(pairs: pa.RecordBatch) -> int:
+    return footprint(pairs) + sorting_cost(pairs)

@@ -4,9 +4,11 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from mpiloc.formats.base import ReadTally
+
+T = TypeVar("T")
 
 TRACE_VERSION = 1
 
@@ -24,6 +26,7 @@ class Timeline:
 
     def __init__(self, *, with_splits: bool) -> None:
         self.spans: list[Span] = []
+        self.work_seconds: dict[str, float] = {}
         self._origin, self._with_splits = time.perf_counter(), with_splits
 
     @contextmanager
@@ -31,6 +34,22 @@ class Timeline:
         began = self._now()
         yield
         self.spans.append(Span("phase", name, began, self._now() - began, {}))
+
+    @contextmanager
+    def work(self, name: str) -> Iterator[None]:
+        """Count time that is spread over the phases."""
+        began = self._now()
+        yield
+        self.work_seconds[name] = self.work_seconds.get(name, 0) + self._now() - began
+
+    def timed(self, name: str, items: Iterator[T]) -> Iterator[T]:
+        """Count the making of the items as work."""
+        while True:
+            with self.work(name):
+                item = next(items, None)
+            if item is None:
+                return
+            yield item
 
     @contextmanager
     def split(self, tally: ReadTally, **details: str | int | bool) -> Iterator[None]:

@@ -1,16 +1,25 @@
 """Rank 0's work before the map: find the input, ask where it lies, and share it out."""
 
 import warnings
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 from mpiloc.errors import MpilocWarning
 from mpiloc.formats.base import Format
 from mpiloc.mapreduce.options import Options
-from mpiloc.placement import Split, align, as_one, blocks_of, cut, place, place_whole
+from mpiloc.placement import Split, align, as_one, blocks_of, cut, place_mixed, without
 from mpiloc.sizes import KIB, MIB, parse_size
 from mpiloc.storage import HostNames, Location, StoredFile
 from mpiloc.storage.listing import locate_all
+
+# A sort's sample of a rank's input is the heads of so many of its splits. They are mapped first, and only once.
+SAMPLED_SPLITS = 32
+SAMPLED_HEAD_BYTES = 64 * KIB
+# A little less than those make, since they end with whole records.
+SAMPLE_BYTES = SAMPLED_SPLITS * SAMPLED_HEAD_BYTES * 63 // 64
 
 
 class Task(NamedTuple):
@@ -26,6 +35,11 @@ class Share(NamedTuple):
 
     tasks: list[Task]
     holders: list[int]
+    job_bytes: int
+
+    @property
+    def own_bytes(self) -> int:
+        return sum(task.split.length for task in self.tasks)
 
 
 def locate_inputs(formats: Mapping[int, Format], rank_hosts: Sequence[str]) -> list[tuple[int, StoredFile]]:
@@ -43,9 +57,15 @@ def locate_inputs(formats: Mapping[int, Format], rank_hosts: Sequence[str]) -> l
 
 
 def plan_job(
-    formats: Mapping[int, Format], inputs: Sequence[tuple[int, StoredFile]], rank_hosts: Sequence[str], options: Options
+    formats: Mapping[int, Format],
+    inputs: Sequence[tuple[int, StoredFile]],
+    rank_hosts: Sequence[str],
+    options: Options,
+    finished: Sequence[Split] = (),
+    *,
+    samples: bool = False,
 ) -> list[Share]:
-    files = [file for _, file in inputs]
+    """Leave out what is `finished`. With `samples`, each rank's first tasks are spread over all of its input."""
     blocks: list[Split] = []
     whole: list[Split] = []
     for number, (source, file) in enumerate(inputs):
@@ -54,16 +74,23 @@ def plan_job(
         elif file.size:
             whole.append(as_one(blocks_of(file, number)))
     _warn_of_strangers([*blocks, *whole], rank_hosts)
-    longest = _split_size(options, sum(block.length for block in blocks) // len(rank_hosts))
-    divided = place(blocks, rank_hosts, options.placement)
-    undivided = place_whole(whole, rank_hosts, blind=options.placement == "blind")
-    plan = [[*large, *align(cut(small, longest), files)] for large, small in zip(undivided, divided, strict=True)]
+    blocks, whole = without(blocks, finished), without(whole, finished)
+    longest = _split_size(options, sum(block.length for block in blocks) // len(rank_hosts), samples)
+    # An end that moved to a stripe's edge might move into what is finished.
+    begun = {split.file for split in finished}
+    files = [replace(file, block_size=-1) if number in begun else file for number, (_, file) in enumerate(inputs)]
+    plan = []
+    for undivided, divided in place_mixed(whole, blocks, rank_hosts, options.placement):
+        splits = list(align(cut(divided, longest), files))
+        heads, splits = _cut_heads(splits) if samples else ([], splits)
+        plan.append([*heads, *undivided, *splits])
+    job_bytes = sum(split.length for split in [*blocks, *whole])
     holders: dict[str, dict[int, None]] = {host: {} for host in rank_hosts}
     for rank, splits in enumerate(plan):
         for host in {host for split in splits for host in split.hosts} & holders.keys():
             holders[host][rank] = None
     return [
-        Share(_tasks(splits, inputs), [at for at in holders[host] if at != rank])
+        Share(_tasks(splits, inputs), [at for at in holders[host] if at != rank], job_bytes)
         for rank, (host, splits) in enumerate(zip(rank_hosts, plan, strict=True))
     ]
 
@@ -77,10 +104,21 @@ def _tasks(splits: Sequence[Split], inputs: Sequence[tuple[int, StoredFile]]) ->
     return [Task(inputs[split.file][0], files[split.file], split) for split in splits]
 
 
-def _split_size(options: Options, bytes_per_rank: int) -> int:
+def _cut_heads(splits: Sequence[Split]) -> tuple[list[Split], list[Split]]:
+    """Give the heads of the splits that hold evenly spaced bytes, in an order that scatters them, and all the rest."""
+    ends = list(accumulate(split.length for split in splits))
+    spots = (ends[-1] * (13 * step % SAMPLED_SPLITS) // SAMPLED_SPLITS for step in range(SAMPLED_SPLITS))
+    chosen = dict.fromkeys(bisect_right(ends, spot) for spot in spots) if splits else {}
+    heads = {at: splits[at].part(0, min(splits[at].length, SAMPLED_HEAD_BYTES)) for at in chosen}
+    taken = (heads[at].length if at in heads else 0 for at in range(len(splits)))
+    rest = [split.part(head, split.length - head) for split, head in zip(splits, taken, strict=True)]
+    return list(heads.values()), [split for split in rest if split.length]
+
+
+def _split_size(options: Options, bytes_per_rank: int, samples: bool) -> int:
     if options.split_size is not None:
         return parse_size(options.split_size)
-    return min(16 * MIB, max(64 * KIB, bytes_per_rank // 16))
+    return min(16 * MIB, max(64 * KIB, bytes_per_rank // (SAMPLED_SPLITS if samples else 16)))
 
 
 def _warn_of_strangers(blocks: Sequence[Split], rank_hosts: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from mpiloc.kernels.packed import Shape, pack_batches
-from mpiloc.mapreduce.batches import ROWS_IN_PYTHON, sliced
+from mpiloc.mapreduce.batches import for_python
 from mpiloc.sizes import KIB
 
 RecordMap = Callable[[Any], Iterable[Any] | None]
@@ -41,7 +41,7 @@ def per_record(function: RecordMap, to_records: Callable[[pa.RecordBatch], list[
                 yield result
 
     def mapper(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        for records in map(to_records, sliced(batch, ROWS_IN_PYTHON)):
+        for records in map(to_records, for_python([batch])):
             remaining = iter(records)
             try:
                 yield from pack_batches(chain.from_iterable(results(remaining)), shape, PACKED_BYTES)

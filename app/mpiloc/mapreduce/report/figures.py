@@ -3,11 +3,15 @@
 import json
 import resource
 import sys
+from collections import Counter
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mpiloc.sizes import format_size
+
+if TYPE_CHECKING:
+    from mpiloc.comm.group import Group
 
 FORMAT_VERSION = 1
 
@@ -20,11 +24,13 @@ class RankReport:
     remote_bytes: int
     overlap_bytes: int
     read_seconds: float
+    restored_bytes: int
     stolen_bytes: int
     shuffle_bytes: int
     spill_bytes: int
     peak_rss_bytes: int
     seconds: dict[str, float]
+    work_seconds: dict[str, float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +67,11 @@ class Report:
         return sum(rank.stolen_bytes for rank in self.ranks)
 
     @property
+    def restored_bytes(self) -> int:
+        """The input that a checkpoint has spared this run."""
+        return sum(rank.restored_bytes for rank in self.ranks)
+
+    @property
     def imbalance(self) -> float:
         """The busiest rank's input over the mean."""
         busiest = max((rank.input_bytes for rank in self.ranks), default=0)
@@ -74,6 +85,7 @@ class Report:
             "shuffle_bytes",
             "spill_bytes",
             "stolen_bytes",
+            "restored_bytes",
             "imbalance",
         )
         fields: dict[str, Any] = {"format_version": FORMAT_VERSION, **{name: getattr(self, name) for name in totals}}
@@ -81,15 +93,25 @@ class Report:
 
     def summary(self) -> str:
         read = self.local_bytes + self.remote_bytes
+        restored = f"; the checkpoint spared {format_size(self.restored_bytes)}" * (self.restored_bytes > 0)
         phases = ", ".join(f"{phase} {seconds:.2f}" for phase, seconds in self.seconds.items() if phase != "total")
         return (
             f"time     {self.seconds['total']:.2f} s ({phases})\n"
             f"read     {format_size(self.local_bytes)} local ({self.local_bytes / read if read else 1:.1%}), "
-            f"{format_size(self.remote_bytes)} remote\n"
+            f"{format_size(self.remote_bytes)} remote{restored}\n"
             f"moved    {format_size(self.shuffle_bytes)} shuffled, {format_size(self.spill_bytes)} spilled, "
             f"{format_size(self.stolen_bytes)} of input taken over\n"
             f"balance  the busiest of {len(self.ranks)} ranks had {self.imbalance:.2f} times the mean input"
         ) + "".join(f"\ncounter  {name}: {amount}" for name, amount in self.counters.items())
+
+
+def gather_report(group: "Group", own: RankReport, counters: Counter[str], placement: str) -> Report:
+    """Collective."""
+    everyone, totals = group.gather((own, counters)), Counter[str]()
+    for _, theirs in everyone:
+        totals.update(theirs)
+    ranks = [rank for rank, _ in everyone]
+    return group.broadcast(Report(placement=placement, seconds=own.seconds, counters=dict(totals), ranks=ranks))
 
 
 def peak_rss_bytes() -> int:

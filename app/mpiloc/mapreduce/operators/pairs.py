@@ -1,13 +1,11 @@
 """Brings what a map emits into one form, so that equal keys are equal bytes on every rank."""
 
-from collections.abc import Iterable, Iterator
-
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.kernels.packed import PACKED, pack, to_python
-from mpiloc.mapreduce.aggregates import Aggregate
-from mpiloc.mapreduce.batches import python_rows
+from mpiloc.mapreduce.batches import python_rows, require_same_columns
+from mpiloc.mapreduce.operators.aggregates import Aggregate
 
 # Keys of these types go on as they are. A view is what `split_words` gives, and the hash table takes it uncopied.
 _READY = (pa.binary_view(), pa.binary(), pa.string(), PACKED, pa.int64(), pa.uint64())
@@ -27,13 +25,12 @@ class PairChecker:
         self._ready: list[pa.Schema] = []
 
     def check(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        schema, (keys, *values) = batch.schema, batch.columns
+        schema, keys = batch.schema, batch.column(0)
         if keys.null_count:
             raise MpilocError("map_batch gave a null key: drop those rows, or fill the nulls")
-        if schema in self._ready and not any(column.null_count for column in values):
+        if schema in self._ready and not (self._aggregate and batch.columns[-1].null_count):
             return batch
-        names = schema.names
-        keys = _as_keys(keys)
+        names, keys, values = schema.names, _as_keys(keys), batch.columns[1:]
         if self._aggregate:
             values = [] if self._aggregate.operation == "count" else [self._numbers(values)]
             names = ["key", "value"][: 1 + len(values)]
@@ -57,14 +54,8 @@ class PairChecker:
         self.has_floats |= has_floats
         if self.layout is None:
             self.layout = layout
-        elif layout is not None and layout != self.layout:
-            first, second = sorted(
-                ", ".join(f"{field.name}: {field.type}".removesuffix(": null") for field in each)
-                for each in (self.layout, layout)
-            )
-            raise MpilocError(
-                f"all batches must have the same columns, in one order, but there are ({first}) and ({second})"
-            )
+        elif layout is not None:
+            require_same_columns(self.layout, layout)
 
     def _numbers(self, values: list[pa.Array]) -> pa.Array:
         assert self._aggregate is not None
@@ -79,11 +70,12 @@ class PairChecker:
         return values[0] if kind == wanted else values[0].cast(wanted, safe=wanted == pa.int64())
 
 
-def without_views(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
     """A view holds on to all of the text that it points into, and would take that along to disk and to other ranks."""
-    for batch in batches:
-        columns = [column.cast(_PLAIN[column.type]) if column.type in _PLAIN else column for column in batch.columns]
-        yield pa.RecordBatch.from_arrays(columns, batch.schema.names)
+    if _PLAIN.keys().isdisjoint(batch.schema.types):
+        return batch
+    columns = [column.cast(_PLAIN[column.type]) if column.type in _PLAIN else column for column in batch.columns]
+    return pa.RecordBatch.from_arrays(columns, batch.schema.names)
 
 
 def _as_keys(keys: pa.Array) -> pa.Array:

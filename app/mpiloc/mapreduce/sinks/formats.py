@@ -12,9 +12,9 @@ import pyarrow as pa
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
 from mpiloc.kernels.columns import fixed_width_bytes
-from mpiloc.kernels.packed import to_python
+from mpiloc.kernels.packed import PACKED, to_python
 from mpiloc.kernels.tsv import format_tsv
-from mpiloc.mapreduce.batches import ROWS_IN_PYTHON, coalesce, sliced, unpacked
+from mpiloc.mapreduce.batches import ROWS_IN_PYTHON, coalesce, for_python, in_pieces, unpacked
 from mpiloc.mapreduce.spool import Spool
 from mpiloc.sizes import MIB
 from mpiloc.storage import Writer
@@ -32,8 +32,13 @@ class FileSink(ABC):
     def __init__(self, path: PathLike) -> None:
         self.path = path
 
-    def prepare(self, batches: Iterable[pa.RecordBatch], group: "Group", spool: Spool) -> Iterable[pa.RecordBatch]:
-        """Agree with the other ranks on whatever the parts must share; the rows can wait in the spool. Collective."""
+    def prepare(
+        self, batches: Iterable[pa.RecordBatch], group: "Group", spool: Spool, *, is_uniform: bool = False
+    ) -> Iterable[pa.RecordBatch]:
+        """Agree with the other ranks on whatever the parts must share; the rows can wait in the spool. Collective.
+
+        `is_uniform` says that all the batches have one schema.
+        """
         return batches
 
     @abstractmethod
@@ -58,7 +63,7 @@ class JsonLines(FileSink):
 
     def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
         encode = json.JSONEncoder(allow_nan=False, default=_as_text).encode
-        for batch in chain.from_iterable(sliced(whole, ROWS_IN_PYTHON) for whole in batches):
+        for batch in for_python(batches):
             names, rows = batch.schema.names, zip(*map(to_python, batch.columns), strict=True)
             try:
                 text = "".join(encode(dict(zip(names, row, strict=True))) + "\n" for row in rows)
@@ -75,17 +80,23 @@ class ParquetSink(FileSink):
         self.schema = schema
         self.compression = compression
 
-    def prepare(self, batches: Iterable[pa.RecordBatch], group: "Group", spool: Spool) -> Iterable[pa.RecordBatch]:
-        typed = (unpacked(batch) for whole in batches for batch in sliced(whole, 4 * ROWS_IN_PYTHON))
+    def prepare(
+        self, batches: Iterable[pa.RecordBatch], group: "Group", spool: Spool, *, is_uniform: bool = False
+    ) -> Iterable[pa.RecordBatch]:
+        pieces = (piece for whole in batches for piece in in_pieces(whole, 4 * MIB, 4 * ROWS_IN_PYTHON))
         if self.schema is not None:
-            return self._fitted(typed, self.schema)
+            return self._fitted(map(unpacked, pieces), self.schema)
         schemas: list[pa.Schema] = []
-        for batch in typed:
-            spool.put(batch)
+        for piece in pieces:
+            spool.put(batch := unpacked(piece))
             schemas = self._unified([*schemas, batch.schema])
+            if is_uniform and PACKED not in piece.schema.types:
+                break
         # Parquet's readers refuse a file with no column.
         everyones = [schema for each in group.allgather(schemas) for schema in each]
-        return self._fitted(spool.drain(), *self._unified(everyones or [pa.schema({"value": pa.null()})]))
+        return self._fitted(
+            chain(spool.drain(), pieces), *self._unified(everyones or [pa.schema({"value": pa.null()})])
+        )
 
     def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
         from pyarrow.parquet import ParquetWriter

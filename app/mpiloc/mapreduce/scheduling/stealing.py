@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from mpiloc.comm.service import Service
 from mpiloc.comm.waiting import LONGEST_PAUSE
-from mpiloc.mapreduce.planning import Task
+from mpiloc.mapreduce.scheduling.tasks import Task
 
 # Ranks on a healthy cluster end a little apart. One is slow if it would end this much later than the rank that asks.
 SLOW_SECONDS = 1.0

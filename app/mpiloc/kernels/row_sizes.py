@@ -1,0 +1,68 @@
+"""How many bytes each row of a batch takes, so that batches can be cut by bytes however uneven their rows are."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from mpiloc.kernels.extents import Ints
+
+# Each row's bytes, or one number for all the rows.
+RowSizes = Ints | int
+
+_OFFSET_TYPES = {
+    pa.binary().id: np.int32,
+    pa.string().id: np.int32,
+    pa.list_(pa.null()).id: np.int32,
+    pa.map_(pa.int8(), pa.null()).id: np.int32,
+    pa.large_binary().id: np.int64,
+    pa.large_string().id: np.int64,
+    pa.large_list(pa.null()).id: np.int64,
+}
+
+
+def row_sizes(batch: pa.RecordBatch) -> RowSizes:
+    sizes: RowSizes = sum(map(_value_sizes, batch.columns)) if len(batch) else 0
+    return sizes
+
+
+def is_fixed_width(kind: pa.DataType) -> bool:
+    """Whether each value is the same whole number of bytes, and not zero."""
+    is_flat = pa.types.is_primitive(kind) or pa.types.is_fixed_size_binary(kind) or pa.types.is_decimal(kind)
+    return bool(is_flat and kind.id != pa.null().id and kind.bit_width >= 8)
+
+
+def cuts(sizes: RowSizes, rows: int, limit: int) -> Iterator[tuple[int, int]]:
+    """Give ranges of rows that take at most `limit` bytes. A larger row is a range of its own."""
+    if isinstance(sizes, int):
+        step = max(1, limit // max(1, sizes))
+        yield from ((start, min(rows, start + step)) for start in range(0, rows, step))
+        return
+    ends, start = np.cumsum(sizes), 0
+    while start < rows:
+        end = max(start + 1, int(ends.searchsorted(ends[start] - sizes[start] + limit, "right")))
+        yield start, min(end, rows)
+        start = end
+
+
+def _value_sizes(column: pa.Array) -> RowSizes:
+    kind = column.type
+    if is_fixed_width(kind) or not len(column):
+        return int(kind.byte_width) if len(column) else 0
+    if isinstance(kind, pa.BaseExtensionType):
+        return _value_sizes(column.storage)
+    if pa.types.is_struct(kind):
+        of_fields: RowSizes = sum(_value_sizes(column.field(number)) for number in range(kind.num_fields))
+        return of_fields
+    if kind.id not in _OFFSET_TYPES:
+        return int(column.nbytes // len(column)) + 1
+    offsets = np.frombuffer(column.buffers()[1], _OFFSET_TYPES[kind.id], column.offset + len(column) + 1)
+    offsets = offsets[column.offset :].astype(np.int64)
+    if not pa.types.is_nested(kind):
+        return np.diff(offsets) + 4
+    items = _value_sizes(column.values[offsets[0] : offsets[-1]])
+    if isinstance(items, int):
+        lengths = np.diff(offsets) * items
+    else:
+        lengths = np.diff(np.concatenate([[0], np.cumsum(items)])[offsets - offsets[0]])
+    return np.asarray(lengths + 4)

@@ -1,0 +1,62 @@
+"""Several columns as one byte string a row, which sorts as the row does, with nulls last; see src/rows.cpp."""
+
+from collections.abc import Sequence
+
+import _mpiloc_native as native
+import pyarrow as pa
+
+from mpiloc.kernels.columns import as_column, binary_array, column_with_nulls, fixed_width_array
+from mpiloc.kernels.row_sizes import is_fixed_width
+
+_BYTES, _FIXED_BYTES, _UNSIGNED, _SIGNED, _REAL = range(5)
+# These are encoded as another type.
+_STAND_INS = {
+    pa.bool_(): pa.uint8(),
+    pa.null(): pa.uint8(),
+    pa.large_string(): pa.string(),
+    pa.large_binary(): pa.binary(),
+}
+
+
+def can_encode(kind: pa.DataType) -> bool:
+    return is_fixed_width(kind) or kind in (pa.string(), pa.binary(), *_STAND_INS)
+
+
+class RowCodec:
+    """For columns of types that it `can_encode`. `row_type` has a fixed size if all of those have."""
+
+    def __init__(self, types: Sequence[pa.DataType], *, descending: bool = False) -> None:
+        self._types, self._stored = types, [_STAND_INS.get(kind, kind) for kind in types]
+        self._fields = [
+            (_kind_of(kind), kind.byte_width if is_fixed_width(kind) else 0, descending) for kind in self._stored
+        ]
+        widths = [width for _, width, _ in self._fields]
+        self.row_type = pa.binary(sum(widths) + len(widths)) if widths and all(widths) else pa.binary()
+
+    def encode(self, columns: Sequence[pa.Array]) -> pa.Array:
+        parts = [
+            column_with_nulls(column if kind is stored else column.cast(stored))
+            for column, kind, stored in zip(columns, self._types, self._stored, strict=True)
+        ]
+        offsets, data = native.encode_rows(self._fields, parts, len(columns[0]))
+        return binary_array((offsets, data)) if self.row_type == pa.binary() else fixed_width_array(self.row_type, data)
+
+    def decode(self, rows: pa.Array) -> list[pa.Array]:
+        columns, decoded = [], native.decode_rows(self._fields, as_column(rows))
+        for kind, stored, field, (nulls, validity, buffers) in zip(
+            self._types, self._stored, self._fields, decoded, strict=True
+        ):
+            used = [pa.py_buffer(validity) if nulls else None, *map(pa.py_buffer, buffers[field[0] != _BYTES :])]
+            column = pa.Array.from_buffers(stored, len(rows), used, nulls)
+            columns.append(
+                column if kind is stored else pa.nulls(len(rows)) if kind == pa.null() else column.cast(kind)
+            )
+        return columns
+
+
+def _kind_of(kind: pa.DataType) -> int:
+    if not is_fixed_width(kind):
+        return _BYTES
+    if pa.types.is_fixed_size_binary(kind) and not pa.types.is_decimal(kind):
+        return _FIXED_BYTES
+    return _REAL if pa.types.is_floating(kind) else _UNSIGNED if pa.types.is_unsigned_integer(kind) else _SIGNED

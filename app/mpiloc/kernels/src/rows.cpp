@@ -1,0 +1,232 @@
+// Several columns as one byte string a row. The strings are equal where the rows are, and sort as they do.
+//
+//   a value    1, then its bytes; all of those are inverted in a descending column
+//   a null     2, then zeros if the column has a fixed width; so nulls come last
+//   a number   big-endian, with its sign turned so that it sorts as bytes do
+//   a string   each 0 written as 0, 255, and then 0, 0
+#include <deque>
+#include <vector>
+
+#include "column.hpp"
+
+namespace {
+
+enum class Kind { bytes, fixed_bytes, unsigned_number, signed_number, real };
+constexpr char is_value = 1, is_null = 2;
+// So many rows are worked on at a time, column by column, so that they stay in cache.
+constexpr size_t stretch = 256;
+
+struct Field {
+    Kind kind;
+    size_t width;
+    bool descending;
+
+    explicit Field(nb::handle parts)
+        : kind(static_cast<Kind>(nb::cast<int>(parts[0]))), width(nb::cast<size_t>(parts[1])), descending(nb::cast<bool>(parts[2])) {}
+};
+
+struct Input {
+    Field field;
+    Column values;
+    Borrowed validity;
+    size_t first_bit;
+
+    Input(nb::handle field_parts, nb::handle column)
+        : field(field_parts), values(column[0]), validity(column[1]), first_bit(nb::cast<size_t>(column[2])) {}
+
+    bool is_valid(size_t row) const {
+        return !validity.size() || validity.data()[(first_bit + row) / 8] >> (first_bit + row) % 8 & 1;
+    }
+};
+
+// A width that the compiler knows makes each of the loops below a few instructions.
+template <typename Body>
+void with_width(size_t width, Body body) {
+    if (width == 8) return body(std::integral_constant<size_t, 8>{});
+    if (width == 4) return body(std::integral_constant<size_t, 4>{});
+    body(width);
+}
+
+void invert(char* bytes, size_t count) {
+    for (size_t i = 0; i < count; ++i) bytes[i] = ~bytes[i];
+}
+
+void reverse(char* to, const char* from, auto width) {
+    if (width == 8) {
+        uint64_t swapped = __builtin_bswap64(load<uint64_t>(from));
+        std::memcpy(to, &swapped, 8);
+    } else {
+        std::reverse_copy(from, from + width, to);
+    }
+}
+
+void encode_fixed(const Field& field, const char* from, char* to, auto width) {
+    if (field.kind == Kind::fixed_bytes) {
+        std::memcpy(to, from, width);
+    } else {
+        reverse(to, from, width);
+        if (field.kind == Kind::real && to[0] & 0x80) {
+            invert(to, width);
+        } else if (field.kind != Kind::unsigned_number) {
+            to[0] ^= 0x80;
+        }
+    }
+    if (field.descending) invert(to, width);
+}
+
+void decode_fixed(const Field& field, const char* from, char* to, auto width) {
+    const bool is_number = field.kind != Kind::fixed_bytes;
+    is_number ? reverse(to, from, width) : static_cast<void>(std::memcpy(to, from, width));
+    if (field.descending) invert(to, width);
+    if (field.kind == Kind::real && !(to[width - 1] & 0x80)) {
+        invert(to, width);
+    } else if (is_number && field.kind != Kind::unsigned_number) {
+        to[width - 1] ^= 0x80;
+    }
+}
+
+char* encode_bytes(const Field& field, std::string_view value, char* to) {
+    char* const start = to;
+    if (value.size() > 16 && value.find('\0') == value.npos) {
+        to = std::copy(value.begin(), value.end(), to);
+    } else {
+        for (char byte : value) {
+            *to++ = byte;
+            if (!byte) *to++ = '\xff';
+        }
+    }
+    *to++ = 0, *to++ = 0;
+    if (field.descending) invert(start, to - start);
+    return to;
+}
+
+[[noreturn]] void damaged() { throw std::runtime_error("an encoded row is damaged"); }
+
+void decode_bytes(const Field& field, std::string_view& rest, Output<char>& to) {
+    const char zero = field.descending ? '\xff' : 0;
+    const size_t start = to.size();
+    for (bool goes_on = true; goes_on;) {
+        const size_t length = rest.find(zero);
+        if (length == rest.npos || length + 2 > rest.size()) damaged();
+        goes_on = rest[length + 1] != zero;
+        to.append(rest.data(), length + goes_on);
+        rest.remove_prefix(length + 2);
+    }
+    if (field.descending) invert(to.data() + start, to.size() - start);
+}
+
+// Gives offsets and data. Each column is its values, its validity bitmap or None, and its first bit there.
+nb::tuple encode_rows(nb::list fields, nb::list columns, size_t rows) {
+    std::deque<Input> inputs;
+    for (size_t i = 0; i < fields.size(); ++i) {
+        if (inputs.emplace_back(fields[i], columns[i]).values.rows() != rows) throw std::invalid_argument("the columns' lengths differ");
+    }
+    Output<int32_t> offsets;
+    Output<char> data;
+    {
+        nb::gil_scoped_release unlocked;
+        size_t fixed = 0;
+        for (const Input& input : inputs) fixed += 1 + input.field.width;
+        data.room(rows * fixed);
+        offsets.room(rows + 1);
+        offsets.push(0);
+        for (size_t first = 0; first < rows; first += stretch) {
+            const size_t count = std::min(stretch, rows - first);
+            size_t sizes[stretch], total = 0;
+            std::fill_n(sizes, count, fixed);
+            for (const Input& input : inputs) {
+                for (size_t i = 0; i < count && input.field.kind == Kind::bytes; ++i) {
+                    std::string_view value = input.values[first + i];
+                    if (input.is_valid(first + i)) sizes[i] += value.size() + std::ranges::count(value, '\0') + 2;
+                }
+            }
+            for (size_t i = 0; i < count; ++i) total += sizes[i];
+            if (data.size() + total > INT32_MAX) throw std::length_error("a column of one batch must stay under 2 GiB");
+            char* cursors[stretch];
+            data.room(total);
+            for (size_t i = 0; i < count; ++i) {
+                cursors[i] = data.data() + data.size();
+                data.advance(sizes[i]);
+                offsets.push(static_cast<int32_t>(data.size()));
+            }
+            for (const Input& input : inputs) {
+                const Field field = input.field;
+                const char* const values = input.values.data();
+                with_width(field.width, [&](auto width) {
+                    for (size_t i = 0; i < count; ++i) {
+                        const bool is_valid = input.is_valid(first + i);
+                        char* to = cursors[i];
+                        *to++ = is_valid ? is_value : is_null;
+                        if (!is_valid) {
+                            std::memset(to, 0, width);
+                        } else if (field.kind == Kind::bytes) {
+                            to = encode_bytes(field, input.values[first + i], to);
+                        } else {
+                            encode_fixed(field, values + (first + i) * width, to, width);
+                        }
+                        cursors[i] = to + width;
+                    }
+                });
+            }
+        }
+    }
+    return nb::make_tuple(offsets.release(), data.release());
+}
+
+struct Decoded {
+    Field field;
+    Output<uint8_t> validity;
+    size_t nulls = 0;
+    ColumnBuilder values;
+
+    explicit Decoded(nb::handle parts) : field(parts) {}
+};
+
+// Gives each column's nulls, validity bitmap, offsets and data.
+nb::list decode_rows(nb::list fields, nb::handle row_parts) {
+    Column encoded(row_parts);
+    std::deque<Decoded> outputs;
+    for (nb::handle field : fields) outputs.emplace_back(field);
+    {
+        nb::gil_scoped_release unlocked;
+        const size_t rows = encoded.rows();
+        for (Decoded& output : outputs) {
+            std::fill_n(output.validity.room(rows / 8 + 1), rows / 8 + 1, 255);
+            output.validity.advance(rows / 8 + 1);
+            output.values.data().room(rows * output.field.width);
+            output.values.data().advance(rows * output.field.width);
+        }
+        for (size_t first = 0; first < rows; first += stretch) {
+            const size_t count = std::min(stretch, rows - first);
+            std::string_view rests[stretch];
+            for (size_t i = 0; i < count; ++i) rests[i] = encoded[first + i];
+            for (Decoded& output : outputs) {
+                const Field field = output.field;
+                with_width(field.width, [&](auto width) {
+                    for (size_t i = 0, row = first; i < count; ++i, ++row) {
+                        std::string_view& rest = rests[i];
+                        if (rest.size() < 1 + width) damaged();
+                        const bool is_valid = rest[0] == is_value;
+                        if (!is_valid) output.validity.data()[row / 8] &= ~(1 << row % 8), ++output.nulls;
+                        if (field.kind != Kind::bytes) decode_fixed(field, rest.data() + 1, output.values.data().data() + row * width, width);
+                        rest.remove_prefix(1 + width);
+                        if (field.kind == Kind::bytes) {
+                            if (is_valid) decode_bytes(field, rest, output.values.data());
+                            output.values.end_row();
+                        }
+                    }
+                });
+            }
+        }
+    }
+    nb::list columns;
+    for (Decoded& output : outputs) columns.append(nb::make_tuple(output.nulls, output.validity.release(), output.values.release()));
+    return columns;
+}
+
+}  // namespace
+
+void bind_rows(nb::module_& module) {
+    module.def("encode_rows", encode_rows);
+    module.def("decode_rows", decode_rows);
+}

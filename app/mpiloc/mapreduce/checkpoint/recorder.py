@@ -1,0 +1,122 @@
+"""Writes one rank's files of a checkpoint, while it maps."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from typing import Any
+
+import pyarrow as pa
+
+from mpiloc.errors import MpilocWarning, describe
+from mpiloc.mapreduce import current
+from mpiloc.mapreduce.batches import Batches, coalesce, footprint
+from mpiloc.mapreduce.checkpoint.files import FileWriter
+from mpiloc.mapreduce.checkpoint.state import State
+from mpiloc.mapreduce.operators.pairs import PairChecker, without_views
+from mpiloc.mapreduce.options import Options
+from mpiloc.mapreduce.report.timeline import Timeline
+from mpiloc.placement import Split
+from mpiloc.sizes import MIB
+from mpiloc.storage import Location
+from mpiloc.threads import in_thread
+
+# A state is written after so much of a rank's input, or so much time, whichever comes first.
+SHARE_BETWEEN_STATES = 1 / 6
+SECONDS_BETWEEN_STATES = 60
+
+Snapshot = Callable[[], Batches]
+
+
+class Recorder:
+    """Its files' names begin with `stem`. If one cannot be written, it warns and stops, and the job goes on."""
+
+    def __init__(
+        self, stem: Location, input_bytes: int, checker: PairChecker, options: Options, timeline: Timeline
+    ) -> None:
+        self._stem, self._checker, self._options, self._timeline = stem, checker, options, timeline
+        self._numbers, self._is_recording = count(), True
+        self._bytes_between, self._unsaved_bytes = SHARE_BETWEEN_STATES * input_bytes, 0
+        self._due = time.monotonic() + SECONDS_BETWEEN_STATES
+        self._ranges, self._rows_files = list[Split](), list[str]()
+        self._rows: FileWriter | None = None
+        self._waiting, self._waiting_bytes = list[pa.RecordBatch](), 0
+        # Gives the name of the latest state, once that is closed.
+        self._closing: Future[str] | None = None
+
+    def record(self, batch: pa.RecordBatch) -> None:
+        """Take rows that leave the map."""
+        if self._is_recording:
+            self._waiting.append(batch)
+            self._waiting_bytes += footprint(batch)
+            if self._waiting_bytes >= MIB:
+                with self._writing():
+                    self._write_waiting()
+
+    def end_split(self, split: Split, snapshot: Snapshot) -> None:
+        """All the split's output has been recorded, or is in the snapshot."""
+        self._ranges.append(split)
+        self._unsaved_bytes += split.length
+        if self._unsaved_bytes >= self._bytes_between or time.monotonic() >= self._due:
+            self._save(snapshot)
+
+    def end_map(self, snapshot: Snapshot) -> None:
+        """Nothing is recorded after it."""
+        self._save(snapshot)
+        self._is_recording = False
+
+    def await_writes(self) -> None:
+        if self._closing:
+            with self._writing():
+                self._closing.result()
+
+    def _save(self, snapshot: Snapshot) -> None:
+        if not (self._is_recording and self._unsaved_bytes):
+            return
+        with self._writing():
+            if self._closing and self._closing.done():
+                self._closing.result()
+            self._write_waiting()
+            file = self._create("state")
+            for batch in snapshot():
+                file.write(without_views(batch))
+            checker = self._checker
+            state = State(self._ranges, [*self._rows_files], current.counters(), checker.layout, checker.has_floats)
+            # Closing a file on HDFS is mostly waiting.
+            self._closing = in_thread(partial(self._close, self._rows, file, state.to_footer(), self._closing))
+            self._rows, self._unsaved_bytes, self._due = None, 0, time.monotonic() + SECONDS_BETWEEN_STATES
+
+    def _close(
+        self, rows: FileWriter | None, state: FileWriter, footer: dict[str, Any], earlier: Future[str] | None
+    ) -> str:
+        closing_rows = in_thread(partial(rows.close, {})) if rows else None
+        state.close(footer)
+        if closing_rows:
+            closing_rows.result()
+        if earlier:
+            self._stem.fs.remove((self._stem.parent / earlier.result()).path)
+        return state.name
+
+    def _write_waiting(self) -> None:
+        waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        for batch in coalesce(waiting, 4 * MIB) if len(waiting) > 4 else waiting:
+            if self._rows is None:
+                self._rows = self._create("rows")
+                self._rows_files.append(self._rows.name)
+            self._rows.write(batch)
+
+    def _create(self, kind: str) -> FileWriter:
+        location = self._stem.at(f"{self._stem.path}-{next(self._numbers)}.{kind}")
+        return FileWriter(location, self._options.compress, self._options.scratch)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with self._timeline.work("checkpoint"):
+                yield
+        except OSError as error:
+            self._is_recording, self._closing = False, None
+            warnings.warn(f"the job goes on without adding to its checkpoint: {describe(error)}", MpilocWarning, 2)

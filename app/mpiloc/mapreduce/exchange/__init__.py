@@ -1,0 +1,1 @@
+"""Brings each row to the rank that owns its partition."""

@@ -1,0 +1,104 @@
+"""The shuffle over MPI: point to point, while the map runs.
+
+A thread on each rank receives, so that a rank which is deep in a user's function holds nobody up. Sends are
+synchronous: one ends only when its receiver has taken it, which gives back-pressure, and lets a barrier after the last
+send tell that no message is left (the NBX protocol of Hoefler, Siebert and Lumsdaine, 2010).
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pyarrow as pa
+from mpi4py import MPI
+
+from mpiloc.comm.group import Group
+from mpiloc.comm.waiting import POLLS_IN_TRANSFER, duplicate, poll, wait
+from mpiloc.mapreduce.batches import from_frames, new_frame, to_frame
+from mpiloc.mapreduce.exchange.shuffle import Receive
+from mpiloc.threads import in_thread
+
+# MPI keeps small messages for their receiver whether it has room or not, so their number is limited too.
+MESSAGES_A_RECEIVER = 4
+# Arrow pads frames to 8 bytes, and counting in those takes a message past the 2 GiB of libraries older than MPI 4.
+_WORD = MPI.INT64_T
+
+
+class _Transfer(NamedTuple):
+    request: MPI.Request
+    frame: pa.Buffer
+    rank: int
+
+
+class StreamingShuffle:
+    """A rank has at most `window` bytes and one message on their way out, and as much on their way in."""
+
+    def __init__(self, group: Group, compression: str | None, receive: Receive, window: int) -> None:
+        self.sent_bytes = 0
+        self._rank, self._compression, self._receive, self._window = group.rank, compression, receive, window
+        self._comm = duplicate(group.comm)
+        self._outgoing, self._incoming = list[_Transfer](), list[_Transfer]()
+        self._outgoing_bytes, self._outgoing_to = 0, [0] * group.size
+        self._all_are_sent = False
+        self._failure: Exception | None = None
+        self._receiving = in_thread(self._receive_all) if group.size > 1 else None
+
+    def send(self, rank: int, batch: pa.RecordBatch) -> None:
+        if rank == self._rank:
+            self._receive(batch)
+            return
+        self._await_sends(lambda: self._outgoing_bytes < self._window and self._outgoing_to[rank] < MESSAGES_A_RECEIVER)
+        frame = to_frame(batch, self._compression)
+        self._outgoing.append(_Transfer(self._comm.Issend([frame, _WORD], rank), frame, rank))
+        self._outgoing_bytes += len(frame)
+        self._outgoing_to[rank] += 1
+        self.sent_bytes += len(frame)
+
+    def finish(self) -> None:
+        self._await_sends(lambda: not self._outgoing)
+        wait([self._comm.Ibarrier()])
+        self._all_are_sent = True
+        if self._receiving:
+            self._receiving.result()
+        self._raise_failure()
+        self._comm.Free()
+
+    def _await_sends(self, is_enough: Callable[[], bool]) -> None:
+        self._raise_failure()
+        while not is_enough():
+            for done in poll(lambda: _take_finished(self._outgoing)):
+                self._outgoing_bytes -= len(done.frame)
+                self._outgoing_to[done.rank] -= 1
+
+    def _raise_failure(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def _receive_all(self) -> None:
+        while self._incoming or not self._all_are_sent:
+            try:
+                poll(lambda: self._receive_some() or (self._all_are_sent and not self._incoming))
+            except Exception as error:
+                # Receiving goes on, or the senders would stop, and this rank might wait for them before it looks here.
+                self._failure = self._failure or error
+
+    def _receive_some(self) -> bool:
+        room, status = self._window - sum(len(each.frame) for each in self._incoming), MPI.Status()
+        # Polling is also what moves this rank's own sends, while its main thread maps.
+        for _ in range(POLLS_IN_TRANSFER if self._outgoing else 2):
+            while room > 0 and (message := self._comm.Improbe(status=status)):
+                frame = new_frame(_WORD.size * status.Get_count(_WORD))
+                self._incoming.append(_Transfer(message.Irecv([frame, _WORD]), frame, status.source))
+                room -= len(frame)
+        finished = _take_finished(self._incoming)
+        for _, frame, _ in finished if not self._failure else ():
+            for batch in from_frames(frame, len(frame)):
+                self._receive(batch)
+        return bool(finished)
+
+
+def _take_finished(transfers: list[_Transfer]) -> list[_Transfer]:
+    requests = [each.request for each in transfers]
+    for _ in range(POLLS_IN_TRANSFER if transfers else 0):
+        if finished := MPI.Request.Testsome(requests):
+            return [transfers.pop(at) for at in sorted(finished, reverse=True)]
+    return []

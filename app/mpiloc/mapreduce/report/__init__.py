@@ -1,0 +1,1 @@
+"""What a job tells of itself: its figures, its trace and its progress."""

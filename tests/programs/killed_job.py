@@ -1,0 +1,41 @@
+"""killed_job.py KIND INPUT OUT [WORD]: a job with a checkpoint. KILL=RANK,N kills that rank at its Nth line."""
+
+import json
+import os
+import signal
+import sys
+import time
+
+from mpi4py import MPI
+
+import mpiloc
+from mpiloc import MEAN, Job, Result, lines, tsv
+
+KIND, INPUT, OUT, *WORD = sys.argv[1:]
+
+
+def pairs(line):
+    mpiloc.count("lines")
+    if os.environ.get("KILL") == f"{MPI.COMM_WORLD.rank},{next(calls)}":
+        # Files are closed in the background.
+        time.sleep(float(os.environ.get("PAUSE", 0)))
+        os.kill(os.getpid(), signal.SIGKILL)
+    key, value = line.split()
+    yield "".join([key, *WORD]), json.loads(value)
+
+
+def total(key, values):
+    return sum(values)
+
+
+calls = iter(range(10**9))
+settings = {
+    "map": {},
+    "sort": {"sort": True},
+    "mean": {"reduce": MEAN, "sort": True},
+    "sum": {"reduce": mpiloc.SUM},
+    "function": {"reduce": total, "combine": total},
+}[KIND]
+extra = Result.of([] if MPI.COMM_WORLD.rank else ["extra 1"])
+options = json.loads(os.environ.get("OPTIONS", "{}"))
+Job(map=pairs, **settings).run([extra, lines(INPUT)], tsv(OUT), checkpoint="kept", report="report.json", **options)
