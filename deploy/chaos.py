@@ -118,6 +118,8 @@ def _round(lab: Lab, launcher: Launcher, jobs: list[tuple[_Job, float]], seed: i
     retries = random.random() < 0.25
     # Most rounds wait less than the default for a frozen DataNode.
     settings = "MPILOC_WRITE_TIMEOUT=20" * (random.random() < 0.75)
+    # A fault lasts until the job has ended, so a retry would wait in vain.
+    settings += " MPILOC_SAFE_MODE_TIMEOUT=5"
     output = f"hdfs:///chaos/{seed}"
     words = job.command(output, random)
     command = shlex.join([*words[:2], *["--retries=2"] * retries, *words[2:]])

@@ -28,5 +28,10 @@ def earlier() -> list[str]:
     return [f"{job}x{number}" for number in range(int(attempt or 0))]
 
 
+def is_first_rank() -> bool:
+    """As the launcher of an attempt tells it, for code that knows nothing of MPI."""
+    return "0" in (os.environ.get("PMI_RANK"), os.environ.get("OMPI_COMM_WORLD_RANK"))
+
+
 def exit_status(error: BaseException) -> int:
     return CONFLICT_STATUS if current() and isinstance(error, ConflictError) else 1

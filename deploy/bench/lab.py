@@ -164,6 +164,9 @@ def figures_of(report: dict[str, Any]) -> dict[str, float]:
     read_seconds = sum(rank["read_seconds"] for rank in ranks) / len(ranks)
     return {
         "map seconds": report["seconds"]["map"],
+        "shuffle seconds": report["seconds"].get("shuffle", 0),
+        "mapped MiB": size / MIB,
+        "shuffled MiB": report["shuffle_bytes"] / MIB,
         "read seconds": read_seconds,
         "read MiB/s": size / MIB / read_seconds if read_seconds else 0,
         "local %": 100 * report["local_bytes"] / (size or 1),

@@ -84,7 +84,7 @@ class Cluster:
         line = f"{self.prelude}; timeout -k 5 {timeout} bash -o pipefail -c {shlex.quote(command)}"
         code = self.launcher.run(line, stdout=streams[0], stderr=streams[1])
         output = [stream.getvalue().decode(errors="surrogateescape") for stream in streams]
-        assert code not in (0, 124, 137) if status is None else code == status, "\n".join(output)[-6000:]
+        assert code not in (0, 124, 137) if status is None else status in (code, ...), "\n".join(output)[-6000:]
         return subprocess.CompletedProcess(command, code, *output)
 
     def on(self, node, command):

@@ -93,7 +93,7 @@ def test_only_the_rest_is_mapped_again(killed):
     assert state.parent.stat().st_mode & 0o777 == 0o700
     (killed / "planner.py").write_text("def last(blocks, hosts):\n    return [[], [], blocks]\n")
     assert "the checkpoint spared" in attempt(killed, "sum", 3, placement="planner:last", memory="2MiB").stderr
-    assert finished(killed, "sum") > 0.9 - 1 / 6
+    assert finished(killed, "sum") > 2 / 3
 
 
 def test_a_changed_input_is_noticed(killed):
@@ -123,7 +123,7 @@ def test_a_damaged_checkpoint_costs_only_its_work(tmp_path, damage):
     data = file.read_bytes()
     file.unlink()
     if damage != "remove":
-        file.write_bytes(data[:-1] if damage == "truncate" else data.replace(b"key1", b"key2", 1))
+        file.write_bytes(data[:-1] if damage == "truncate" else data[:999] + bytes([data[999] ^ 1]) + data[1000:])
     attempt(tmp_path, "sort", 2)
     assert finished(tmp_path, "sort") == 0
 

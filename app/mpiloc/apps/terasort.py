@@ -27,15 +27,8 @@ def teragen(rows: int, output: str, **options: Any) -> Report:
 
 
 def terasort(inputs: list[str], output: str, **options: Any) -> Report:
-    """Collective."""
-
-    def keyed(batch: pa.RecordBatch) -> pa.RecordBatch:
-        records = batch.column(0)
-        return pa.RecordBatch.from_arrays([leading_bytes(records, KEY_BYTES), records], ["key", "record"])
-
-    return Job(map_batch=keyed, sort=True).run(
-        fixed_width(*inputs, width=RECORD_BYTES), to_fixed_width(output), **options
-    )
+    """A record begins with its key, so the records themselves are sorted. Collective."""
+    return Job(sort=True).run(fixed_width(*inputs, width=RECORD_BYTES), to_fixed_width(output), **options)
 
 
 def teravalidate(path: str, *, checksum: int | None = None, order_only: bool = False, **options: Any) -> Verdict:

@@ -13,7 +13,7 @@ from mpiloc.kernels.columns import fixed_width_array
 from mpiloc.sizes import GIB, MIB
 from mpiloc.storage import StoredFile
 
-BATCH_BYTES = 1 * MIB
+BATCH_BYTES = 2 * MIB
 
 
 class FixedWidth(Format):

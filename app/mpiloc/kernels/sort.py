@@ -7,6 +7,7 @@ import _mpiloc_native as native
 import pyarrow as pa
 
 from mpiloc.kernels.columns import as_column, fixed_width_array, fixed_width_bytes
+from mpiloc.kernels.row_sizes import is_fixed_width
 
 # While it sorts, for each row: two entries and a place in the order.
 SORT_BYTES_A_ROW = 36
@@ -29,9 +30,14 @@ def comparable(keys: pa.Array) -> pa.Array:
     )
 
 
-def sort_order(keys: pa.Array) -> pa.Array:
-    """Give the rows' numbers in the order of their keys; equal keys keep their order."""
-    return fixed_width_array(pa.int32(), native.sort_order(as_column(comparable(keys))))
+def sort_order(*parts: pa.Array) -> pa.Array:
+    """Give the rows' numbers in the order of their keys, as if the parts were joined. Equal keys keep their order."""
+    parts = tuple(map(comparable, parts))
+    if is_fixed_width(kind := parts[0].type):
+        spread = native.SpreadColumn([fixed_width_bytes(part) for part in parts if len(part)], kind.byte_width)
+        return fixed_width_array(pa.int32(), native.sort_order_of_spread(spread))
+    whole = pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
+    return fixed_width_array(pa.int32(), native.sort_order(as_column(whole)))
 
 
 def group_starts(keys: pa.Array) -> list[int]:

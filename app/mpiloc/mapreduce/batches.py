@@ -1,6 +1,6 @@
 """Streams of Arrow batches: their sizes, their bytes on the wire, and their rows as Python sees them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,14 @@ def sliced(batch: pa.RecordBatch, rows: int) -> Batches:
     return (batch.slice(start, rows) for start in range(0, len(batch), rows))
 
 
-def to_frame(batch: pa.RecordBatch, compression: str | None = None) -> pa.Buffer:
+def new_frame(size: int) -> pa.Buffer:
+    """From malloc, like the kernels' memory, so that each can reuse what the other has freed."""
+    return pa.py_buffer(np.empty(size, np.uint8))
+
+
+def to_frame(
+    batch: pa.RecordBatch, compression: str | None = None, allocate: Callable[[int], pa.Buffer] = new_frame
+) -> pa.Buffer:
     """A frame is a whole Arrow IPC stream, so it can be read alone, and frames can be laid end to end."""
 
     def write(sink: pa.NativeFile) -> None:
@@ -82,13 +89,8 @@ def to_frame(batch: pa.RecordBatch, compression: str | None = None) -> pa.Buffer
         return growing.getvalue()
     # Measured first, since a buffer that grows is copied each time.
     write(measuring := pa.MockOutputStream())
-    write(pa.FixedSizeBufferWriter(frame := new_frame(measuring.size())))
+    write(pa.FixedSizeBufferWriter(frame := allocate(measuring.size())))
     return frame
-
-
-def new_frame(size: int) -> pa.Buffer:
-    """From malloc, like the kernels' memory, so that each can reuse what the other has freed."""
-    return pa.py_buffer(np.empty(size, np.uint8))
 
 
 def from_frames(frames: pa.Buffer | pa.NativeFile, size: int) -> Batches:

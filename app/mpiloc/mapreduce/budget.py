@@ -20,7 +20,7 @@ class Budget:
 
     @property
     def sorting(self) -> int:
-        """What a sort needs beside its rows. It joins their keys into one column, which must stay under 2 GiB."""
+        """What a sort needs beside its rows. It may join a column, which must stay under 2 GiB."""
         return min(self.total // 4, 3 * GIB // 2)
 
     @property
@@ -45,7 +45,7 @@ class Budget:
 
     def before_partitioning(self, ranks: int) -> int:
         """How much of the map's output is gathered, so that each rank's part of it is worth a message."""
-        return max(256 * KIB, min(self.total // 32, max(self.batch, ranks * 512 * KIB)))
+        return max(256 * KIB, min(self.total // 32, max(self.batch, ranks * 2 * MIB)))
 
     @property
     def result(self) -> int:

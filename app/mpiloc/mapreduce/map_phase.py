@@ -71,7 +71,7 @@ class MapPhase:
 
     def _after_splits(self) -> _Steps:
         if self._recorder:
-            self._recorder.end_map(self._combining.snapshot)
+            self._recorder.end_map(self._combining)
             yield from self._map_results()
 
     def _map_results(self) -> _Steps:
@@ -95,7 +95,7 @@ class MapPhase:
                     yield from self._map(number, batch)
                     self._meter.update("map", tally.local_bytes + tally.remote_bytes)
             if self._recorder:
-                self._recorder.end_split(task.split, self._combining.snapshot)
+                self._recorder.end_split(task.split, self._combining)
 
     def _map(self, source: int, batch: pa.RecordBatch) -> _Steps:
         for pairs in self._plan.mappers[source](batch):

@@ -1,6 +1,6 @@
 """The experiments, by name. `make bench` runs the default ones, and `ONLY=` any."""
 
-from deploy.bench.experiments import collectives, connector, engine, locality, peers, scale, storage
+from deploy.bench.experiments import collectives, connector, engine, locality, peers, recovery, scale, storage
 
 DEFAULT = ("connector", "languages", "collectives", "locality", "links", "storage", "scale", "startup")
 
@@ -18,7 +18,10 @@ EXPERIMENTS = {
         scale.SCALE,
         engine.STARTUP,
         engine.MEMORY,
+        engine.RECORDS,
         engine.STRAGGLER,
+        recovery.CHECKPOINT,
+        recovery.SATURATED,
         peers.ON_FILES,
         peers.WORDCOUNT,
         peers.TERASORT,

@@ -8,6 +8,12 @@ from deploy.bench.model import Cell, Claim, Experiment, Median, Metrics, figure,
 from deploy.bench.profiles import GIB, MIB
 
 _BUDGET_MIB = 32
+_RECORD_CASES = {
+    "values of 8 MB": "values",
+    "a Parquet dictionary": "dictionary",
+    "400 columns": "400",
+    "1,600 columns": "1600",
+}
 # The scheduler's period, and a node's share of it: a fifth of a core, so that eight fit on two.
 _PERIOD, _QUOTA = 20_000, 4000
 
@@ -40,6 +46,11 @@ def _memory_cells(lab: Lab) -> Iterator[Cell]:
     rows = lab.on_hdfs("tera", lab.profile.scaled(4 * 10**9 + 8 * MIB), 1)
     flags = ("-n", 8, "--memory=128MiB", "--replication=1")
     yield Cell("TeraSort", "4 GB", partial(lab.job, "terasort", rows, *flags, output=lab.hdfs_out), 1)
+
+
+def _record_cells(lab: Lab) -> Iterator[Cell]:
+    for series, case in _RECORD_CASES.items():
+        yield Cell("one rank", series, partial(lab.answer_of, "python", lab.program("record_sizes"), case, lab.folder))
 
 
 def _throttled(lab: Lab, data: Data, slowdown: int, *flags: str) -> Metrics:
@@ -101,6 +112,26 @@ MEMORY = Experiment(
             "the time for ten times the input", ratio("seconds", ("word count", "10 x"), ("word count", "1 x")), most=11
         ),
         Claim("a rank's peak MiB, sorting 4 GB on a budget of 128", figure("TeraSort", "4 GB", "peak MiB"), most=328),
+    ],
+)
+
+RECORDS = Experiment(
+    name="records",
+    title="Large and wide records",
+    method=f"On a budget of {_BUDGET_MIB} MiB: 60 values of 8 MB go to a reduce function; 50,000 rows of three strings "
+    "of 10 kB are counted from 4 kB of Parquet; and 2,000 rows of many columns are sorted.",
+    plotted="peak MiB",
+    cells=_record_cells,
+    claims=[
+        *(
+            Claim(f"the peak MiB with {series}", figure("one rank", series, "peak MiB"), most=_BUDGET_MIB + 200)
+            for series in _RECORD_CASES
+        ),
+        Claim(
+            "the processor time for four times the columns",
+            ratio("processor seconds", ("one rank", "1,600 columns"), ("one rank", "400 columns")),
+            most=6,
+        ),
     ],
 )
 

@@ -105,6 +105,7 @@ def _terasort_cells(lab: Lab) -> Iterator[Cell]:
         "TeraSort",
         "mpiloc",
         partial(_ours, lab, "terasort", rows, "--replication=1", "--memory=2GiB", output=lab.hdfs_out),
+        5,
     )
     yield Cell(
         "TeraSort",
@@ -160,6 +161,6 @@ TERASORT = Experiment(
     method=_ON_HDFS,
     plotted="seconds",
     cells=_terasort_cells,
-    claims=[_faster("TeraSort", "Spark", "HDFS", 2), _faster("TeraSort", "Hadoop", "HDFS", 4)],
+    claims=[_faster("TeraSort", "Spark", "HDFS", 4), _faster("TeraSort", "Hadoop", "HDFS", 6)],
     needs_testbed=True,
 )

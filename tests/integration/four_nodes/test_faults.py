@@ -1,13 +1,14 @@
 """Each fault ends in the exact answer, or within 30 s in one message. `make chaos` draws more of them at random."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from deploy import faults
+from deploy import faults, links
 from tests.integration.cluster import new_name
-from tests.integration.four_nodes.strikes import COUNTS, TEXT, await_no_ranks, reads_through_a_datanode, struck
+from tests.integration.four_nodes.strikes import COUNTS, TEXT, await_no_ranks, struck
 from tests.support import wait_until
 
 HOLD_RANK_3 = """
@@ -78,15 +79,44 @@ def test_with_every_replica_of_a_block_gone_the_old_output_stays(cluster):
     cluster.sh(f"hdfs dfs -rm {url}")
 
 
-def test_retries_outlast_a_whole_node(cluster, text, folder):
-    command = f"mpiloc wordcount {' '.join([text] * 20)} -o {folder}/out --retries 2 --no-direct"
-    with ThreadPoolExecutor() as pool:
-        job = pool.submit(cluster.sh, command, timeout=200)
-        wait_until(lambda: job.done() or reads_through_a_datanode(cluster, "node4"), 60)
-        with faults.container_killed(cluster.testbed, "node4"):
-            assert "going on without node4" in job.result().stderr
-    assert cluster.counts(f"{folder}/out") == {word: 20 * count for word, count in COUNTS.items()}
+def checkpoint_states(cluster, folder):
+    return cluster.sh(f"mpiloc locate '{folder}/.out.checkpoint-*/_checkpoint-*/*.state' --json", status=...).stdout
+
+
+@pytest.mark.parametrize("fault", [faults.container_killed, faults.safe_mode])
+def test_a_retry_outlasts_a_node_or_safe_mode_and_keeps_finished_work(cluster, text, folder, fault):
+    report, messages = cluster.work / new_name(), cluster.work / new_name()
+    flags = f"--retries 2 --no-direct --report {report.name} 2>{messages.name}"
+    with ThreadPoolExecutor() as pool, ExitStack() as lasting:
+        job = pool.submit(cluster.sh, f"mpiloc wordcount {' '.join([text] * 60)} -o {folder}/out {flags}", timeout=200)
+        wait_until(lambda: job.done() or "-1.state" in checkpoint_states(cluster, folder), 60)
+        lasting.enter_context(fault(cluster.testbed, "node4"))
+        if fault is faults.safe_mode:
+            wait_until(lambda: job.done() or "waiting for the NameNode to leave safe mode" in messages.read_text(), 90)
+            lasting.close()
+        job.result()
+    assert "starting again (1 of 2)" in messages.read_text()
+    assert "(2 of 2)" not in messages.read_text()
+    assert ("going on without node4" in messages.read_text()) == (fault is faults.container_killed)
+    assert cluster.counts(f"{folder}/out") == {word: 60 * count for word, count in COUNTS.items()}
+    figures = json.loads(report.read_text())
+    assert figures["restored_bytes"] > 0
+    assert figures["restored_bytes"] + figures["input_bytes"] == 60 * len(TEXT)
     assert cluster.names_in(folder) == ["out"]
+
+
+def test_a_saturated_link_is_not_taken_for_a_lost_host(cluster):
+    """The shuffle fills the links for four times as long as a host may be silent here."""
+    folder, report = f"/shared/{new_name()}", cluster.work / new_name()
+    cluster.sh(f"mpiloc teragen 400000 -o {folder}/in")
+    links.shape(cluster.testbed, "5mbit")
+    try:
+        cluster.sh(f"mpiloc terasort {folder}/in -o {folder}/out --report {report.name}")
+    finally:
+        links.shape(cluster.testbed, "")
+    seconds = json.loads(report.read_text())["seconds"]
+    assert seconds["map"] + seconds["shuffle"] > 9
+    assert "400000 records in order" in cluster.sh(f"mpiloc teravalidate {folder}/out").stdout
 
 
 def test_a_node_cut_off_while_its_rank_starts_is_named(cluster, text):

@@ -1,9 +1,12 @@
 // The order of byte strings: unsigned, and a prefix first.
 #include <numeric>
+#include <optional>
 #include <vector>
 
 #include "column.hpp"
 #include "packed.hpp"
+#include "pages.hpp"
+#include "spread_column.hpp"
 
 namespace {
 
@@ -55,13 +58,17 @@ void sort_entries(std::span<Entry> entries, Entry* spare) {
     }
 }
 
-Memory sort_order(nb::handle parts) {
-    Column keys(parts);
+template <typename Keys>
+Memory sort_order(const Keys& keys) {
+    if (keys.rows() > INT32_MAX) throw std::length_error("too many rows for one sort");
     Output<int32_t> order;
     {
         nb::gil_scoped_release unlocked;
-        Output<Entry> memory;
-        Entry* all = memory.room(2 * keys.rows());
+        // Huge pages pay only for themselves where malloc would not reuse its own.
+        const size_t bytes = 2 * keys.rows() * sizeof(Entry);
+        std::optional<Pages> pages;
+        Output<Entry> heap;
+        Entry* all = bytes > (8 << 20) ? static_cast<Entry*>(pages.emplace(bytes).data()) : heap.room(2 * keys.rows());
         for (uint32_t row = 0; row < keys.rows(); ++row) all[row].row = row;
         // Runs of keys that agree up to a depth.
         std::vector<std::pair<std::span<Entry>, size_t>> tied{{{all, keys.rows()}, 0}};
@@ -141,7 +148,8 @@ Memory ordered_numbers(nb::handle buffer, char kind) {
 }  // namespace
 
 void bind_sort(nb::module_& module) {
-    module.def("sort_order", sort_order);
+    module.def("sort_order", [](nb::handle parts) { return sort_order(Column(parts)); });
+    module.def("sort_order_of_spread", sort_order<SpreadColumn>);
     module.def("find_steps", find_steps);
     module.def("range_partitions", range_partitions);
     module.def("ordered_numbers", ordered_numbers);

@@ -8,7 +8,6 @@ import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -31,6 +30,9 @@ def digest_of_input(inputs: Sequence[tuple[int, StoredFile]]) -> str:
 
 def digest_of_job(definition: object, also_read: Iterable[PathLike]) -> str:
     """Of the functions and all that they refer to. If any is the user's own, also of the program and its arguments."""
+    # Its import would slow the start of every job.
+    from importlib.metadata import version
+
     digester = _Digester()
     parts: list[object] = [version("mpiloc"), digester.of(definition)]
     if digester.has_met_own_code:

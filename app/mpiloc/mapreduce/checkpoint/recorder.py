@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from mpiloc.errors import MpilocWarning, describe
 from mpiloc.mapreduce import current
-from mpiloc.mapreduce.batches import Batches, coalesce, footprint
+from mpiloc.mapreduce.batches import coalesce, footprint
 from mpiloc.mapreduce.checkpoint.files import FileWriter
 from mpiloc.mapreduce.checkpoint.state import State
+from mpiloc.mapreduce.operators.combining import Combining
 from mpiloc.mapreduce.operators.pairs import PairChecker, without_views
 from mpiloc.mapreduce.options import Options
 from mpiloc.mapreduce.report.timeline import Timeline
@@ -24,11 +25,12 @@ from mpiloc.sizes import MIB
 from mpiloc.storage import Location
 from mpiloc.threads import in_thread
 
-# A state is written after so much of a rank's input, or so much time, whichever comes first.
-SHARE_BETWEEN_STATES = 1 / 6
+# A state is due when the map has taken about ten times what the state will, which these give in bytes of input.
+INPUT_FOR_A_STATE = 32 * MIB
+INPUT_FOR_A_ROW = 400
+# But a rank's share is recorded in no more and no fewer steps than these, and at least once in so many seconds.
+MOST_STEPS, FEWEST_STEPS = 12, 3
 SECONDS_BETWEEN_STATES = 60
-
-Snapshot = Callable[[], Batches]
 
 
 class Recorder:
@@ -39,7 +41,7 @@ class Recorder:
     ) -> None:
         self._stem, self._checker, self._options, self._timeline = stem, checker, options, timeline
         self._numbers, self._is_recording = count(), True
-        self._bytes_between, self._unsaved_bytes = SHARE_BETWEEN_STATES * input_bytes, 0
+        self._input_bytes, self._mapped_bytes, self._saved_bytes = input_bytes, 0, 0
         self._due = time.monotonic() + SECONDS_BETWEEN_STATES
         self._ranges, self._rows_files = list[Split](), list[str]()
         self._rows: FileWriter | None = None
@@ -56,16 +58,21 @@ class Recorder:
                 with self._writing():
                     self._write_waiting()
 
-    def end_split(self, split: Split, snapshot: Snapshot) -> None:
-        """All the split's output has been recorded, or is in the snapshot."""
+    def end_split(self, split: Split, combining: Combining) -> None:
+        """All the split's output has been recorded, or is in the combiner."""
         self._ranges.append(split)
-        self._unsaved_bytes += split.length
-        if self._unsaved_bytes >= self._bytes_between or time.monotonic() >= self._due:
-            self._save(snapshot)
+        self._mapped_bytes += split.length
+        if (
+            time.monotonic() >= self._due
+            or (self._has_passed_step(FEWEST_STEPS) and self._mapped_bytes < self._input_bytes)
+            or (self._has_passed_step(MOST_STEPS) and self._is_worthwhile(combining))
+        ):
+            self._save(combining)
 
-    def end_map(self, snapshot: Snapshot) -> None:
+    def end_map(self, combining: Combining) -> None:
         """Nothing is recorded after it."""
-        self._save(snapshot)
+        if self._rows or self._is_worthwhile(combining):
+            self._save(combining)
         self._is_recording = False
 
     def await_writes(self) -> None:
@@ -73,21 +80,29 @@ class Recorder:
             with self._writing():
                 self._closing.result()
 
-    def _save(self, snapshot: Snapshot) -> None:
-        if not (self._is_recording and self._unsaved_bytes):
+    def _has_passed_step(self, steps: int) -> bool:
+        step = max(1, self._input_bytes // steps)
+        return self._mapped_bytes // step > self._saved_bytes // step
+
+    def _is_worthwhile(self, combining: Combining) -> bool:
+        return self._mapped_bytes - self._saved_bytes >= INPUT_FOR_A_STATE + INPUT_FOR_A_ROW * combining.held_rows
+
+    def _save(self, combining: Combining) -> None:
+        if not self._is_recording:
             return
         with self._writing():
             if self._closing and self._closing.done():
                 self._closing.result()
             self._write_waiting()
             file = self._create("state")
-            for batch in snapshot():
+            for batch in combining.snapshot():
                 file.write(without_views(batch))
             checker = self._checker
             state = State(self._ranges, [*self._rows_files], current.counters(), checker.layout, checker.has_floats)
             # Closing a file on HDFS is mostly waiting.
             self._closing = in_thread(partial(self._close, self._rows, file, state.to_footer(), self._closing))
-            self._rows, self._unsaved_bytes, self._due = None, 0, time.monotonic() + SECONDS_BETWEEN_STATES
+            self._rows, self._saved_bytes = None, self._mapped_bytes
+            self._due = time.monotonic() + SECONDS_BETWEEN_STATES
 
     def _close(
         self, rows: FileWriter | None, state: FileWriter, footer: dict[str, Any], earlier: Future[str] | None
@@ -110,7 +125,7 @@ class Recorder:
 
     def _create(self, kind: str) -> FileWriter:
         location = self._stem.at(f"{self._stem.path}-{next(self._numbers)}.{kind}")
-        return FileWriter(location, self._options.compress, self._options.scratch)
+        return FileWriter(location, self._options.scratch)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

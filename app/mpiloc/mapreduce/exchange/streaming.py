@@ -8,6 +8,7 @@ send tell that no message is left (the NBX protocol of Hoefler, Siebert and Lums
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from mpi4py import MPI
 
@@ -29,6 +30,21 @@ class _Transfer(NamedTuple):
     rank: int
 
 
+class _Slabs:
+    """Cuts frames from large buffers. Those get huge pages, which are quicker to fault in and to sort from."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._free = size, np.empty(0, np.uint8)
+
+    def new_frame(self, size: int) -> pa.Buffer:
+        if size > self._size // 4:
+            return new_frame(size)
+        if size > len(self._free):
+            self._free = np.empty(self._size, np.uint8)
+        frame, self._free = self._free[:size], self._free[size:]
+        return pa.py_buffer(frame)
+
+
 class StreamingShuffle:
     """A rank has at most `window` bytes and one message on their way out, and as much on their way in."""
 
@@ -38,13 +54,15 @@ class StreamingShuffle:
         self._comm = duplicate(group.comm)
         self._outgoing, self._incoming = list[_Transfer](), list[_Transfer]()
         self._outgoing_bytes, self._outgoing_to = 0, [0] * group.size
+        self._slabs, self._own_slabs = _Slabs(window // 2), _Slabs(window // 2)
         self._all_are_sent = False
         self._failure: Exception | None = None
         self._receiving = in_thread(self._receive_all) if group.size > 1 else None
 
     def send(self, rank: int, batch: pa.RecordBatch) -> None:
         if rank == self._rank:
-            self._receive(batch)
+            frame = to_frame(batch, allocate=self._own_slabs.new_frame)
+            self._receive(next(from_frames(frame, len(frame))))
             return
         self._await_sends(lambda: self._outgoing_bytes < self._window and self._outgoing_to[rank] < MESSAGES_A_RECEIVER)
         frame = to_frame(batch, self._compression)
@@ -86,7 +104,7 @@ class StreamingShuffle:
         # Polling is also what moves this rank's own sends, while its main thread maps.
         for _ in range(POLLS_IN_TRANSFER if self._outgoing else 2):
             while room > 0 and (message := self._comm.Improbe(status=status)):
-                frame = new_frame(_WORD.size * status.Get_count(_WORD))
+                frame = self._slabs.new_frame(_WORD.size * status.Get_count(_WORD))
                 self._incoming.append(_Transfer(message.Irecv([frame, _WORD]), frame, status.source))
                 room -= len(frame)
         finished = _take_finished(self._incoming)

@@ -52,6 +52,10 @@ class PartialTable:
         self._table, self._batches = HashTable(aggregate.operation, seed=seed), 0
         self._key_type = pa.binary()
 
+    @property
+    def held_rows(self) -> int:
+        return len(self._table)
+
     def has_room(self, pairs: pa.RecordBatch) -> bool:
         # Taking two batches in any case keeps a tiny budget from dividing its keys for ever.
         return self._batches < 2 or self._table.peak_bytes(len(pairs)) <= self._budget.hash_table

@@ -13,6 +13,9 @@ PAUSE = 16
 
 
 class Combiner(Protocol):
+    @property
+    def held_rows(self) -> int: ...
+
     def has_room(self, pairs: pa.RecordBatch) -> bool: ...
 
     def add(self, pairs: pa.RecordBatch) -> None: ...
@@ -30,6 +33,10 @@ class Combining:
     def __init__(self, combiner: Combiner | None) -> None:
         self._combiner = combiner
         self._rows_in = self._rows_to_skip = 0
+
+    @property
+    def held_rows(self) -> int:
+        return self._combiner.held_rows if self._combiner else 0
 
     def push(self, pairs: pa.RecordBatch) -> Batches:
         if self._combiner and not self._combiner.has_room(pairs):

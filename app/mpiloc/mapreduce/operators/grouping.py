@@ -50,6 +50,10 @@ class FunctionCombiner:
         self._waiting: list[pa.RecordBatch] = []
         self._held = 0
 
+    @property
+    def held_rows(self) -> int:
+        return sum(map(len, self._waiting))
+
     def has_room(self, pairs: pa.RecordBatch) -> bool:
         return not self._waiting or self._held + _cost(pairs) <= self._budget.function_combiner
 

@@ -41,7 +41,7 @@ class PairChecker:
         types = [_PLAIN.get(column.type, column.type) for column in ([keys] if self._aggregate else [keys, *values])]
         self.agree(pa.schema(zip(names, types, strict=False)))
         checked = pa.RecordBatch.from_arrays([keys, *values], names)
-        if checked.schema == schema and keys.type in _READY:
+        if checked.schema == schema and (keys.type in _READY or pa.types.is_fixed_size_binary(keys.type)):
             self._ready = [schema]
         return checked
 

@@ -38,12 +38,17 @@ class Ordering:
     """The rows of some batches, in the order of their keys. Equal keys keep their order."""
 
     def __init__(self, batches: Sequence[pa.RecordBatch]) -> None:
-        self._keys = comparable(pa.concat_arrays([batch.column(0) for batch in batches]))
-        self._order, self._take = sort_order(self._keys), row_taker(batches)
+        keys = [batch.column(0) for batch in batches]
+        self._keys, self._order = pa.chunked_array(keys), sort_order(*keys)
+        self._take = row_taker(batches)
         self._sizes = self._sizes_in_order(batches)
 
     def count_up_to(self, key: bytes) -> int:
-        return bisect_right(self._order, key, key=lambda row: self._keys[row.as_py()].as_py())
+        def key_of(row: pa.Scalar) -> bytes:
+            found: bytes = comparable(self._keys.slice(row.as_py(), 1).combine_chunks())[0].as_py()
+            return found
+
+        return bisect_right(self._order, key, key=key_of)
 
     def pieces(self, size: int, end: int | None = None) -> Batches:
         """Give the rows up to `end`, in batches of about `size` bytes."""
@@ -65,7 +70,8 @@ class Ordering:
 
 def sorting_cost(batch: pa.RecordBatch) -> int:
     """The memory that an `Ordering` needs for a batch, beside the batch itself."""
-    return SORT_BYTES_A_ROW * len(batch) + int(batch.column(0).nbytes) + copied_bytes(batch)
+    # Numbers are turned into bytes that sort.
+    return (SORT_BYTES_A_ROW + 8) * len(batch) + copied_bytes(batch)
 
 
 class _Run:
@@ -100,7 +106,7 @@ class Sorter:
         self._area, self._budget = area, budget
         self._merge_bytes = max(LEAST_MERGE_BYTES, budget.sorting)
         self._block_bytes = min(MIB, self._merge_bytes // (BLOCKS_A_RUN * FAN_IN), max(4 * KIB, budget.batch))
-        self._piece_bytes = min(MIB, max(self._block_bytes, budget.batch))
+        self._piece_bytes = max(self._block_bytes, budget.batch)
         self._schema: pa.Schema | None = None
         # Each batch with its sorting cost.
         self._waiting = deque[tuple[pa.RecordBatch, int]]()

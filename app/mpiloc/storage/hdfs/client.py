@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -9,6 +10,7 @@ from typing import TypeVar
 
 import hdfs_native
 
+from mpiloc import attempts
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.hdfs.failures import translated
 from mpiloc.storage.hdfs.stalls import StallGuard
@@ -38,18 +40,26 @@ class Client:
         return hdfs_native.Client(f"hdfs://{self._authority}", self._config.client_settings())
 
     def await_end_of_safe_mode(self) -> None:
-        """Raise OSError if it lasts too long. Asking to change a path that is not there tells, and changes nothing."""
+        """Raise OSError if it lasts too long."""
+        if not self._is_in_safe_mode():
+            return
+        # Every rank waits, and one says so.
+        if attempts.is_first_rank():
+            print("mpiloc: waiting for the NameNode to leave safe mode", file=sys.stderr, flush=True)
         deadline = time.monotonic() + Timeout.SAFE_MODE.seconds
-        while True:
-            try:
-                return self.set_permission(f"/.mpiloc-no-such-path-{os.urandom(16).hex()}", 0)
-            except OSError as error:
-                if error.errno != errno.EROFS:
-                    return None
-                if time.monotonic() > deadline:
-                    problem = f"The NameNode is still in safe mode after {Timeout.SAFE_MODE.seconds} s"
-                    raise OSError(errno.EROFS, problem, self._origin + "/") from None
+        while self._is_in_safe_mode():
+            if time.monotonic() > deadline:
+                problem = f"The NameNode is still in safe mode after {Timeout.SAFE_MODE.seconds} s"
+                raise OSError(errno.EROFS, problem, self._origin + "/")
             time.sleep(SAFE_MODE_PAUSE_SECONDS)
+
+    def _is_in_safe_mode(self) -> bool:
+        """Asking to change a path that is not there tells, and changes nothing."""
+        try:
+            self.set_permission(f"/.mpiloc-no-such-path-{os.urandom(16).hex()}", 0)
+        except OSError as error:
+            return error.errno == errno.EROFS
+        return False
 
     def _ask(self, path: str, call: Callable[[], T]) -> T:
         url = self._origin + path

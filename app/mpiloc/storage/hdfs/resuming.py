@@ -56,7 +56,7 @@ class ResumingWriter:
             if self._size == self._longest:
                 self._end_segment()
             # A piece at a time, so that it is still in cache when it is sent.
-            piece = rest[: min(MIB, self._longest - self._size)]
+            piece = rest[: min(4 * MIB, self._longest - self._size)]
             self._keep(piece)
             self._retrying(lambda: self._writer.write(piece), repeat=False)  # noqa: B023
             rest = rest[len(piece) :]

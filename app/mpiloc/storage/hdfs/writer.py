@@ -4,19 +4,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from mpiloc.sizes import KIB, MIB
+from mpiloc.sizes import KIB
 
 if TYPE_CHECKING:
     from hdfs_native._internal import RawFileWriter
 
 # The client copies each piece twice, which is cheap only while the piece is in cache.
-PIECE_BYTES = 1 * MIB
+PIECE_BYTES = 512 * KIB
 # Less than this is not worth a thread.
 GATHER_BYTES = 256 * KIB
 
 
 class HdfsWriter:
-    """`send` makes each call of the client, and gives up on one that stalls."""
+    """`send` makes a call in a thread, and gives up if it stalls. So a `write` should be of a few MiB at most."""
 
     def __init__(
         self, file: "RawFileWriter", send: Callable[[Callable[[], object]], None], client: object = None
@@ -28,15 +28,13 @@ class HdfsWriter:
         self._gathered = bytearray()
 
     def write(self, data: bytes | memoryview) -> None:
-        for start in range(0, len(data), PIECE_BYTES):
-            piece = data[start : start + PIECE_BYTES]
-            if self._gathered or len(piece) < GATHER_BYTES:
-                self._gathered += piece
-                if len(self._gathered) >= GATHER_BYTES:
-                    self._send_gathered()
-            else:
-                # Any buffer but `bytes` and `bytearray` is converted one element at a time.
-                self._send(partial(self._file.write, bytes(piece)))
+        if len(data) < GATHER_BYTES:
+            self._gathered += data
+            if len(self._gathered) >= GATHER_BYTES:
+                self._send_gathered()
+        else:
+            self._send_gathered()
+            self._send(partial(self._write_pieces, data))
 
     def sync(self) -> None:
         self._send_gathered()
@@ -45,6 +43,11 @@ class HdfsWriter:
     def close(self) -> None:
         self._send_gathered()
         self._send(self._file.close)
+
+    def _write_pieces(self, data: bytes | memoryview) -> None:
+        for start in range(0, len(data), PIECE_BYTES):
+            # Any buffer but `bytes` and `bytearray` is converted one element at a time.
+            self._file.write(bytes(data[start : start + PIECE_BYTES]))
 
     def _send_gathered(self) -> None:
         gathered, self._gathered = self._gathered, bytearray()
