@@ -27,7 +27,7 @@ def footprint(batch: pa.RecordBatch) -> int:
 
 def worthwhile(size: int, schema: pa.Schema) -> int:
     """Every operation on a batch costs time for each column, so wide rows go in larger batches."""
-    return max(size, min(8 * MIB, 2 * KIB * len(schema)))
+    return max(size, min(8 * MIB, 3 * KIB * len(schema)))
 
 
 def gathered(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:

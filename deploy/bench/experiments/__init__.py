@@ -21,6 +21,7 @@ EXPERIMENTS = {
         engine.RECORDS,
         engine.STRAGGLER,
         recovery.CHECKPOINT,
+        recovery.RETRY,
         recovery.SATURATED,
         peers.ON_FILES,
         peers.WORDCOUNT,

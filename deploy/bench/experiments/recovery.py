@@ -36,6 +36,10 @@ def _checkpoint_cells(lab: Lab) -> Iterator[Cell]:
     yield Cell("healthy", "no checkpoint", count, 5)
     yield Cell("healthy", "on HDFS", partial(count, f"--checkpoint={lab.hdfs}"), 5)
     yield Cell("healthy", "on the shared volume", partial(count, f"--checkpoint={lab.folder}"), 5)
+
+
+def _retry_cells(lab: Lab) -> Iterator[Cell]:
+    data = lab.on_hdfs("text", lab.profile.scaled(2 * GIB), 3)
     yield Cell("a node killed", "--retries", partial(_killed, lab, data))
 
 
@@ -55,23 +59,31 @@ def _saturated_cells(lab: Lab) -> Iterator[Cell]:
 
 CHECKPOINT = Experiment(
     name="checkpoint",
-    title="Checkpoints",
-    method=f"Word count of 2 GiB at replication 3. A node is killed when the ranks have read {_KILLED_AT:.0%} of "
-    "it; what the retry maps includes the input that nobody had reached.",
+    title="The cost of a checkpoint",
+    method="Word count of 2 GiB at replication 3, in which nothing fails.",
     plotted="seconds",
     cells=_checkpoint_cells,
     claims=[
-        *(
-            Claim(
-                f"the time with a checkpoint {where}, over that without",
-                ratio("seconds", ("healthy", where), ("healthy", "no checkpoint")),
-                most=1.15,
-            )
-            for where in ("on HDFS", "on the shared volume")
-        ),
+        Claim(
+            f"the time with a checkpoint {where}, over that without",
+            ratio("seconds", ("healthy", where), ("healthy", "no checkpoint")),
+            most=1.15,
+        )
+        for where in ("on HDFS", "on the shared volume")
+    ],
+)
+
+RETRY = Experiment(
+    name="retry",
+    title="A node killed in the map",
+    method=f"Word count of 2 GiB at replication 3. A node is killed when the ranks have read {_KILLED_AT:.0%} of it. "
+    "What the retry maps includes the input that nobody had reached.",
+    plotted="% mapped by the retry",
+    cells=_retry_cells,
+    claims=[
         Claim(
             "% of the input that the retry maps", figure("a node killed", "--retries", "% mapped by the retry"), most=35
-        ),
+        )
     ],
     needs_testbed=True,
 )

@@ -92,7 +92,12 @@ public:
                         break;
                     }
                     const CountSlot& slot = *slot_at(at);
-                    keys.push(slot.bytes());
+                    const std::string_view key = slot.bytes();
+                    // A length that the compiler knows needs no call, and no branch on the key's own.
+                    char* to = keys.data().room(std::max<size_t>(key.size(), View::inline_limit));
+                    key.size() - 1 < View::inline_limit ? std::memcpy(to, key.data(), View::inline_limit) : std::memcpy(to, key.data(), key.size());
+                    keys.data().advance(key.size());
+                    keys.end_row();
                     auto carried = carried_.find(slot.key());
                     counts.push(slot.count() + (carried == carried_.end() ? 0 : carried->second));
                     if (operation_ != Operation::count) values.push(slots<ValueSlot>()[at].value);

@@ -9,12 +9,10 @@ import zlib
 from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from mpiloc.kernels.columns import fixed_width_array, fixed_width_bytes, row_offsets
-from mpiloc.kernels.packed import PACKED
 from mpiloc.mapreduce.batches import Batches, from_frames, to_frame
+from mpiloc.mapreduce.checkpoint.compaction import compressible, restored
 from mpiloc.storage import Location, StoredFile
 from mpiloc.storage.fileobject import ReadableFile
 from mpiloc.storage.locations import open_reader, read_range
@@ -23,7 +21,6 @@ FORMAT_VERSION = 1
 # So that it outlasts its node, which has the first replica.
 REPLICATION = 2
 
-_JOINED_KEYS = "mpiloc: the keys of the next batch"
 _TAIL = struct.Struct("<QI")
 
 
@@ -36,7 +33,7 @@ class FileWriter:
         )
 
     def write(self, batch: pa.RecordBatch) -> None:
-        for part in _with_key_lengths(batch):
+        for part in compressible(batch):
             self._write(memoryview(to_frame(part, "zstd")))
 
     def close(self, footer: dict[str, Any]) -> None:
@@ -56,31 +53,7 @@ class IntactFile(NamedTuple):
 
     def batches(self, host: str) -> Batches:
         with closing(ReadableFile(self.stored, open_reader(self.stored, host))) as file:
-            yield from _with_key_offsets(from_frames(pa.PythonFile(file, "r"), self.frame_bytes))
-
-
-def _with_key_lengths(batch: pa.RecordBatch) -> list[pa.RecordBatch]:
-    """Offsets do not compress, and take as much room as short keys. So give all the keys as one, and their lengths."""
-    keys = batch.column(0)
-    if keys.type not in (pa.binary(), pa.string(), PACKED) or keys.null_count or not len(keys):
-        return [batch]
-    offsets = row_offsets(keys)
-    lengths = np.diff(offsets)
-    lengths = lengths.astype(np.min_scalar_type(lengths.max()))
-    joined = pa.Array.from_buffers(keys.type, 1, [None, pa.py_buffer(offsets[[0, -1]]), keys.buffers()[2]])
-    column = fixed_width_array(pa.from_numpy_dtype(lengths.dtype), lengths.data.cast("B"))
-    return [pa.RecordBatch.from_arrays([joined], [_JOINED_KEYS]), batch.set_column(0, batch.schema.names[0], column)]
-
-
-def _with_key_offsets(batches: Batches) -> Batches:
-    for batch in batches:
-        if batch.schema.names == [_JOINED_KEYS]:
-            joined, batch = batch.column(0), next(batches)
-            lengths = np.frombuffer(fixed_width_bytes(batch.column(0)), f"u{batch.column(0).type.byte_width}")
-            offsets = np.concatenate([row_offsets(joined)[:1], lengths]).cumsum(dtype=np.int32)
-            keys = pa.Array.from_buffers(joined.type, len(batch), [None, pa.py_buffer(offsets), joined.buffers()[2]])
-            batch = batch.set_column(0, batch.schema.names[0], keys)
-        yield batch
+            yield from restored(from_frames(pa.PythonFile(file, "r"), self.frame_bytes))
 
 
 def verified(file: StoredFile, host: str) -> IntactFile | None:
