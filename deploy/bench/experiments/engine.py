@@ -143,7 +143,7 @@ STRAGGLER = Experiment(
     plotted="map seconds",
     cells=_straggler_cells,
     claims=[
-        Claim("the share of the map's lost time that taking over wins back", _won_back, 0.5),
+        Claim("the share of the map's lost time that work stealing wins back", _won_back, 0.5),
         Claim("% of the bytes read locally on a healthy cluster", figure("word count", "healthy", "local %"), 99),
     ],
     needs_testbed=True,

@@ -100,7 +100,7 @@ class Report:
             f"read     {format_size(self.local_bytes)} local ({self.local_bytes / read if read else 1:.1%}), "
             f"{format_size(self.remote_bytes)} remote{restored}\n"
             f"moved    {format_size(self.shuffle_bytes)} shuffled, {format_size(self.spill_bytes)} spilled, "
-            f"{format_size(self.stolen_bytes)} of input taken over\n"
+            f"{format_size(self.stolen_bytes)} of input stolen\n"
             f"balance  the busiest of {len(self.ranks)} ranks had {self.imbalance:.2f} times the mean input"
         ) + "".join(f"\ncounter  {name}: {amount}" for name, amount in self.counters.items())
 
