@@ -1,10 +1,11 @@
 """The names that `mpiloc` offers, but for `File`, whose import starts MPI."""
 
 from mpiloc.errors import MpilocError, MpilocWarning
-from mpiloc.formats.base import Format, SplitFile
+from mpiloc.formats.base import Format
 from mpiloc.formats.fasta import Fasta as fasta
 from mpiloc.formats.fixed import FixedWidth as fixed_width
-from mpiloc.formats.parquet import Parquet as parquet
+from mpiloc.formats.parquet.format import Parquet as parquet
+from mpiloc.formats.split_file import SplitFile
 from mpiloc.formats.text import Lines as lines
 from mpiloc.formats.text import Passages as passages
 from mpiloc.kernels.text import split_words

@@ -38,7 +38,7 @@ def expected(kind, pairs=PAIRS):
     groups = defaultdict(list)
     for key, value in [*pairs, ("extra", 1)]:
         groups[key].append(value)
-    if kind in ("map", "sort"):
+    if kind in ("map", "sort", "routed"):
         return sorted((key, value) for key, values in groups.items() for value in values)
     reduce = {"mean": fmean, "sum": lambda values: float(sum(values)), "function": sum}[kind]
     return sorted((key, reduce(values)) for key, values in groups.items())
@@ -50,7 +50,7 @@ def finished(folder, kind, pairs=PAIRS):
     assert repr(sorted(rows)) == repr(expected(kind, pairs))
     assert kind not in ("sort", "mean") or [key for key, _ in rows] == sorted(key for key, _ in rows)
     report, size = json.loads((folder / "report.json").read_text()), sum(f.stat().st_size for f in folder.glob("in/*"))
-    assert report["counters"] == {"lines": len(pairs) + 1}
+    assert report["counters"] == dict.fromkeys(["lines", "routed"][: 1 + (kind == "routed")], len(pairs) + 1)
     assert report["input_bytes"] + report["restored_bytes"] == size
     assert list((folder / "kept").iterdir()) == []
     return report["restored_bytes"] / size
@@ -94,6 +94,13 @@ def test_only_the_rest_is_mapped_again(killed):
     (killed / "planner.py").write_text("def last(blocks, hosts):\n    return [[], [], blocks]\n")
     assert "the checkpoint spared" in attempt(killed, "sum", 3, placement="planner:last", memory="2MiB").stderr
     assert finished(killed, "sum") > 2 / 3
+
+
+def test_what_a_partitioner_counts_is_not_counted_twice(tmp_path):
+    write_input(tmp_path)
+    attempt(tmp_path, "routed", 1, kill="0,2700")
+    attempt(tmp_path, "routed", 2)
+    assert finished(tmp_path, "routed") > 2 / 3
 
 
 def test_a_changed_input_is_noticed(killed):

@@ -128,6 +128,19 @@ def case_a_parquet_schema_goes_by_name(folder):
     assert pq.ParquetFile(io.BytesIO(parts(folder / "out")[RANK])).read().to_pylist() == [{"b": 2.0, "a": 1}]
 
 
+def case_a_partitioned_table_keeps_its_key_and_value_by_position(folder):
+    for region, columns in (("north", {"shop": [1], "sold": [10]}), ("south", {"sold": [20], "shop": [1]})):
+        pq.write_table(pa.table(columns), file := io.BytesIO())
+        store(folder / f"region={region}/part", file.getvalue())
+    table = mpiloc.parquet(str(folder))
+    for job in (Job(reduce=SUM), Job(map_batch=lambda batch: batch, reduce=SUM)):
+        assert everything(job.run(table, **QUIET)) == [(1, 30)]
+    by_region = Job(map_batch=lambda batch: batch.select(["region", "sold"]), reduce=SUM, sort=True)
+    assert everything(by_region.run(table, **QUIET)) == [("north", 10), ("south", 20)]
+    south = Job().run(mpiloc.parquet(str(folder), filter=[("region", ">", "p")]), **QUIET)
+    assert everything(south) == [(1, 20, "south")]
+
+
 def case_a_format_of_ones_own(folder):
     class Bytes(mpiloc.Format):
         def read(self, split):
@@ -159,12 +172,12 @@ def numbered(start, end, width=8):
 
 def case_a_sort_of_sorted_input_moves_its_rows_once(folder):
     """Any prefix of this input would mislead."""
-    rows = 60_000 * RANKS
+    rows = 100_000 * RANKS
     store(folder / "in", b"".join(b"%099d\n" % number for number in range(rows)))
     job = Job(map_batch=lambda batch: pa.record_batch({"key": batch["line"]}), sort=True)
     # Each rank maps the range of its neighbour, so that nearly every row must move.
     result = job.run(lines(str(folder / "in")), placement=lambda blocks, hosts: blind(blocks, hosts)[::-1], **QUIET)
-    assert abs(result.spool.rows - 60_000) < 6000
+    assert abs(result.spool.rows - 100_000) < 10_000
     assert [int(key) for key in everything(result)] == list(range(rows))
     assert result.report.shuffle_bytes < 1.01 * 103 * rows
     assert result.report.input_bytes == result.report.local_bytes == 100 * rows

@@ -28,10 +28,16 @@ def total(key, values):
     return sum(values)
 
 
+def first_letter(key, ranks):
+    mpiloc.count("routed")
+    return ord(key[0]) % ranks
+
+
 calls = iter(range(10**9))
 settings = {
     "map": {},
     "sort": {"sort": True},
+    "routed": {"partition": first_letter},
     "mean": {"reduce": MEAN, "sort": True},
     "sum": {"reduce": mpiloc.SUM},
     "function": {"reduce": total, "combine": total},

@@ -8,11 +8,21 @@ from tests.support import run
 
 NOTEBOOK = """
 import functools, os, re, threading
+import sys, types
+
+settings = sys.modules["settings"] = types.ModuleType("settings")
+settings.__file__ = "/nowhere/settings.py"
 import numpy as np
 from mpiloc import Job, lines
 from mpiloc.mapreduce.checkpoint.identity import digest_of_job
 
 STOP, LOCK, TABLE, WORD = {"a", "the", "of", "and"}, threading.Lock(), np.arange(3), re.compile("a+")
+
+class Node:
+    pass
+
+LOOP = Node()
+LOOP.neighbours, settings.FLOOR = {LOOP}, 11
 
 @functools.cache
 def helper(word):
@@ -31,6 +41,7 @@ class Scaler:
 def mapper(scale):
     def split(line, separator=","):
         with LOCK:
+            print(LOOP, settings.FLOOR)
             return [(word, scale(helper(word) + TABLE[1])) for word in WORD.findall(line) if word not in STOP]
     return split
 
@@ -65,6 +76,7 @@ def test_the_same_program_has_the_same_digest_in_every_process(original):
         ("Scaler(2)", "Scaler(3)"),
         ('";"', '":"'),
         ("latin-1", "cp1252"),
+        ("{LOOP}, 11", "{LOOP}, 12"),
     ],
 )
 def test_whatever_a_function_refers_to_counts(original, old, new):

@@ -10,35 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import mpiloc
 from mpiloc import MpilocError, fasta, fixed_width, lines, parquet
-from mpiloc.formats.base import ReadTally
 from mpiloc.kernels.fasta import NotFasta, split_fasta
-from mpiloc.storage import Location
-from mpiloc.storage.locations import open_reader
 from tests.strategies import TEXTS
 
 SPLIT_SIZES = st.integers(1, 40) | st.integers(1, 5000)
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("formats")
-
-    def read(kind, data, split_size=1 << 30, name="input", **options):
-        (folder / name).write_bytes(data)
-        source, at = kind(folder / name, **options), Location.parse(folder / name)
-        file, records = at.fs.locate(at.find(), None), []
-        source.check(file)
-        step = split_size if source.can_split(file.url) else len(data)
-        for start in range(0, len(data), step):
-            with mpiloc.SplitFile(
-                file, open_reader(file, ""), start, min(len(data), start + step), ReadTally()
-            ) as split:
-                records += [record for batch in source.read(split) for record in source.records(batch)]
-        return records
-
-    return read
 
 
 @given(TEXTS, SPLIT_SIZES)
@@ -109,8 +85,7 @@ def test_compressed_members_follow_each_other(read, suffix, compress):
     for damaged in (data[:-5], b"plain text, and long enough"):
         with pytest.raises(MpilocError, match=rf"a\.{suffix} is damaged"):
             read(lines, damaged, 7, f"a.{suffix}")
-    with pytest.raises(MpilocError, match=rf"must end in \.{suffix}"):
-        read(lines, data)
+    assert read(lines, data, 7, "download") == ["tick"] * 400
 
 
 @pytest.mark.parametrize(

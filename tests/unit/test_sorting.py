@@ -14,6 +14,7 @@ from mpiloc.mapreduce.budget import Budget
 from mpiloc.mapreduce.exchange.partitioning import ByHash
 from mpiloc.mapreduce.operators.aggregates import AggregateReducer, PartialTable
 from mpiloc.mapreduce.operators.combining import Combining
+from mpiloc.mapreduce.operators.range_sorting import RangeSorter
 from mpiloc.mapreduce.operators.sorting import Ordering, Sorter
 from mpiloc.mapreduce.spool import SpillArea
 from tests.strategies import BYTES
@@ -115,3 +116,36 @@ def test_the_long_rows_of_a_sort_do_not_come_out_in_one_batch():
         {"key": [number % 100 for number in range(5000)], "value": ["x" * 100_000, *[""] * 99] * 50}
     )
     assert max(piece.nbytes for piece in Ordering([batch]).pieces(1 << 18)) <= 1 << 18
+
+
+def test_a_sorted_sum_is_a_float_in_every_partition_if_one_value_is(tmp_path):
+    reducer = AggregateReducer(SUM, SpillArea(tmp_path), Budget(1 << 20), ByHash(None), sort=True, is_real=lambda: True)
+    for batch in sliced(pa.record_batch({"key": range(30_000), "value": [1] * 30_000}), 500):
+        reducer.add(batch)
+    reducer.add(pa.record_batch({"key": [7], "value": [0.5]}))
+    values = pa.Table.from_batches(reducer.finish())["value"].to_pylist()
+    assert values == [1.0] * 7 + [1.5] + [1.0] * 29_992
+
+
+def test_spilled_blocks_do_not_each_carry_a_whole_dictionary(tmp_path):
+    labels = pa.array([None, *(f"{number:0200}" for number in range(1, 20_000))])
+    batch = pa.record_batch({"key": range(20_000, 0, -1), "label": labels.dictionary_encode()})
+    sorter = Sorter(area := SpillArea(tmp_path), Budget(1 << 20))
+    sorter.add(batch)
+    assert [label for rows in sorter.finish() for label in rows["label"].to_pylist()] == labels.to_pylist()[::-1]
+    assert 0 < area.written_bytes < 1.2 * batch.nbytes
+
+
+@pytest.mark.parametrize("budget", [1 << 30, 32 << 20])
+def test_ranges_are_sorted_one_at_a_time_or_together_if_they_overflow(budget, tmp_path):
+    class Hundreds:
+        def partitions(self, keys):
+            return pa.array([key // 100 for key in keys.to_pylist()], pa.int32())
+
+    keys = Random(1).sample(range(3000), 3000)
+    sorter = RangeSorter(area := SpillArea(tmp_path), Budget(budget), Hundreds())
+    for batch in sliced(pa.record_batch({"key": keys, "value": [b"%10000d" % key for key in keys]}), 70):
+        sorter.add(pa.concat_batches([batch]))
+    batches = list(sorter.finish())
+    assert [int(value) for batch in batches for value in batch["value"].to_pylist()] == list(range(3000))
+    assert (area.written_bytes == 0) == (list(map(len, batches)) == [100] * 30) == (budget == 1 << 30)

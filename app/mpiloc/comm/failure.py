@@ -68,6 +68,11 @@ def supervised(
         report(explain(error, f"rank {group.rank} on {group.host}"), status_for(error))
 
 
+def fail_job(service: Service, error: BaseException) -> None:
+    """End the job from another thread than the one in the `supervised` block."""
+    service.post(0, "fail", explain(error, f"rank {service.group.rank} on {service.group.host}"), status_for(error))
+
+
 def abort(message: str, status: int, clean_up: Callable[[], None], *, linger: bool = False) -> NoReturn:
     """End all the ranks. `linger` leaves time for others that may be in the middle of the same clean-up."""
     cleanup.briefly(clean_up, *cleanup.registered())

@@ -1,59 +1,24 @@
-"""What a format is, and what it reads from."""
+"""What a format is."""
 
 import os
-import time
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
+from mpiloc.errors import MpilocError
+from mpiloc.formats.delimited import CHUNK_BYTES
+from mpiloc.formats.runs import record_runs
+from mpiloc.formats.split_file import SplitFile
 from mpiloc.kernels.packed import to_python
-from mpiloc.storage import ReadCount, Reader, StoredFile
-from mpiloc.storage.fileobject import ReadableFile
+from mpiloc.sizes import MIB, parse_size
+from mpiloc.storage import StoredFile
 
 PathLike = str | os.PathLike[str]
 
-
-@dataclass
-class ReadTally:
-    local_bytes: int = 0
-    remote_bytes: int = 0
-    # Read outside a split, to finish its last record; another split counts the same bytes as its own.
-    overlap_bytes: int = 0
-    read_seconds: float = 0.0
-
-
-class SplitFile(ReadableFile):
-    """A whole input file, positioned at `start`, of which a format must read the records from `start` to `end`.
-
-    A format sets `batch_offset` to where its next batch begins, for error messages.
-    """
-
-    def __init__(self, file: StoredFile, reader: Reader, start: int, end: int, tally: ReadTally) -> None:
-        super().__init__(file, reader)
-        self.stored = file
-        self.start, self.end = start, end
-        self.batch_offset = start
-        self._own = range(start, end)
-        self._tally = tally
-        self.seek(start)
-
-    def claim(self, start: int, end: int) -> None:
-        """Say that the split's records lie in this range instead, so that the report counts it as the split's."""
-        self._own = range(start, end)
-
-    def _read(self, offset: int, buffer: memoryview) -> ReadCount:
-        began = time.perf_counter()
-        own_length = min(len(buffer), self._own.stop - offset) if offset in self._own else 0
-        own = self._reader.read_into(offset, buffer[:own_length], self._own.stop)
-        other = super()._read(offset + own_length, buffer[own_length:]) if own_length < len(buffer) else ReadCount()
-        self._tally.local_bytes += own.local
-        self._tally.remote_bytes += own.remote
-        self._tally.overlap_bytes += other.total
-        self._tally.read_seconds += time.perf_counter() - began
-        return ReadCount(own.local + other.local, own.remote + other.remote)
+DEFAULT_MAX_RECORD = 64 * MIB
 
 
 class Format(ABC):
@@ -70,6 +35,28 @@ class Format(ABC):
 
     def check(self, file: StoredFile) -> None:  # noqa: B027
         """Refuse a file by its name or size, before the job starts."""
+
+    def survey(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Any]:
+        """Look over the whole input on rank 0, before the job starts. An error is raised on all the ranks.
+
+        Give the files to read, and a value that can be pickled, which each split then has as `survey`.
+        """
+        return files, None
+
+    def is_splittable(self, file: StoredFile) -> bool:
+        """Like `can_split`, with what the survey has found."""
+        return self.can_split(file.url)
+
+    def text(
+        self, split: SplitFile, delimiter: bytes = b"\n", max_record: int | str = DEFAULT_MAX_RECORD
+    ) -> Iterator[memoryview]:
+        """For `read`: give the split's own records, decompressed, in runs of whole ones with their delimiters.
+
+        Raise MpilocError for a delimiter of more than one byte, a record that is too long, or damaged data.
+        """
+        if len(delimiter) != 1:
+            raise MpilocError(f"a delimiter is one byte, not {delimiter!r}")
+        return record_runs(split, re.compile(re.escape(delimiter)), parse_size(max_record), CHUNK_BYTES)
 
     def records(self, batch: pa.RecordBatch) -> list[Any]:
         """Give what a per-record map takes: the values of a single column, or else a dict for each row."""

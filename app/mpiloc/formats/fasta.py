@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
-from mpiloc.formats.base import SplitFile
+from mpiloc.formats.split_file import SplitFile
 from mpiloc.formats.text import DelimitedText
 from mpiloc.kernels.fasta import NotFasta, split_fasta
 from mpiloc.kernels.packed import decode

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
-from mpiloc.formats.base import Format, PathLike, SplitFile
+from mpiloc.formats.base import Format, PathLike
+from mpiloc.formats.codecs import Decompressed, codec_named_by
 from mpiloc.formats.delimited import ReadInto
-from mpiloc.formats.streams import codec_of, whole_stream
+from mpiloc.formats.split_file import SplitFile
 from mpiloc.kernels.columns import fixed_width_array
 from mpiloc.sizes import GIB, MIB
 from mpiloc.storage import StoredFile
@@ -26,7 +27,7 @@ class FixedWidth(Format):
         self.width = width
 
     def can_split(self, url: str) -> bool:
-        return not codec_of(url)
+        return not codec_named_by(url)
 
     def check(self, file: StoredFile) -> None:
         if self.can_split(file.url):
@@ -38,8 +39,8 @@ class FixedWidth(Format):
             split.claim(split.seek(start), end)
             yield from self._batches(split, split.readinto, start, end)
         else:
-            with whole_stream(split) as read_into:
-                yield from self._batches(split, read_into, 0, sys.maxsize)
+            # Records may begin with any bytes, so only a file whose name says so is looked into.
+            yield from self._batches(split, Decompressed(split, split.codec, split.name).readinto, 0, sys.maxsize)
 
     def _batches(self, split: SplitFile, read_into: ReadInto, offset: int, end: int) -> Iterator[pa.RecordBatch]:
         while offset < end:

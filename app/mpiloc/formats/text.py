@@ -2,24 +2,31 @@
 
 import codecs
 import re
-import sys
 from abc import abstractmethod
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
-from mpiloc.formats.base import Format, PathLike, SplitFile
-from mpiloc.formats.delimited import CHUNK_BYTES, ReadInto, RecordTooLong, whole_records
-from mpiloc.formats.streams import codec_of, encoding_named, keeps_ascii, refuse_other_than_text, whole_stream
+from mpiloc.formats.base import DEFAULT_MAX_RECORD, Format, PathLike
+from mpiloc.formats.codecs import codec_named_by
+from mpiloc.formats.delimited import CHUNK_BYTES
+from mpiloc.formats.encodings import encoding_named, keeps_ascii, refuse_binary, refuse_known_formats
+from mpiloc.formats.runs import record_runs
+from mpiloc.formats.split_file import SplitFile, look_into
 from mpiloc.kernels.columns import binary_array
 from mpiloc.kernels.packed import decode
 from mpiloc.kernels.text import split_lines
-from mpiloc.sizes import GIB, MIB, format_size, parse_size
+from mpiloc.sizes import GIB, MIB, parse_size
+from mpiloc.storage import StoredFile
 
-DEFAULT_MAX_RECORD = 64 * MIB
+# Rank 0 looks for the codec of a file of this size, so that the plan can allow for it. Smaller ones may be too many.
+SURVEYED_BYTES = 4 * MIB
 
 
 class DelimitedText(Format):
@@ -45,51 +52,52 @@ class DelimitedText(Format):
 
     def check_head(self, head: bytes, url: str) -> None:
         """Refuse a file by its first bytes."""
-        refuse_other_than_text(head, url)
+        refuse_known_formats(head, url)
+        if not self.encoding:
+            refuse_binary(head, url)
+
+    def survey(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Any]:
+        large = [file for file in files if file.size >= SURVEYED_BYTES]
+        found = dict(zip(large, look_into(large, _with_codec), strict=True))
+        return [found.get(file, file) for file in files], None
 
     def can_split(self, url: str) -> bool:
-        return not (codec_of(url) or self._stream_encoding)
+        return not (codec_named_by(url) or self._stream_encoding)
+
+    def is_splittable(self, file: StoredFile) -> bool:
+        return file.codec == "bgzf" and not self._stream_encoding if file.codec else self.can_split(file.url)
 
     def records(self, batch: pa.RecordBatch) -> list[Any]:
         return decode(batch.column(0))
 
     def read(self, split: SplitFile) -> Iterator[pa.RecordBatch]:
+        runs = record_runs(
+            split,
+            self.delimiter,
+            self.max_record,
+            self.chunk_bytes,
+            record_name=self.record_name,
+            encoding=self._stream_encoding,
+            check_head=partial(self.check_head, url=split.name),
+        )
         try:
-            if self.can_split(split.name):
-                yield from self._batches(split, split.readinto, split.end)
-            else:
-                with whole_stream(split, self._stream_encoding) as read_into:
-                    yield from self._batches(split, read_into, sys.maxsize)
-        except RecordTooLong as error:
-            raise MpilocError(
-                f"{split.name}: the {self.record_name} at byte {error.offset} is longer than "
-                f"{format_size(self.max_record)}; raise the limit with --max-record (max_record= in Python)"
-            ) from None
+            for text in runs:
+                if split.batch_offset == 0 and bytes(text[:3]) == codecs.BOM_UTF8:
+                    split.batch_offset, text = 3, text[3:]
+                if self.encoding and not self._stream_encoding:
+                    text = memoryview(str(text, self.encoding).encode())
+                yield self.parse(text, split)
         except UnicodeError as error:
             raise MpilocError(
                 f"{split.name} is not {self.encoding}, after byte {split.batch_offset}: {error}"
             ) from None
 
-    def _batches(self, split: SplitFile, read_into: ReadInto, end: int) -> Iterator[pa.RecordBatch]:
-        at_head = split.start == 0
 
-        def read_checking_head(buffer: memoryview) -> int:
-            nonlocal at_head
-            count = read_into(buffer)
-            if at_head:
-                at_head = False
-                self.check_head(bytes(buffer[: min(count, 512)]), split.name)
-            return count
-
-        for offset, text in whole_records(
-            read_checking_head, split.start, end, self.delimiter, self.max_record, self.chunk_bytes
-        ):
-            if offset == 0 and bytes(text[:3]) == codecs.BOM_UTF8:
-                offset, text = 3, text[3:]
-            split.batch_offset = offset
-            if self.encoding and not self._stream_encoding:
-                text = memoryview(str(text, self.encoding).encode())
-            yield self.parse(text, split)
+def _with_codec(split: SplitFile) -> StoredFile:
+    # A block that cannot be read is for its own reader to report.
+    with suppress(OSError):
+        return replace(split.stored, codec=split.codec)
+    return split.stored
 
 
 class Lines(DelimitedText):

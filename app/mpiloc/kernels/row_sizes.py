@@ -51,6 +51,8 @@ def _value_sizes(column: pa.Array) -> RowSizes:
         return int(kind.byte_width) if len(column) else 0
     if isinstance(kind, pa.BaseExtensionType):
         return _value_sizes(column.storage)
+    if pa.types.is_dictionary(kind):
+        return int(kind.index_type.byte_width + column.dictionary.nbytes // max(1, len(column.dictionary)))
     if pa.types.is_struct(kind):
         of_fields: RowSizes = sum(_value_sizes(column.field(number)) for number in range(kind.num_fields))
         return of_fields

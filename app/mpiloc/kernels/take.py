@@ -32,16 +32,27 @@ def taker(*parts: pa.Array) -> Take:
     if no_nulls and kind in (pa.binary(), pa.string()):
         column = as_column(whole)
         return lambda rows: binary_array(native.take_binary(column, fixed_width_bytes(rows))).view(kind)
-    take: Take = whole.take
-    return take
+    return lambda rows: _lean(whole.take(rows))
+
+
+def _lean(column: pa.Array) -> pa.Array:
+    """A few rows would take all of a large dictionary along, into every message and every spilled block."""
+    if not pa.types.is_dictionary(column.type) or column.type.ordered or len(column.dictionary) <= len(column):
+        return column
+    used = column.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(
+        used.indices.cast(column.type.index_type), column.dictionary.take(used.dictionary)
+    )
 
 
 def row_taker(batches: Sequence[pa.RecordBatch]) -> TakeRows:
     """The same for batches of one schema."""
     schema = batches[0].schema
     if len(schema) > NARROW_COLUMNS:
-        take: TakeRows = (pa.concat_batches(batches) if len(batches) > 1 else batches[0]).take
-        return take
+        whole = pa.concat_batches(batches) if len(batches) > 1 else batches[0]
+        if not any(map(pa.types.is_dictionary, schema.types)):
+            return lambda rows: whole.take(rows)
+        return lambda rows: pa.RecordBatch.from_arrays(list(map(_lean, whole.take(rows).columns)), schema=schema)
     takers = [taker(*parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
     return lambda rows: pa.RecordBatch.from_arrays([take(rows) for take in takers], schema=schema)
 

@@ -1,6 +1,6 @@
 """Streams of Arrow batches: their sizes, their bytes on the wire, and their rows as Python sees them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,9 @@ def gathered(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.R
             yield waiting
             waiting, held = [], 0
         limit = worthwhile(size, whole.schema)
-        for batch in [whole] if footprint(whole) <= 2 * limit else in_pieces(whole, limit):
+        # Copies, since each slice would hold on to the whole.
+        pieces = (pa.concat_batches([piece]) for piece in in_pieces(whole, limit))
+        for batch in [whole] if footprint(whole) <= 2 * limit else pieces:
             waiting.append(batch)
             if (held := held + footprint(batch)) >= limit:
                 yield waiting
@@ -74,9 +76,7 @@ def new_frame(size: int) -> pa.Buffer:
     return pa.py_buffer(np.empty(size, np.uint8))
 
 
-def to_frame(
-    batch: pa.RecordBatch, compression: str | None = None, allocate: Callable[[int], pa.Buffer] = new_frame
-) -> pa.Buffer:
+def to_frame(batch: pa.RecordBatch, compression: str | None = None) -> pa.Buffer:
     """A frame is a whole Arrow IPC stream, so it can be read alone, and frames can be laid end to end."""
 
     def write(sink: pa.NativeFile) -> None:
@@ -89,7 +89,7 @@ def to_frame(
         return growing.getvalue()
     # Measured first, since a buffer that grows is copied each time.
     write(measuring := pa.MockOutputStream())
-    write(pa.FixedSizeBufferWriter(frame := allocate(measuring.size())))
+    write(pa.FixedSizeBufferWriter(frame := new_frame(measuring.size())))
     return frame
 
 

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from operator import index
 
 from mpiloc.errors import MpilocError
-from mpiloc.formats.base import SplitFile
+from mpiloc.formats.split_file import SplitFile
 
 _counters: Counter[str] = Counter()
+_recounted: Counter[str] = Counter()
 _splits: list[SplitFile] = []
 
 
@@ -24,12 +25,33 @@ def input_position() -> tuple[str, int]:
     return _splits[-1].name, _splits[-1].batch_offset
 
 
+def path_columns() -> int:
+    """How many of the last columns of the batch being mapped come from its file's path."""
+    return _splits[-1].path_columns if _splits else 0
+
+
 def counters() -> Counter[str]:
     return _counters.copy()
 
 
+def counters_of_map() -> Counter[str]:
+    """Leave out what is `recounted`."""
+    kept = counters()
+    kept.subtract(_recounted)
+    return kept
+
+
 def reset_counters() -> None:
     _counters.clear()
+    _recounted.clear()
+
+
+@contextmanager
+def recounted() -> Iterator[None]:
+    """For work that is done during the map, but again for the rows that a later run takes from a checkpoint."""
+    _recounted.subtract(_counters)
+    yield
+    _recounted.update(_counters)
 
 
 @contextmanager

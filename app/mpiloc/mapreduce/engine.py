@@ -4,13 +4,14 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from itertools import chain, count
 from typing import Any
 
 from mpi4py import MPI
 
 from mpiloc import cleanup
-from mpiloc.comm.failure import check_launcher, supervised
+from mpiloc.comm.failure import check_launcher, fail_job, supervised
 from mpiloc.comm.group import Group
 from mpiloc.comm.service import Service
 from mpiloc.kernels import recycle_memory
@@ -66,14 +67,14 @@ class _Run:
     ) -> None:
         self._sink, self._options, self._group = sink, options, group
         self.timeline, self._area = Timeline(with_splits=bool(options.trace)), SpillArea(options.spill_dir)
-        self.kept = Spool(self._area, options.budget.result)
+        # With a sink, rows wait here only for their schema, and perhaps while the reducer is still full.
+        self.kept = Spool(self._area, options.budget.total // 8 if sink and job.shuffles else options.budget.result)
         self._rounds, self._shuffle_bytes = count(), 0
         current.reset_counters()
         with self.timeline.phase("plan"):
             self._plan = make_plan(job, sources, group, options.budget, self._area)
-            self._hosts, self._share, self.folders, self._checkpoint, self._restored = prepare(
-                job, self._plan, sink.path if sink else None, options, group
-            )
+            self._prepared = prepare(job, self._plan, sink.path if sink else None, options, group)
+        self._hosts, self._share, self.folders, self._checkpoint, self._restored, _ = self._prepared
         self._queue, self._recorder = TaskQueue(self._share.tasks, group.host), None
         if self._checkpoint:
             stem = self._checkpoint.stem(group.rank)
@@ -89,7 +90,7 @@ class _Run:
             mapping = MapPhase(
                 self._plan,
                 self._queue,
-                self._restored,
+                self._prepared,
                 self._recorder,
                 timeline,
                 meter,
@@ -122,7 +123,7 @@ class _Run:
                 exchange.partitioner.estimate(first, self._input_bytes())
             router = Router(
                 exchange.partitioner,
-                self._new_shuffle,
+                partial(self._new_shuffle, service),
                 exchange.reducer,
                 self.timeline,
                 ranks=ranks,
@@ -139,10 +140,12 @@ class _Run:
         in_memory = sum(source.spool.bytes for source in self._plan.sources if isinstance(source, Result))
         return self._share.own_bytes + in_memory + self._restored.input_bytes
 
-    def _new_shuffle(self, receive: Receive) -> Shuffle:
+    def _new_shuffle(self, service: Service, receive: Receive) -> Shuffle:
         options = self._options
         if self.folders.shuffle is None:
-            return StreamingShuffle(self._group, options.compress, receive, options.budget.in_flight)
+            return StreamingShuffle(
+                self._group, options.compress, receive, options.budget.in_flight, partial(fail_job, service)
+            )
         from mpiloc.mapreduce.exchange.file_shuffles import FILE_SHUFFLES
 
         directory = self.folders.shuffle / str(next(self._rounds))

@@ -5,14 +5,14 @@ from itertools import chain
 
 import pyarrow as pa
 
-from mpiloc.formats.base import ReadTally, SplitFile
+from mpiloc.formats.split_file import ReadTally, SplitFile
 from mpiloc.mapreduce import current
 from mpiloc.mapreduce.batches import Batches, footprint
-from mpiloc.mapreduce.checkpoint.directory import Restored
 from mpiloc.mapreduce.checkpoint.recorder import Recorder
 from mpiloc.mapreduce.operators.combining import Combining
 from mpiloc.mapreduce.operators.pairs import without_views
 from mpiloc.mapreduce.plan import Plan
+from mpiloc.mapreduce.preparation import Prepared
 from mpiloc.mapreduce.report.progress import Meter
 from mpiloc.mapreduce.report.timeline import Timeline
 from mpiloc.mapreduce.result import Result
@@ -31,7 +31,7 @@ class MapPhase:
         self,
         plan: Plan,
         queue: TaskQueue,
-        restored: Restored,
+        prepared: Prepared,
         recorder: Recorder | None,
         timeline: Timeline,
         meter: Meter,
@@ -44,6 +44,7 @@ class MapPhase:
         self._timeline, self._meter, self._host, self._direct = timeline, meter, host, direct
         self._combining = Combining(plan.combiner)
         self._mapped_bytes = 0
+        self._surveys, restored = prepared.surveys, prepared.restored
         for state in restored.states:
             plan.checker.agree(state.layout, state.has_floats)
         # A later run may have other rows in its Results, so those are mapped when the recording is over.
@@ -88,7 +89,7 @@ class MapPhase:
             is_stolen = self._queue.stolen_bytes > 0
             with (
                 self._timeline.split(tally, file=file.url, offset=offset, length=length, stolen=is_stolen),
-                SplitFile(file, reader, offset, offset + length, tally) as split,
+                SplitFile(file, reader, offset, offset + length, tally, self._surveys[number]) as split,
                 current.reading(split),
             ):
                 for batch in formats[number].read(split):

@@ -9,8 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
+import pyarrow as pa
+
 from mpiloc.formats.base import Format
 from mpiloc.kernels.packed import Shape
+from mpiloc.mapreduce import current
 from mpiloc.mapreduce.batches import Batches, unpacked
 from mpiloc.mapreduce.budget import Budget
 from mpiloc.mapreduce.exchange.partitioning import ByFunction, ByHash, ByRange, Partitioner, PartitionFunction
@@ -19,6 +22,7 @@ from mpiloc.mapreduce.operators.combining import Combiner
 from mpiloc.mapreduce.operators.grouping import FunctionCombiner, ReduceFunction, reduce_sorted
 from mpiloc.mapreduce.operators.mapping import Mapper, per_batch, per_record
 from mpiloc.mapreduce.operators.pairs import PairChecker
+from mpiloc.mapreduce.operators.range_sorting import RangeSorter
 from mpiloc.mapreduce.operators.reducer import Reducer
 from mpiloc.mapreduce.operators.sorting import Sorter
 from mpiloc.mapreduce.operators.wide_rows import narrowed, widened
@@ -55,7 +59,7 @@ class Exchange:
     partitioner: Partitioner
     reducer: Reducer
     # Turns what the reducer gives into the job's rows.
-    finish: Callable[[Batches], Batches]
+    finish: Callable[[Batches], Batches] = iter
 
 
 @dataclass(frozen=True)
@@ -86,16 +90,16 @@ def make_plan(job: Request, sources: Sequence[Source], group: "Group", budget: B
         checker = PairChecker(aggregate, packing=False)
         shape = Shape.KEYS_OF_PAIRS if aggregate.operation == "count" else Shape.PAIRS_WITH_NUMBERS
         combiner: Combiner | None = PartialTable(aggregate, budget)
-        exchange = Exchange(
-            partitioner,
-            AggregateReducer(aggregate, area, budget, partitioner, sort=job.sort),
-            lambda batches: (aggregate.finish(rows, real=checker.has_floats) for rows in batches),
+        reducer = AggregateReducer(
+            aggregate, area, budget, partitioner, sort=job.sort, is_real=lambda: checker.has_floats
         )
+        exchange = Exchange(partitioner, reducer)
     else:
         checker, shape = PairChecker(None, packing=job.combine is not None), Shape.PAIRS
         combiner = FunctionCombiner(job.combine, budget) if job.combine else None
         reduce = partial(reduce_sorted, job.reduce, size=budget.batch) if callable(job.reduce) else iter
-        exchange = Exchange(partitioner, Sorter(area, budget), lambda rows: reduce(widened(rows, checker.layout)))
+        sorter = RangeSorter(area, budget, partitioner) if partitioner.is_ordered else Sorter(area, budget)
+        exchange = Exchange(partitioner, sorter, lambda rows: reduce(widened(rows, checker.layout)))
     return Plan(sources, _mappers(job, sources, shape, checker), checker, combiner, exchange)
 
 
@@ -118,6 +122,18 @@ def _mappers(job: Request, sources: Sequence[Source], shape: Shape, checker: Pai
             mapper = per_batch(lambda batch: batch, lambda batch: batch)
         if not job.shuffles:
             return lambda batch: map(checker.check_names, mapper(batch))
-        return lambda batch: (pairs for each in mapper(batch) if len(each) for pairs in narrowed(checker.check(each)))
+        return lambda batch: (
+            pairs
+            for output in mapper(batch)
+            if len(output)
+            for pairs in narrowed(checker.check(_without_path_columns(output, batch)))
+        )
 
     return list(map(checked_mapper, functions, sources))
+
+
+def _without_path_columns(output: pa.RecordBatch, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Where a table's own columns are the key and the value, by their positions, its partition columns are neither."""
+    if (count := current.path_columns()) and output.schema.names == batch.schema.names:
+        return output.select(range(output.num_columns - count))
+    return output

@@ -23,13 +23,14 @@ def name_of(placement: str | Planner) -> str:
 
 def load_planner(name: str) -> Planner:
     """Import `module:function`. The module may lie in the working directory."""
-    sys.path.append(folder := str(Path.cwd()))
+    known, folder = len(sys.path), str(Path.cwd())
+    sys.path.append(folder)
     try:
         planner: Planner = resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise MpilocError(f"the placement {name} cannot be loaded: {error}") from None
     finally:
-        sys.path.remove(folder)
+        del sys.path[sys.path.index(folder, known)]
     if not callable(planner):
         raise MpilocError(f"the placement {name} is not a function")
     return planner

@@ -3,29 +3,36 @@
 import errno
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 
+from mpiloc.storage.globs import alternatives, is_glob, name_matcher
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.locations import Location
 from mpiloc.storage.protocol import Entry, StoredFile
 
-# Hadoop's marks for what is not data: _SUCCESS, _temporary, .part-0.crc.
-HIDDEN = ("_", ".")
 # A NameNode answers many questions at once in little more time than one.
 PARALLEL_QUESTIONS = 8
 
-_WILDCARD = re.compile(r"[*?[]")
+
+def is_hidden(name: str, *, is_directory: bool) -> bool:
+    """Hadoop's marks for what is not data: _SUCCESS, .part-0.crc, a `put` under way. But `_day=1` is a partition."""
+    return name.endswith("._COPYING_") or (
+        name.startswith(("_", ".")) and not (is_directory and re.match("_.*=", name))
+    )
 
 
 def find_files(location: Location) -> list[Entry]:
-    """List the files in order. A name that exists is never taken for a glob, nor for hidden."""
+    """List the files in order, each once. A name that exists is never taken for a glob, nor for hidden."""
     entry = location.find()
-    matches = [entry] if entry else list(_glob(location))
+    matches = [entry] if entry else _glob(location)
     if not matches:
-        problem = "No file matches this pattern" if _WILDCARD.search(location.path) else "No such file or directory"
+        problem = "No file matches this pattern" if is_glob(location.path) else "No such file or directory"
         raise FileNotFoundError(errno.ENOENT, problem, str(location))
-    below = _descend(matches, lambda directory: _children(location.at(directory.path)))
-    return [entry for entry in below if not entry.is_directory]
+    return list({entry.path: entry for entry in _below(location, matches) if not entry.is_directory}.values())
+
+
+def glob_base(location: Location) -> Location:
+    """Give the longest start of a path that is there as it is written."""
+    return next(above for above in location.lineage() if not is_glob(above.path) or above.find())
 
 
 def walk(location: Location) -> Iterator[Entry]:
@@ -66,18 +73,35 @@ def _descend(tops: Sequence[Entry], children: Callable[[Entry], Sequence[Entry]]
             waiting += reversed(children(entry))
 
 
+def _below(location: Location, tops: Sequence[Entry]) -> Iterator[Entry]:
+    return _descend(tops, lambda directory: _children(location.at(directory.path)))
+
+
 def _children(directory: Location, pattern: str = "*") -> list[Entry]:
+    matcher, wants_hidden = name_matcher(pattern), is_hidden(pattern, is_directory=False)
     return [
         entry
         for entry in sorted(directory.fs.listdir(directory.path))
-        if fnmatchcase(entry.name, pattern) and (pattern.startswith(HIDDEN) or not entry.name.startswith(HIDDEN))
+        if matcher.fullmatch(entry.name)
+        and (wants_hidden or not is_hidden(entry.name, is_directory=entry.is_directory))
     ]
 
 
-def _glob(location: Location) -> Iterator[Entry]:
-    if not _WILDCARD.search(location.path):
-        return
-    literal = location.parent.find()
-    for parent in [literal] if literal else _glob(location.parent):
-        if parent.is_directory:
-            yield from _children(location.at(parent.path), location.name)
+def _glob(location: Location) -> list[Entry]:
+    base, matches = glob_base(location), list[Entry]()
+    if base == location or not (top := base.find()):
+        return []
+    for pattern in alternatives(location.path.removeprefix(base.path)):
+        found = [top]
+        for name in filter(None, pattern.split("/")):
+            directories = [entry for entry in found if entry.is_directory]
+            found = list(_below(base, directories)) if name == "**" else _matches(base, directories, name)
+        matches += found
+    return sorted(set(matches), key=lambda entry: entry.path.split("/"))
+
+
+def _matches(base: Location, directories: Iterable[Entry], name: str) -> list[Entry]:
+    parents = [base.at(directory.path) for directory in directories]
+    if is_glob(name):
+        return [entry for parent in parents for entry in _children(parent, name)]
+    return [entry for parent in parents if (entry := (parent / name).find())]

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from functools import cached_property
 
 from mpiloc.errors import MpilocError
-from mpiloc.storage.listing import HIDDEN
+from mpiloc.storage.listing import is_hidden
 from mpiloc.storage.locations import Location
 
 # HDFS's second names for files: /.reserved/raw/PATH and /.reserved/.inodes/ID.
@@ -57,7 +57,7 @@ class Inputs:
                     raise MpilocError(
                         f"the output {target} lies inside the input {source}, so a later run would read it"
                     )
-            if above.name.startswith(HIDDEN):
+            if is_hidden(above.name, is_directory=True):
                 return
 
     @cached_property

@@ -75,6 +75,8 @@ class StoredFile:
     version: Version = Version()  # noqa: RUF009 - a tuple
     # After `around`: each block's number in the whole file, or None for a range whose blocks are left out.
     block_numbers: Sequence[int | None] | None = None
+    # Its compression, or "" for none, if a format has looked into it.
+    codec: str | None = None
 
     @property
     def is_striped(self) -> bool:

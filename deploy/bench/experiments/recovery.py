@@ -45,7 +45,8 @@ def _retry_cells(lab: Lab) -> Iterator[Cell]:
 
 def _saturated(lab: Lab, data: Data) -> Metrics:
     lab.shape(_SLOW_LINK)
-    figures = lab.job("terasort", data, "--replication=1", output=lab.hdfs_out)
+    # Into the shared directory, or checking the output would take ten times as long.
+    figures = lab.job("terasort", data)
     seconds = figures["map seconds"] + figures["shuffle seconds"]
     capacity = links.bits_per_second(_SLOW_LINK) / 8 * len(lab.hosts) * seconds
     return {"seconds": seconds, "% of the links' rate": 100 * figures["shuffled MiB"] * MIB / capacity}

@@ -36,7 +36,9 @@ class CheckpointDirectory:
         folder = Location.parse(parent).canonical()
         if output and holds(Location.parse(output).canonical(), folder):
             raise MpilocError(f"the checkpoint {folder} cannot lie inside the output, which appears whole at the end")
-        name = digest([str(Location.parse(path).canonical()) for path in ([output] if output else paths)])
+        places = [str(Location.parse(path).canonical()) for path in ([output] if output else paths)]
+        # A script may run several jobs on one input.
+        name = digest(places if output else [*places, of_job])
         location, digests = folder / f"_checkpoint-{name}", f"{of_input}-{of_job}"
         folder.fs.makedirs(location.path, 0o700)
         if stale := [entry for entry in folder.fs.listdir(location.path) if not entry.name.startswith(digests)]:
@@ -53,8 +55,8 @@ class CheckpointDirectory:
         """Give each file to a rank that holds it, as far as that keeps them even."""
         fs, names, files = self.location.fs, HostNames(hosts), list[StoredFile]()
         for entry in fs.listdir(self.location.path):
-            # A rank of the last run that was cut off may still be at work.
-            with suppress(FileNotFoundError):
+            # A rank of the last run that was cut off may still be at work, and a killed one's last block be lost.
+            with suppress(OSError):
                 files += [fs.locate(entry, names)] if entry.size else []
         whole = [as_one(blocks_of(file, number)) for number, file in enumerate(files) if file.size]
         return [[files[split.file] for split in splits] for splits in place_whole(whole, hosts, blind=False)]

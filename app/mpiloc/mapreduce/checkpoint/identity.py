@@ -5,13 +5,14 @@ import pickle
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
+from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
 from mpiloc.storage import Location, StoredFile
 from mpiloc.storage.listing import find_files
@@ -34,7 +35,11 @@ def digest_of_job(definition: object, also_read: Iterable[PathLike]) -> str:
     from importlib.metadata import version
 
     digester = _Digester()
-    parts: list[object] = [version("mpiloc"), digester.of(definition)]
+    try:
+        parts: list[object] = [version("mpiloc"), digester.of(definition)]
+    except RecursionError:
+        problem = "its functions refer to objects that are linked too deeply to be compared with a later run's"
+        raise MpilocError(f"this job cannot have a checkpoint: {problem}") from None
     if digester.has_met_own_code:
         modules = {name: module for name, module in list(sys.modules.items()) if _is_own(name)}
         parts += [sys.argv[1:], sorted((name, _digest_of_source(module)) for name, module in modules.items())]
@@ -42,34 +47,43 @@ def digest_of_job(definition: object, also_read: Iterable[PathLike]) -> str:
     return digest(parts)
 
 
+class _Pickler(pickle.Pickler):
+    def __init__(self, write: Callable[[bytes], None], stand_in: Callable[[Any], object]) -> None:
+        super().__init__(SimpleNamespace(write=write), 5)
+        self._stand_in = stand_in
+
+    def persistent_id(self, value: Any) -> object:
+        return self._stand_in(value)
+
+
 class _Digester:
     """Pickles into a hash. Code goes in by its content where it is the user's own, and else by its name."""
 
     def __init__(self) -> None:
         self.has_met_own_code = False
-        # Functions and classes may refer to themselves.
-        self._met: dict[object, int] = {}
+        # Functions, classes and sets may refer to themselves. Each is kept, so that its id stays its own.
+        self._met: dict[int, tuple[int, object]] = {}
 
     def of(self, value: object) -> str:
         hashed = hashlib.blake2b(digest_size=10)
-        attributes = {"persistent_id": lambda _, part: self._stand_in(part)}
-        type("Pickler", (pickle.Pickler,), attributes)(SimpleNamespace(write=hashed.update), 5).dump(value)
+        _Pickler(hashed.update, self._stand_in).dump(value)
         return hashed.hexdigest()
 
     def _stand_in(self, value: Any) -> object:
         """Give what is pickled in a value's place, or None for the value itself."""
         if type(value) in _PLAIN:
             return None
+        if isinstance(value, FunctionType | type | set | frozenset):
+            if id(value) in self._met:
+                return [self._met[id(value)][0]]
+            self._met[id(value)] = len(self._met), value
         if isinstance(value, set | frozenset):
-            return sorted(map(self.of, value))
+            return digest(sorted(repr(each) if type(each) in (str, bytes, int) else self.of(each) for each in value))
         if isinstance(value, ModuleType):
             return value.__name__, str(vars(value).get("__version__"))
         if isinstance(value, CodeType):
             return value.co_code, value.co_consts, value.co_names, value.co_varnames
         if isinstance(value, FunctionType | type):
-            if value in self._met:
-                return [self._met[value]]
-            self._met[value] = len(self._met)
             return value.__module__, value.__qualname__, self._content(value)
         if isinstance(value, staticmethod | classmethod | property):
             return [value.fget if isinstance(value, property) else value.__func__]
@@ -87,8 +101,9 @@ class _Digester:
                 bound.append(cell.cell_contents)
         if not is_own:
             return bound
-        known = value.__globals__
-        return bound, value.__code__, {name: known[name] for name in _names(value.__code__) if name in known}
+        names = dict.fromkeys(_names(value.__code__))
+        named = _named_in(value.__globals__, names)
+        return bound, value.__code__, vars(value), named, _module_attributes([*bound, *named.values()], names)
 
     def _unless_picklable(self, value: Any) -> object:
         try:
@@ -104,6 +119,20 @@ def _names(code: CodeType) -> Iterator[str]:
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from _names(inner)
+
+
+def _named_in(namespace: Mapping[str, object], names: Iterable[str]) -> dict[str, object]:
+    return {name: namespace[name] for name in names if name in namespace}
+
+
+def _module_attributes(values: list[object], names: Iterable[str]) -> dict[str, object]:
+    """Give what code with these names may read from the user's own modules among the values, as in `config.LIMIT`."""
+    found: dict[str, object] = {}
+    for value in values:
+        if isinstance(value, ModuleType) and _is_own(value.__name__) and value.__name__ not in found:
+            found[value.__name__] = attributes = _named_in(vars(value), names)
+            values += attributes.values()
+    return found
 
 
 def _is_own(module_name: str | None) -> bool:

@@ -98,7 +98,9 @@ class Recorder:
             for batch in combining.snapshot():
                 file.write(without_views(batch))
             checker = self._checker
-            state = State(self._ranges, [*self._rows_files], current.counters(), checker.layout, checker.has_floats)
+            state = State(
+                self._ranges, [*self._rows_files], current.counters_of_map(), checker.layout, checker.has_floats
+            )
             # Closing a file on HDFS is mostly waiting.
             self._closing = in_thread(partial(self._close, self._rows, file, state.to_footer(), self._closing))
             self._rows, self._saved_bytes = None, self._mapped_bytes

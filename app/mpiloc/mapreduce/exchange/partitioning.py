@@ -12,6 +12,7 @@ from mpiloc.kernels.columns import binary_column
 from mpiloc.kernels.packed import to_python
 from mpiloc.kernels.partition import hash_partitions
 from mpiloc.kernels.sort import range_partitions
+from mpiloc.mapreduce import current
 from mpiloc.mapreduce.exchange.sampling import KeySample, Ranges, even_ranges
 from mpiloc.mapreduce.operators.reducer import PARTITIONS_A_RANK
 
@@ -45,7 +46,8 @@ class ByFunction(ByHash):
         self._function = function
 
     def ranks(self, keys: pa.Array) -> pa.Array:
-        return pa.array([self._choose(key) for key in to_python(keys)], pa.int32())
+        with current.recounted():
+            return pa.array([self._choose(key) for key in to_python(keys)], pa.int32())
 
     def _choose(self, key: Any) -> int:
         rank = index(self._function(key, ranks := self._group.size))

@@ -8,7 +8,6 @@ send tell that no message is left (the NBX protocol of Hoefler, Siebert and Lums
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 from mpi4py import MPI
 
@@ -30,39 +29,26 @@ class _Transfer(NamedTuple):
     rank: int
 
 
-class _Slabs:
-    """Cuts frames from large buffers. Those get huge pages, which are quicker to fault in and to sort from."""
-
-    def __init__(self, size: int) -> None:
-        self._size, self._free = size, np.empty(0, np.uint8)
-
-    def new_frame(self, size: int) -> pa.Buffer:
-        if size > self._size // 4:
-            return new_frame(size)
-        if size > len(self._free):
-            self._free = np.empty(self._size, np.uint8)
-        frame, self._free = self._free[:size], self._free[size:]
-        return pa.py_buffer(frame)
-
-
 class StreamingShuffle:
-    """A rank has at most `window` bytes and one message on their way out, and as much on their way in."""
+    """A rank has at most `window` bytes and one message on their way out, and as much on their way in.
 
-    def __init__(self, group: Group, compression: str | None, receive: Receive, window: int) -> None:
-        self.sent_bytes = 0
+    An error in receiving goes to `fail`, which must end the job: the main thread may be waiting for the senders.
+    """
+
+    def __init__(
+        self, group: Group, compression: str | None, receive: Receive, window: int, fail: Callable[[Exception], None]
+    ) -> None:
+        self.sent_bytes, self._fail = 0, fail
         self._rank, self._compression, self._receive, self._window = group.rank, compression, receive, window
         self._comm = duplicate(group.comm)
         self._outgoing, self._incoming = list[_Transfer](), list[_Transfer]()
         self._outgoing_bytes, self._outgoing_to = 0, [0] * group.size
-        self._slabs, self._own_slabs = _Slabs(window // 2), _Slabs(window // 2)
         self._all_are_sent = False
-        self._failure: Exception | None = None
         self._receiving = in_thread(self._receive_all) if group.size > 1 else None
 
     def send(self, rank: int, batch: pa.RecordBatch) -> None:
         if rank == self._rank:
-            frame = to_frame(batch, allocate=self._own_slabs.new_frame)
-            self._receive(next(from_frames(frame, len(frame))))
+            self._receive(batch)
             return
         self._await_sends(lambda: self._outgoing_bytes < self._window and self._outgoing_to[rank] < MESSAGES_A_RECEIVER)
         frame = to_frame(batch, self._compression)
@@ -77,38 +63,32 @@ class StreamingShuffle:
         self._all_are_sent = True
         if self._receiving:
             self._receiving.result()
-        self._raise_failure()
         self._comm.Free()
 
     def _await_sends(self, is_enough: Callable[[], bool]) -> None:
-        self._raise_failure()
         while not is_enough():
             for done in poll(lambda: _take_finished(self._outgoing)):
                 self._outgoing_bytes -= len(done.frame)
                 self._outgoing_to[done.rank] -= 1
 
-    def _raise_failure(self) -> None:
-        if self._failure:
-            raise self._failure
-
     def _receive_all(self) -> None:
-        while self._incoming or not self._all_are_sent:
-            try:
+        try:
+            while self._incoming or not self._all_are_sent:
                 poll(lambda: self._receive_some() or (self._all_are_sent and not self._incoming))
-            except Exception as error:
-                # Receiving goes on, or the senders would stop, and this rank might wait for them before it looks here.
-                self._failure = self._failure or error
+        except Exception as error:
+            self._fail(error)
+            raise
 
     def _receive_some(self) -> bool:
         room, status = self._window - sum(len(each.frame) for each in self._incoming), MPI.Status()
         # Polling is also what moves this rank's own sends, while its main thread maps.
         for _ in range(POLLS_IN_TRANSFER if self._outgoing else 2):
             while room > 0 and (message := self._comm.Improbe(status=status)):
-                frame = self._slabs.new_frame(_WORD.size * status.Get_count(_WORD))
+                frame = new_frame(_WORD.size * status.Get_count(_WORD))
                 self._incoming.append(_Transfer(message.Irecv([frame, _WORD]), frame, status.source))
                 room -= len(frame)
         finished = _take_finished(self._incoming)
-        for _, frame, _ in finished if not self._failure else ():
+        for _, frame, _ in finished:
             for batch in from_frames(frame, len(frame)):
                 self._receive(batch)
         return bool(finished)

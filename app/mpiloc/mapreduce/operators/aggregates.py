@@ -133,13 +133,24 @@ class _OverflowingTable:
 
 
 class AggregateReducer:
-    """Gives one partial row for each key, however many keys there are, and with `sort` in their order."""
+    """Gives each key's result, however many keys there are, and with `sort` in their order.
+
+    `is_real` tells, once the map is over, whether any rank has seen a float.
+    """
 
     work = "aggregate"
 
     def __init__(
-        self, aggregate: Aggregate, area: SpillArea, budget: Budget, partitions: Partitions, *, sort: bool = False
+        self,
+        aggregate: Aggregate,
+        area: SpillArea,
+        budget: Budget,
+        partitions: Partitions,
+        *,
+        sort: bool = False,
+        is_real: Callable[[], bool] = lambda: False,
     ) -> None:
+        self._aggregate, self._is_real = aggregate, is_real
         self._area, self._budget, self._sort, self._is_ordered = area, budget, sort, partitions.is_ordered
         store = BatchStore(area, budget.held)
         self._new_table = partial(_OverflowingTable, aggregate, budget, store, partitions.partitions, depth=1)
@@ -153,7 +164,8 @@ class AggregateReducer:
         return old.drain()
 
     def finish(self) -> Batches:
-        partitions = self._table.by_partition()
+        finish = partial(self._aggregate.finish, real=self._is_real())
+        partitions = (map(finish, rows) for rows in self._table.by_partition())
         if not self._sort:
             return chain.from_iterable(partitions)
         if self._is_ordered:

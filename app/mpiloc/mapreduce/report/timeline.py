@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
-from mpiloc.formats.base import ReadTally
+from mpiloc.formats.split_file import ReadTally
 
 T = TypeVar("T")
 

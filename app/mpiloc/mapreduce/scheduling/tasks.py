@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mpiloc.errors import MpilocWarning
 from mpiloc.formats.base import Format
@@ -56,6 +56,15 @@ def locate_inputs(formats: Mapping[int, Format], rank_hosts: Sequence[str]) -> l
     return inputs
 
 
+def survey_inputs(
+    formats: Mapping[int, Format], inputs: Sequence[tuple[int, StoredFile]]
+) -> tuple[list[tuple[int, StoredFile]], dict[int, Any]]:
+    """Give the files that the formats want read, and what each format has found out."""
+    found = {number: source.survey([file for at, file in inputs if at == number]) for number, source in formats.items()}
+    wanted = [(number, file) for number, (files, _) in found.items() for file in files]
+    return wanted, {number: survey for number, (_, survey) in found.items()}
+
+
 def plan_job(
     formats: Mapping[int, Format],
     inputs: Sequence[tuple[int, StoredFile]],
@@ -69,7 +78,7 @@ def plan_job(
     blocks: list[Split] = []
     whole: list[Split] = []
     for number, (source, file) in enumerate(inputs):
-        if formats[source].can_split(file.url):
+        if formats[source].is_splittable(file):
             blocks += blocks_of(file, number)
         elif file.size:
             whole.append(as_one(blocks_of(file, number)))

@@ -1,0 +1,90 @@
+"""What a file's footer tells of its row groups: where they lie, what they may hold, and how large they decode."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from datetime import date
+from decimal import Decimal
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from mpiloc.formats.split_file import SplitFile
+from mpiloc.kernels.row_sizes import row_sizes
+from mpiloc.sizes import KIB, MIB
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import FileMetaData, ParquetFile, RowGroupMetaData
+
+BATCH_BYTES = 1 * MIB
+# If every row has the longest strings of its dictionaries.
+LARGEST_BATCH_BYTES = 8 * MIB
+
+
+def open_parquet(split: SplitFile, metadata: "FileMetaData | None" = None, **options: Any) -> "ParquetFile":
+    from pyarrow.parquet import ParquetFile
+
+    # In nanoseconds, the INT96 dates that Spark and Hive write would wrap around before 1677 and after 2262.
+    settings = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "buffer_size": 256 * KIB}
+    return ParquetFile(split, metadata=metadata, pre_buffer=False, **settings | options)
+
+
+class Footer:
+    """A row group belongs to the split that holds its middle, and so most of its bytes."""
+
+    def __init__(self, split: SplitFile) -> None:
+        self.metadata = open_parquet(split).metadata
+        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+        self.extents = {number: _extent(group) for number, group in enumerate(groups) if group.num_rows}
+        self._middles = sorted((min(sum(ends) // 2, split.size - 1), number) for number, ends in self.extents.items())
+
+    def groups_of(self, split: SplitFile) -> list[int]:
+        first, end = (bisect_left(self._middles, (offset,)) for offset in (split.start, split.end))
+        return sorted(number for _, number in self._middles[first:end])
+
+    def ranges(self, number: int, names: Sequence[str]) -> dict[str, tuple[Any, Any]]:
+        """Give the least and the greatest value of those columns whose statistics can be relied on."""
+        group, ranges = self.metadata.row_group(number), {}
+        for chunk in map(group.column, range(group.num_columns)):
+            found = chunk.statistics if chunk.path_in_schema in names else None
+            if found and found.has_min_max and _is_exact(found.min):
+                ranges[chunk.path_in_schema] = found.min, found.max
+        return ranges
+
+    def rows_a_batch(self, split: SplitFile, number: int, names: Sequence[str]) -> int:
+        """The footer tells the encoded size, but a few bits may stand for a dictionary's longest string."""
+        group, prefixes = self.metadata.row_group(number), tuple(f"{name}." for name in names)
+        chunks = [group.column(at) for at in range(group.num_columns)]
+        chunks = [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(prefixes)]
+        rows = BATCH_BYTES * group.num_rows // max(1, sum(chunk.total_uncompressed_size for chunk in chunks))
+        coded = {
+            each.path_in_schema: each
+            for each in chunks
+            if each.physical_type == "BYTE_ARRAY" and each.has_dictionary_page
+        }
+        peeking = open_parquet(split, self.metadata, read_dictionary=list(coded), buffer_size=64 * KIB)
+        longest_row = 8.0 * (1 + len(chunks))
+        for path, chunk in coded.items():
+            (first,) = islice(peeking.iter_batches(1, [number], [path], use_threads=False), 1)
+            longest_row += max(map(_longest_entry, first.columns), default=0) * chunk.num_values / group.num_rows
+        return max(1, min(rows, 1 << 16, int(LARGEST_BATCH_BYTES / longest_row)))
+
+
+def _is_exact(value: object) -> bool:
+    """The statistics of floats leave NaN out, and a time may have more digits than Python's, or another zone."""
+    return type(value) in (int, bool, str, date, Decimal)
+
+
+def _longest_entry(column: pa.Array) -> int:
+    if pa.types.is_dictionary(column.type):
+        return int(np.max(row_sizes(pa.record_batch([column.dictionary], ["entry"]))))
+    if pa.types.is_struct(column.type):
+        return max(_longest_entry(column.field(number)) for number in range(column.type.num_fields))
+    return _longest_entry(column.values) if pa.types.is_nested(column.type) else 0
+
+
+def _extent(group: "RowGroupMetaData") -> tuple[int, int]:
+    chunks = [group.column(number) for number in range(group.num_columns)]
+    start = min((chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks), default=0)
+    return start, start + sum(chunk.total_compressed_size for chunk in chunks)

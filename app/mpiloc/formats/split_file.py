@@ -1,0 +1,91 @@
+"""What a format reads from."""
+
+import socket
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from mpiloc.formats.codecs import codec_in
+from mpiloc.storage import ReadCount, Reader, StoredFile
+from mpiloc.storage.fileobject import ReadableFile
+from mpiloc.storage.listing import PARALLEL_QUESTIONS
+from mpiloc.storage.locations import open_reader
+
+T = TypeVar("T")
+
+# A rank's splits of one file share its StoredFile.
+_codecs = WeakKeyDictionary[StoredFile, str]()
+
+
+@dataclass
+class ReadTally:
+    local_bytes: int = 0
+    remote_bytes: int = 0
+    # Read outside a split, to finish its last record; another split counts the same bytes as its own.
+    overlap_bytes: int = 0
+    read_seconds: float = 0.0
+
+
+class SplitFile(ReadableFile):
+    """A whole input file, positioned at `start`, of which a format must read the records from `start` to `end`.
+
+    A format sets `batch_offset` to where its next batch begins, for error messages. `survey` is what the format's
+    `survey` has found out about the whole input.
+    """
+
+    def __init__(
+        self, file: StoredFile, reader: Reader, start: int, end: int, tally: ReadTally, survey: Any = None
+    ) -> None:
+        super().__init__(file, reader)
+        self.stored, self.survey = file, survey
+        # How many columns at the end of each batch come from the file's path.
+        self.path_columns = 0
+        self.start, self.end = start, end
+        self.batch_offset = start
+        self._own = range(start, end)
+        self._tally = tally
+        self.seek(start)
+
+    @property
+    def codec(self) -> str:
+        """The compression of a file of text, or "" for none."""
+        if self.stored.codec is None and self.stored not in _codecs:
+            _codecs[self.stored] = codec_in(self._peek, self.name)
+        return _codecs[self.stored] if self.stored.codec is None else self.stored.codec
+
+    def claim(self, start: int, end: int) -> None:
+        """Say that the split's records lie in this range instead, so that the report counts it as the split's."""
+        self._own = range(start, end)
+
+    def _peek(self, offset: int, length: int) -> bytes:
+        count = self._reader.read_into(offset, memoryview(data := bytearray(length)), offset + length).total
+        self._tally.overlap_bytes += count
+        return bytes(data[:count])
+
+    def _read(self, offset: int, buffer: memoryview) -> ReadCount:
+        began = time.perf_counter()
+        own_length = min(len(buffer), self._own.stop - offset) if offset in self._own else 0
+        own = self._reader.read_into(offset, buffer[:own_length], self._own.stop)
+        other = super()._read(offset + own_length, buffer[own_length:]) if own_length < len(buffer) else ReadCount()
+        self._tally.local_bytes += own.local
+        self._tally.remote_bytes += own.remote
+        self._tally.overlap_bytes += other.total
+        self._tally.read_seconds += time.perf_counter() - began
+        return ReadCount(own.local + other.local, own.remote + other.remote)
+
+
+def look_into(files: Sequence[StoredFile], look: Callable[[SplitFile], T]) -> list[T]:
+    """For a survey: give a function each file, whole. On HDFS, where most of that is waiting, several at a time."""
+
+    def open_and_look(file: StoredFile) -> T:
+        with SplitFile(file, open_reader(file, socket.gethostname()), 0, file.size, ReadTally()) as split:
+            split.claim(0, 0)
+            return look(split)
+
+    if len(files) < 2 or not files[0].url.startswith("hdfs:"):
+        return list(map(open_and_look, files))
+    with ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
+        return list(pool.map(open_and_look, files))
