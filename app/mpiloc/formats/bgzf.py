@@ -38,7 +38,7 @@ class BgzfSplit:
         while member := self._member_at(at):
             try:
                 yield isal_zlib.decompress(member, 31, LONGEST_MEMBER)
-            except isal_zlib.error as error:
+            except isal_zlib.error as error:  # type: ignore[misc]
                 raise MpilocError(f"{self._file.name} is damaged at byte {self._offset + at}: {error}") from None
             at += len(member)
 

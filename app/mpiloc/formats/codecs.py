@@ -110,7 +110,7 @@ class Pieces(io.RawIOBase):
 def _gzip(file: IO[bytes]) -> Any:
     from isal.igzip import IGzipFile
 
-    return IGzipFile(fileobj=file, mode="rb")
+    return IGzipFile(fileobj=file, mode="rb")  # type: ignore[no-untyped-call]
 
 
 def _zstd(file: IO[bytes]) -> Any:
