@@ -14,7 +14,6 @@ from mpiloc.mapreduce.budget import Budget
 from mpiloc.mapreduce.exchange.partitioning import ByHash
 from mpiloc.mapreduce.operators.aggregates import AggregateReducer, PartialTable
 from mpiloc.mapreduce.operators.combining import Combining
-from mpiloc.mapreduce.operators.range_sorting import RangeSorter
 from mpiloc.mapreduce.operators.sorting import Ordering, Sorter
 from mpiloc.mapreduce.spool import SpillArea
 from tests.strategies import BYTES
@@ -134,18 +133,3 @@ def test_spilled_blocks_do_not_each_carry_a_whole_dictionary(tmp_path):
     sorter.add(batch)
     assert [label for rows in sorter.finish() for label in rows["label"].to_pylist()] == labels.to_pylist()[::-1]
     assert 0 < area.written_bytes < 1.2 * batch.nbytes
-
-
-@pytest.mark.parametrize("budget", [1 << 30, 32 << 20])
-def test_ranges_are_sorted_one_at_a_time_or_together_if_they_overflow(budget, tmp_path):
-    class Hundreds:
-        def partitions(self, keys):
-            return pa.array([key // 100 for key in keys.to_pylist()], pa.int32())
-
-    keys = Random(1).sample(range(3000), 3000)
-    sorter = RangeSorter(area := SpillArea(tmp_path), Budget(budget), Hundreds())
-    for batch in sliced(pa.record_batch({"key": keys, "value": [b"%10000d" % key for key in keys]}), 70):
-        sorter.add(pa.concat_batches([batch]))
-    batches = list(sorter.finish())
-    assert [int(value) for batch in batches for value in batch["value"].to_pylist()] == list(range(3000))
-    assert (area.written_bytes == 0) == (list(map(len, batches)) == [100] * 30) == (budget == 1 << 30)

@@ -22,7 +22,6 @@ from mpiloc.mapreduce.operators.combining import Combiner
 from mpiloc.mapreduce.operators.grouping import FunctionCombiner, ReduceFunction, reduce_sorted
 from mpiloc.mapreduce.operators.mapping import Mapper, per_batch, per_record
 from mpiloc.mapreduce.operators.pairs import PairChecker
-from mpiloc.mapreduce.operators.range_sorting import RangeSorter
 from mpiloc.mapreduce.operators.reducer import Reducer
 from mpiloc.mapreduce.operators.sorting import Sorter
 from mpiloc.mapreduce.operators.wide_rows import narrowed, widened
@@ -98,8 +97,7 @@ def make_plan(job: Request, sources: Sequence[Source], group: "Group", budget: B
         checker, shape = PairChecker(None, packing=job.combine is not None), Shape.PAIRS
         combiner = FunctionCombiner(job.combine, budget) if job.combine else None
         reduce = partial(reduce_sorted, job.reduce, size=budget.batch) if callable(job.reduce) else iter
-        sorter = RangeSorter(area, budget, partitioner) if partitioner.is_ordered else Sorter(area, budget)
-        exchange = Exchange(partitioner, sorter, lambda rows: reduce(widened(rows, checker.layout)))
+        exchange = Exchange(partitioner, Sorter(area, budget), lambda rows: reduce(widened(rows, checker.layout)))
     return Plan(sources, _mappers(job, sources, shape, checker), checker, combiner, exchange)
 
 

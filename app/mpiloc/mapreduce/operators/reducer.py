@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from mpiloc.mapreduce.batches import Batches
 
-# The logical partitions that each rank owns. A reducer that overflows works on one of them at a time.
+# The logical partitions that each rank owns. An aggregate that overflows works on one of them at a time.
 PARTITIONS_A_RANK = 32
 
 
