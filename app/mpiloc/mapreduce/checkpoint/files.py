@@ -6,7 +6,6 @@ A file counts once that CRC is there and right, so nothing is renamed, and what 
 import json
 import struct
 import zlib
-from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
@@ -25,10 +24,6 @@ REPLICATION = 2
 _TAIL = struct.Struct("<QI")
 
 
-def compressed_frames(batches: Iterable[pa.RecordBatch]) -> list[pa.Buffer]:
-    return [to_frame(part, "zstd") for batch in batches for part in compressible(batch)]
-
-
 class FileWriter:
     def __init__(self, location: Location, scratch: str | None) -> None:
         self.name = location.name
@@ -37,9 +32,9 @@ class FileWriter:
             location.fs.create(location.path, replication=REPLICATION, scratch=scratch)
         )
 
-    def write(self, frames: Iterable[pa.Buffer]) -> None:
-        for frame in frames:
-            self._write(memoryview(frame))
+    def write(self, batch: pa.RecordBatch) -> None:
+        for part in compressible(batch):
+            self._write(memoryview(to_frame(part, "zstd")))
 
     def close(self, footer: dict[str, Any]) -> None:
         with self._open:

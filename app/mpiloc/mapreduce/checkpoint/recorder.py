@@ -14,7 +14,7 @@ import pyarrow as pa
 from mpiloc.errors import MpilocWarning, describe
 from mpiloc.mapreduce import current
 from mpiloc.mapreduce.batches import coalesce, footprint
-from mpiloc.mapreduce.checkpoint.files import FileWriter, compressed_frames
+from mpiloc.mapreduce.checkpoint.files import FileWriter
 from mpiloc.mapreduce.checkpoint.state import State
 from mpiloc.mapreduce.operators.combining import Combining
 from mpiloc.mapreduce.operators.pairs import PairChecker, without_views
@@ -62,9 +62,6 @@ class Recorder:
         """All the split's output has been recorded, or is in the combiner."""
         self._ranges.append(split)
         self._mapped_bytes += split.length
-        # Only one state at a time waits in memory.
-        if self._closing and not self._closing.done():
-            return
         if (
             time.monotonic() >= self._due
             or (self._has_passed_step(FEWEST_STEPS) and self._mapped_bytes < self._input_bytes)
@@ -94,23 +91,25 @@ class Recorder:
         if not self._is_recording:
             return
         with self._writing():
-            if self._closing:
+            if self._closing and self._closing.done():
                 self._closing.result()
             self._write_waiting()
-            frames, checker = compressed_frames(map(without_views, combining.snapshot())), self._checker
-            counters = current.counters_of_map()
-            state = State(self._ranges, [*self._rows_files], counters, checker.layout, checker.has_floats)
-            # On HDFS most of this is waiting.
-            self._closing = in_thread(partial(self._write_state, self._rows, frames, state.to_footer(), self._closing))
+            file = self._create("state")
+            for batch in combining.snapshot():
+                file.write(without_views(batch))
+            checker = self._checker
+            state = State(
+                self._ranges, [*self._rows_files], current.counters_of_map(), checker.layout, checker.has_floats
+            )
+            # Closing a file on HDFS is mostly waiting.
+            self._closing = in_thread(partial(self._close, self._rows, file, state.to_footer(), self._closing))
             self._rows, self._saved_bytes = None, self._mapped_bytes
             self._due = time.monotonic() + SECONDS_BETWEEN_STATES
 
-    def _write_state(
-        self, rows: FileWriter | None, frames: list[pa.Buffer], footer: dict[str, Any], earlier: Future[str] | None
+    def _close(
+        self, rows: FileWriter | None, state: FileWriter, footer: dict[str, Any], earlier: Future[str] | None
     ) -> str:
         closing_rows = in_thread(partial(rows.close, {})) if rows else None
-        state = self._create("state")
-        state.write(frames)
         state.close(footer)
         if closing_rows:
             closing_rows.result()
@@ -124,7 +123,7 @@ class Recorder:
             if self._rows is None:
                 self._rows = self._create("rows")
                 self._rows_files.append(self._rows.name)
-            self._rows.write(compressed_frames([batch]))
+            self._rows.write(batch)
 
     def _create(self, kind: str) -> FileWriter:
         location = self._stem.at(f"{self._stem.path}-{next(self._numbers)}.{kind}")
