@@ -16,6 +16,11 @@ def counts(cluster, run):
     assert cluster.counts("hdfs:///counts") == COUNTS
 
 
+def checkpoint(cluster, run):
+    counts(cluster, run)
+    assert cluster.names_in("hdfs:///checkpoints") == []
+
+
 def mean_lengths(cluster, run):
     run()
     assert cluster.cat("hdfs:///lengths") == b"b\t2.0\nn\t3.0\no\t2.0\nt\t2.0\n"
@@ -68,6 +73,7 @@ def planner(cluster, run):
 # A block is known by a phrase in it. One without a check fails the collection.
 CHECKS = {
     'tsv("hdfs:///counts")': counts,
+    "--checkpoint": checkpoint,
     "reduce=MEAN": mean_lengths,
     "by_count": top_words,
     "class Bytes": byte_counts,
