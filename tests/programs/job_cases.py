@@ -133,7 +133,7 @@ def case_a_partitioned_table_keeps_its_key_and_value_by_position(folder):
         pq.write_table(pa.table(columns), file := io.BytesIO())
         store(folder / f"region={region}/part", file.getvalue())
     table = mpiloc.parquet(str(folder))
-    for job in (Job(reduce=SUM), Job(map_batch=lambda batch: batch, reduce=SUM)):
+    for job in (Job(reduce=SUM), Job(map_batch=lambda batch: batch.set_column(1, "n", batch["sold"]), reduce=SUM)):
         assert everything(job.run(table, **QUIET)) == [(1, 30)]
     by_region = Job(map_batch=lambda batch: batch.select(["region", "sold"]), reduce=SUM, sort=True)
     assert everything(by_region.run(table, **QUIET)) == [("north", 10), ("south", 20)]

@@ -87,7 +87,10 @@ def test_zeros_after_gzip_are_padding(read, compress):
     assert read(lines, compress(TEXT) + bytes(100_000), 70_000) == LINES
 
 
-@pytest.mark.parametrize("text", [b"x^2 + y\n", b"x\x9cuvre\n", b"\0\0\0a\0\0\0\1b\n", b"BZh, said the bee\n"])
+@pytest.mark.parametrize(
+    "text",
+    [b"x^2 + y\n", b"x\x9cuvre\n", b"\0\0\0a\0\0\0\1b\n", b"BZh, said the bee\n", b"BAM\x011.95\n", b"ORC\x01x\n"],
+)
 def test_text_that_begins_like_a_codec_is_text(read, text):
     assert read(lines, text * 100) == [text[:-1].decode(errors="surrogateescape")] * 100
 
@@ -106,6 +109,19 @@ def test_large_bgzf_is_split_whatever_its_name_and_large_gzip_is_not(tmp_path, e
         assert len(found) in batches
         assert [int(name) for batch in found for name in batch["id"].to_pylist()] == list(range(2000))
         assert tally.local_bytes == len(data)
+
+
+def test_bgzf_stays_whole_with_gzip_appended_or_for_a_format_that_says_so(read, every_file_surveyed):
+    class Whole(lines):
+        def can_split(self, url):
+            return False
+
+        def read(self, split):
+            assert (split.start, split.end) == (0, split.size)
+            return super().read(split)
+
+    assert read(lines, bgzf(b"a\n") + gzip.compress(TEXT), 10_000, "a.gz") == ["a", *LINES]
+    assert read(Whole, bgzf(TEXT), 10_000, "a.gz") == LINES
 
 
 def test_plain_gzip_after_bgzf_is_never_skipped(read):

@@ -1,5 +1,6 @@
 import operator
 from datetime import date, datetime
+from decimal import Decimal
 from random import Random
 
 import pyarrow as pa
@@ -58,6 +59,19 @@ def test_a_value_is_never_changed_to_fit_the_other_files(tmp_path):
     assert records_of(parquet(tmp_path, columns=["code"])) == [{"code": 7}, {"code": "x"}]
     with pytest.raises(MpilocError, match="/a: id does not fit double"):
         records_of(parquet(tmp_path))
+
+
+def test_decimals_are_neither_rounded_nor_pruned_by_a_float(tmp_path):
+    save(tmp_path, {"a": {"rate": [Decimal("0.10")]}})
+    assert records_of(parquet(tmp_path, filter=[("rate", ">=", 0.1)])) == [{"rate": Decimal("0.10")}]
+    save(tmp_path, {"b": {"rate": pa.array([0.5], pa.float32())}})
+    assert records_of(parquet(tmp_path)) == [{"rate": Decimal("0.10")}, {"rate": 0.5}]
+
+
+def test_rows_are_there_without_columns_and_beyond_pythons_dates(tmp_path):
+    save(tmp_path, {"a": {"day": pa.array([0, 9_000_000], pa.date32())}})
+    assert records_of(parquet(tmp_path, columns=[])) == [{}, {}]
+    assert records_of(parquet(tmp_path, columns=[], filter=[("day", ">", date(2000, 1, 1))])) == [{}]
 
 
 def test_the_files_own_labels_may_outgrow_their_narrow_index(tmp_path):

@@ -12,7 +12,14 @@ from mpiloc.formats.codecs import BGZF_HEADER
 from mpiloc.sizes import KIB
 
 HEADER_BYTES = 18
+EMPTY_MEMBER_BYTES = 28
 LONGEST_MEMBER = 64 * KIB
+
+
+def ends_as_bgzf(file: IO[bytes], size: int) -> bool:
+    """bgzip ends a file with an empty member. Without it, plain gzip may have been appended."""
+    file.seek(max(0, size - EMPTY_MEMBER_BYTES))
+    return bool(BGZF_HEADER.match(file.read(HEADER_BYTES)))
 
 
 class BgzfSplit:

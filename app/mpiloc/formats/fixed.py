@@ -34,8 +34,9 @@ class FixedWidth(Format):
             self._check_size(file.url, file.size)
 
     def read(self, split: SplitFile) -> Iterator[pa.RecordBatch]:
-        if self.can_split(split.name):
+        if not codec_named_by(split.name):
             start, end = (offset + -offset % self.width for offset in (split.start, split.end))
+            self._check_size(split.name, split.size)
             split.claim(split.seek(start), end)
             yield from self._batches(split, split.readinto, start, end)
         else:

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import IO, Any, ClassVar, cast
 
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import DEFAULT_MAX_RECORD, Format, PathLike
+from mpiloc.formats.bgzf import ends_as_bgzf
 from mpiloc.formats.codecs import codec_named_by
 from mpiloc.formats.delimited import CHUNK_BYTES
 from mpiloc.formats.encodings import encoding_named, keeps_ascii, refuse_binary, refuse_known_formats
@@ -65,7 +66,10 @@ class DelimitedText(Format):
         return not (codec_named_by(url) or self._stream_encoding)
 
     def is_splittable(self, file: StoredFile) -> bool:
-        return file.codec == "bgzf" and not self._stream_encoding if file.codec else self.can_split(file.url)
+        if not file.codec:
+            return self.can_split(file.url)
+        # A subclass may have reasons of its own to keep a file whole.
+        return file.codec == "bgzf" and not self._stream_encoding and type(self).can_split is DelimitedText.can_split
 
     def records(self, batch: pa.RecordBatch) -> list[Any]:
         return decode(batch.column(0))
@@ -96,7 +100,8 @@ class DelimitedText(Format):
 def _with_codec(split: SplitFile) -> StoredFile:
     # A block that cannot be read is for its own reader to report.
     with suppress(OSError):
-        return replace(split.stored, codec=split.codec)
+        is_only_gzip = split.codec == "bgzf" and not ends_as_bgzf(cast(IO[bytes], split), split.size)
+        return replace(split.stored, codec="gzip" if is_only_gzip else split.codec)
     return split.stored
 
 

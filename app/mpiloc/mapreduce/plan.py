@@ -132,6 +132,8 @@ def _mappers(job: Request, sources: Sequence[Source], shape: Shape, checker: Pai
 
 def _without_path_columns(output: pa.RecordBatch, batch: pa.RecordBatch) -> pa.RecordBatch:
     """Where a table's own columns are the key and the value, by their positions, its partition columns are neither."""
-    if (count := current.path_columns()) and output.schema.names == batch.schema.names:
-        return output.select(range(output.num_columns - count))
+    if count := current.path_columns():
+        own = batch.num_columns - count
+        if output.schema.names[own:] == batch.schema.names[own:]:
+            return output.select(range(own))
     return output

@@ -66,6 +66,10 @@ def _may_hold(condition: Condition, ranges: Ranges) -> bool:
     name, comparison, value = condition
     if name not in ranges:
         return True
+    values = value if comparison.endswith("in") else [value]
+    # Arrow compares a float as a float, where Python would compare it exactly.
+    if any(isinstance(each, float) for each in values) and ranges[name][0] is not None:
+        return True
     try:
         return ranges[name][0] is not None and _COMPARISONS[comparison][1](*ranges[name], value)
     except TypeError:

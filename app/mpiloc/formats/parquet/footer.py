@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from itertools import islice
@@ -48,8 +49,10 @@ class Footer:
         group, ranges = self.metadata.row_group(number), {}
         for chunk in map(group.column, range(group.num_columns)):
             found = chunk.statistics if chunk.path_in_schema in names else None
-            if found and found.has_min_max and _is_exact(found.min):
-                ranges[chunk.path_in_schema] = found.min, found.max
+            # Python has no value for some times, nor for text that was cut within a character.
+            with suppress(ValueError, OverflowError):
+                if found and found.has_min_max and _is_exact(found.min):
+                    ranges[chunk.path_in_schema] = found.min, found.max
         return ranges
 
     def rows_a_batch(self, split: SplitFile, number: int, names: Sequence[str]) -> int:

@@ -45,6 +45,8 @@ class Table:
 
     def fit(self, batch: pa.RecordBatch, names: Sequence[str], url: str) -> pa.RecordBatch:
         """Give a file's batch these of the table's columns."""
+        if not names:
+            return batch.select([])
         if batch.schema == self.stored and names == batch.schema.names:
             return batch
         own, from_path = dict(zip(batch.schema.names, batch.columns, strict=True)), values_in(url, self.bases)
@@ -85,9 +87,15 @@ def _merged(fields: Sequence[pa.Field]) -> pa.Field | None:
         kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
     try:
         schemas = [pa.schema([fields[0].with_type(kind)]) for kind in kinds or [pa.null()]]
-        return pa.unify_schemas(schemas, promote_options="permissive").field(0)
+        merged = pa.unify_schemas(schemas, promote_options="permissive").field(0)
     except pa.ArrowException:
         return None
+    # Arrow would round a decimal into a float without a word.
+    return None if any(_decimals_in(kind) > _decimals_in(merged.type) for kind in kinds) else merged
+
+
+def _decimals_in(kind: pa.DataType) -> int:
+    return int(pa.types.is_decimal(kind)) + sum(_decimals_in(kind.field(at).type) for at in range(kind.num_fields))
 
 
 def _cast(column: pa.Array, field: pa.Field, url: str) -> pa.Array:
