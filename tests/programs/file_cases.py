@@ -312,7 +312,8 @@ def case_splits_keep_to_whole_records(folder):
         assert sorted(at for each in WORLD.allgather(own) for starts in each for at in starts) == [
             *range(header, len(DATA), size)
         ]
-        assert own
+        # On HDFS so small a file stays with the hosts that happen to hold it.
+        assert own or folder.is_hdfs
     with raises(MPI.ERR_ARG, "20000 bytes are not a header of 0 and whole records of 7"):
         fh.Get_splits(record_size=7)
     fh.Close()

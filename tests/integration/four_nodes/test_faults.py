@@ -19,6 +19,21 @@ while os.environ.get("PMI_RANK") == "3" and not (gate / "go").exists():
     time.sleep(0.05)
 """
 
+HOLD_AT_END_OF_MAP = """
+import os, pathlib, time
+gate = pathlib.Path(__file__).parent
+
+def hold(recorder, _):
+    recorder.await_writes()
+    (gate / f"reached-{os.environ['PMI_RANK']}").touch()
+    while not (gate / "go").exists():
+        time.sleep(0.05)
+
+if "PMI_RANK" in os.environ and not (gate / "go").exists():
+    from mpiloc.mapreduce.checkpoint.recorder import Recorder
+    Recorder.end_map = hold
+"""
+
 
 @pytest.fixture
 def folder():
@@ -79,18 +94,18 @@ def test_with_every_replica_of_a_block_gone_the_old_output_stays(cluster):
     cluster.sh(f"hdfs dfs -rm {url}")
 
 
-def checkpoint_states(cluster, folder):
-    return cluster.sh(f"mpiloc locate '{folder}/.out.checkpoint-*/_checkpoint-*/*.state' --json", status=...).stdout
-
-
 @pytest.mark.parametrize("fault", [faults.container_killed, faults.safe_mode])
 def test_a_retry_outlasts_a_node_or_safe_mode_and_keeps_finished_work(cluster, text, folder, fault):
-    report, messages = cluster.work / new_name(), cluster.work / new_name()
-    flags = f"--retries 2 --no-direct --report {report.name} 2>{messages.name}"
+    (gate := cluster.work / new_name()).mkdir()
+    (gate / "sitecustomize.py").write_text(HOLD_AT_END_OF_MAP)
+    report, messages = gate / "report", gate / "messages"
+    flags = f"--retries 2 --report {gate.name}/report 2>{gate.name}/messages"
+    command = f"PYTHONPATH=/work/{gate.name} mpiloc wordcount {text} -o {folder}/out {flags}"
     with ThreadPoolExecutor() as pool, ExitStack() as lasting:
-        job = pool.submit(cluster.sh, f"mpiloc wordcount {' '.join([text] * 60)} -o {folder}/out {flags}", timeout=200)
-        wait_until(lambda: job.done() or "-1.state" in checkpoint_states(cluster, folder), 60)
+        job = pool.submit(cluster.sh, command, timeout=200)
+        wait_until(lambda: job.done() or len(list(gate.glob("reached-*"))) == 4, 60)
         lasting.enter_context(fault(cluster.testbed, "node4"))
+        (gate / "go").touch()
         if fault is faults.safe_mode:
             wait_until(lambda: job.done() or "waiting for the NameNode to leave safe mode" in messages.read_text(), 90)
             lasting.close()
@@ -98,10 +113,10 @@ def test_a_retry_outlasts_a_node_or_safe_mode_and_keeps_finished_work(cluster, t
     assert "starting again (1 of 2)" in messages.read_text()
     assert "(2 of 2)" not in messages.read_text()
     assert ("going on without node4" in messages.read_text()) == (fault is faults.container_killed)
-    assert cluster.counts(f"{folder}/out") == {word: 60 * count for word, count in COUNTS.items()}
+    assert cluster.counts(f"{folder}/out") == COUNTS
     figures = json.loads(report.read_text())
-    assert figures["restored_bytes"] > 0
-    assert figures["restored_bytes"] + figures["input_bytes"] == 60 * len(TEXT)
+    assert figures["restored_bytes"] > len(TEXT) / 2
+    assert figures["restored_bytes"] + figures["input_bytes"] == len(TEXT)
     assert cluster.names_in(folder) == ["out"]
 
 
