@@ -14,7 +14,7 @@ import pyarrow as pa
 import mpiloc
 from mpiloc.apps.prosite import Motif, parse_motif
 from mpiloc.errors import MpilocError
-from mpiloc.kernels.columns import binary_column, fixed_width_array, gather_column, row_offsets
+from mpiloc.kernels.columns import binary_column, fixed_width_array, gather_column, int32_array, row_offsets
 from mpiloc.kernels.extents import Ints
 from mpiloc.kernels.take import taker
 from mpiloc.kernels.text import join_lines
@@ -88,17 +88,13 @@ class Matcher:
             assert match is not None
             ends[hit] = match.end()
         columns = {
-            "id": taker(ids)(_int32(owners)),
-            "pattern": self._take_texts(_int32(motifs)),
+            "id": taker(ids)(int32_array(owners)),
+            "pattern": self._take_texts(int32_array(motifs)),
             "start": fixed_width_array(pa.int64(), (starts - firsts[owners] + 1).data.cast("B")),
             "end": fixed_width_array(pa.int64(), (ends - firsts[owners]).data.cast("B")),
             "match": gather_column(text, starts, ends),
         }
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
-
-
-def _int32(numbers: Ints) -> pa.Array:
-    return fixed_width_array(pa.int32(), numbers.astype(np.int32).data.cast("B"))
 
 
 def _compile(expressions: dict[int, bytes]) -> hyperscan.Database | None:

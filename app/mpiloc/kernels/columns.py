@@ -43,7 +43,7 @@ def _values_of(column: pa.Array) -> Column:
         return _values_of(column.storage)
     _, values, *data = column.buffers()
     if not data and kind not in _VIEWS:
-        return Column(FIXED_WIDTH, rows, None, values.slice(kind.byte_width * first, kind.byte_width * rows))
+        return Column(FIXED_WIDTH, rows, None, fixed_width_bytes(column))
     if kind in _VIEWS and len(data) == 1:
         return Column(WITH_VIEWS, rows, values.slice(16 * first, 16 * rows), data[0])
     if kind in _WITH_OFFSETS:
@@ -78,6 +78,10 @@ def binary_column(values: Iterable[bytes]) -> pa.Array:
 
 def fixed_width_array(kind: pa.DataType, data: memoryview | pa.Buffer) -> pa.Array:
     return pa.Array.from_buffers(kind, len(data) // kind.byte_width, [None, pa.py_buffer(data)])
+
+
+def int32_array(numbers: NDArray[np.integer]) -> pa.Array:
+    return fixed_width_array(pa.int32(), numbers.astype(np.int32).data.cast("B"))
 
 
 def gather_column(spread: memoryview, starts: Ints, ends: Ints) -> pa.Array:

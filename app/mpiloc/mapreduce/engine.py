@@ -66,7 +66,7 @@ class _Run:
         self, job: Request, sources: Sequence[Source], sink: FileSink | None, options: Options, group: Group
     ) -> None:
         self._sink, self._options, self._group = sink, options, group
-        self.timeline, self._area = Timeline(with_splits=bool(options.trace)), SpillArea(options.spill_dir)
+        self.timeline, self._area = Timeline(with_splits=bool(options.trace)), SpillArea(options.scratch)
         # With a sink, rows wait here only for their schema, and perhaps while the reducer is still full.
         self.kept = Spool(self._area, options.budget.total // 8 if sink and job.shuffles else options.budget.result)
         self._rounds, self._shuffle_bytes = count(), 0

@@ -10,7 +10,6 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from mpiloc.formats.base import PathLike
 from mpiloc.mapreduce.batches import Batches, footprint, from_frames, new_frame, to_frame
 
 # A batch itself, or its offset and length in the store's file.
@@ -20,8 +19,8 @@ Ticket: TypeAlias = pa.RecordBatch | tuple[int, int]
 class SpillArea:
     """Where a rank's stores keep their files, and how much they have written there."""
 
-    def __init__(self, directory: PathLike | None) -> None:
-        self.directory = os.fspath(directory) if directory else None
+    def __init__(self, directory: str | None) -> None:
+        self.directory = directory
         self.written_bytes = 0
 
 

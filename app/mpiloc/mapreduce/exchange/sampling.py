@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mpiloc.kernels.columns import binary_column, fixed_width_array
+from mpiloc.kernels.columns import binary_column, int32_array
 from mpiloc.kernels.packed import to_python
 from mpiloc.kernels.sort import comparable, group_starts, sort_order
 from mpiloc.kernels.take import taker
@@ -39,7 +39,7 @@ class KeySample:
             self._stride *= 2
         if count := int(len(keys) / self._stride + draw()):
             rows = np.array([(at + draw()) * len(keys) // count for at in range(count)], np.int32)
-            drawn = taker(keys)(_int32(np.minimum(rows, len(keys) - 1)))
+            drawn = taker(keys)(int32_array(np.minimum(rows, len(keys) - 1)))
             self._keys += [key[: self._longest] for key in to_python(comparable(drawn))]
 
     def keys(self) -> pa.Array:
@@ -70,9 +70,5 @@ def even_ranges(samples: Sequence[tuple[pa.Array, float]], count: int) -> Ranges
     edges, goals = before[starts] / before[-1], np.arange(1, count) / count
     within = edges.searchsorted(goals, "right") - 1
     shares = (goals - edges[within]) / (edges[within + 1] - edges[within])
-    bounds = taker(ordered)(_int32(starts[within]))
+    bounds = taker(ordered)(int32_array(starts[within]))
     return Ranges(bounds, shares.tolist(), goals.tolist(), edges[within + (shares > 0.5)].tolist())
-
-
-def _int32(numbers: np.typing.NDArray[np.integer]) -> pa.Array:
-    return fixed_width_array(pa.int32(), numbers.astype(np.int32).data.cast("B"))
