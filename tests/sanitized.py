@@ -9,7 +9,19 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent.parent
 BUILD = CHECKOUT / "build/sanitized"
 FLAGS = "-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
-TESTS = ["kernels", "packed", "sorting", "formats", "motifs", "tera", "replica", "store", "placement"]
+TESTS = [
+    "kernels",
+    "hash_tables",
+    "csv",
+    "packed",
+    "sorting",
+    "formats",
+    "motifs",
+    "tera",
+    "replica",
+    "store",
+    "placement",
+]
 
 
 def build_and_start_again():

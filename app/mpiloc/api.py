@@ -4,20 +4,26 @@ from mpiloc.errors import MpilocError, MpilocWarning
 from mpiloc.formats.base import Format
 from mpiloc.formats.fasta import Fasta as fasta
 from mpiloc.formats.fixed import FixedWidth as fixed_width
-from mpiloc.formats.parquet.format import Parquet as parquet
+from mpiloc.formats.npy import Npy as npy
 from mpiloc.formats.split_file import SplitFile
+from mpiloc.formats.tables.csv.format import Csv as csv
+from mpiloc.formats.tables.json_lines import JsonLines as json_lines
+from mpiloc.formats.tables.parquet import Parquet as parquet
 from mpiloc.formats.text import Lines as lines
 from mpiloc.formats.text import Passages as passages
 from mpiloc.kernels.text import split_words
 from mpiloc.mapreduce.current import count, input_position
+from mpiloc.mapreduce.inputs.sources import join
 from mpiloc.mapreduce.job import Job
-from mpiloc.mapreduce.operators.aggregates import COUNT, MAX, MEAN, MIN, SUM
+from mpiloc.mapreduce.operators.measures import COUNT, COUNT_DISTINCT, MAX, MEAN, MIN, SUM
 from mpiloc.mapreduce.report.figures import Report
 from mpiloc.mapreduce.result import Result
-from mpiloc.mapreduce.sinks.formats import JsonLines as jsonl
-from mpiloc.mapreduce.sinks.formats import ParquetSink as to_parquet
-from mpiloc.mapreduce.sinks.formats import RecordsSink as to_fixed_width
-from mpiloc.mapreduce.sinks.formats import Tsv as tsv
+from mpiloc.mapreduce.sinks.tables import CsvSink as to_csv
+from mpiloc.mapreduce.sinks.tables import ParquetSink as to_parquet
+from mpiloc.mapreduce.sinks.text import JsonLines as jsonl
+from mpiloc.mapreduce.sinks.text import RecordsSink as to_fixed_width
+from mpiloc.mapreduce.sinks.text import Text as to_text
+from mpiloc.mapreduce.sinks.text import Tsv as tsv
 from mpiloc.placement import Split
 from mpiloc.storage import Block
 from mpiloc.storage.arrow import filesystem
@@ -25,6 +31,7 @@ from mpiloc.storage.opening import open_file as open  # noqa: A004, F401 - left 
 
 __all__ = [
     "COUNT",
+    "COUNT_DISTINCT",
     "MAX",
     "MEAN",
     "MIN",
@@ -39,16 +46,22 @@ __all__ = [
     "Split",
     "SplitFile",
     "count",
+    "csv",
     "fasta",
     "filesystem",
     "fixed_width",
     "input_position",
+    "join",
+    "json_lines",
     "jsonl",
     "lines",
+    "npy",
     "parquet",
     "passages",
     "split_words",
+    "to_csv",
     "to_fixed_width",
     "to_parquet",
+    "to_text",
     "tsv",
 ]

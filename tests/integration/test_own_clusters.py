@@ -64,7 +64,7 @@ def check_wordcount(scripts, folder):
 def test_the_sdist_has_all_that_the_build_reads(sources):
     names = ["CMakeLists.txt", *(path.relative_to(CHECKOUT) for path in CHECKOUT.glob("app/**/*.*"))]
     names = [name for name in names if "__pycache__" not in str(name)]
-    assert {"aggregate.cpp", "packed.hpp", "api.py", "mpiloc.h"} < {Path(name).name for name in names}
+    assert {"groups.cpp", "packed.hpp", "api.py", "mpiloc.h"} < {Path(name).name for name in names}
     assert filecmp.cmpfiles(CHECKOUT, sources, names, shallow=False)[1:] == ([], [])
 
 

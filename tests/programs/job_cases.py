@@ -5,6 +5,7 @@ import json
 import threading
 import time
 from collections import Counter, defaultdict
+from decimal import Decimal
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -65,13 +66,13 @@ def case_batch_keys_keep_their_type(folder):
         pa.bool_(): [True, False, True],
         pa.binary(2): [b"zz", b"aa", b"zz"],
         pa.date32(): [9, -1, 9],
+        pa.decimal128(5, 2): [Decimal("0.10"), Decimal(-2), Decimal("0.1")],
         pa.dictionary(pa.int8(), pa.string()): ["x", "y", "x"],
     }
     for kind, values in columns.items():
         batch = pa.record_batch({"k": pa.array(values, kind), "v": [1, 2, 3]})
         first, second, _ = batch["k"].to_pylist()
-        # A function's results are Python values, which dates are not among.
-        for reduce in (SUM, lambda key, values: sum(values))[: 1 if kind == pa.date32() else 2]:
+        for reduce in (SUM, lambda key, values: sum(values)):
             job = Job(map_batch=lambda _, batch=batch: batch, reduce=reduce, sort=True)
             assert everything(job.run(Result.of([0]), **QUIET)) == sorted([(first, 4 * RANKS), (second, 2 * RANKS)])
 

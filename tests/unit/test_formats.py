@@ -3,6 +3,7 @@ import codecs
 import gzip
 import io
 import re
+from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -158,3 +159,29 @@ def test_an_odd_byte_anywhere_among_even_lines(each_path, width):
         for odd in (b"\n", b" ", b"*", b"C"):
             changed = body[:at] + odd + body[at + 1 :]
             assert split_fasta(b">id\n" + changed)[2].to_pylist() == [b"".join(changed.split())]
+
+
+@given(
+    st.lists(st.sampled_from([b"a", b"b", b"\n", b"ab", b"x" * 600]), max_size=30).map(b"".join),
+    st.sampled_from([b"a", b"aa", b"ab", b"aba", b"\n\n", b"abab", b"aabaa"]),
+    st.integers(1, 40),
+    st.integers(1, 9),
+)
+def test_any_delimiter_cuts_as_split_does_even_where_it_overlaps_itself(read, data, delimiter, split_size, chunk):
+    *records, last = data.decode().split(delimiter.decode())
+    with patch.object(lines, "chunk_bytes", chunk):
+        assert read(lines, data, split_size, delimiter=delimiter) == records + [last] * bool(last)
+
+
+def test_a_delimiter_is_not_found_within_a_character(read):
+    assert read(lines, "ポ|a".encode("cp932"), 1, delimiter="|", encoding="cp932") == ["ポ", "a"]
+
+
+@given(st.integers(0, 9), st.integers(1, 5), st.integers(1, 20), st.booleans())
+def test_fixed_width_skips_a_header(read, header, width, split_size, is_compressed):
+    records = [bytes([number]) * width for number in range(7)]
+    data, name = b"h" * header + b"".join(records), "input.gz" if is_compressed else "input"
+    options = {"name": name, "width": width, "header": header}
+    assert read(fixed_width, gzip.compress(data) if is_compressed else data, split_size, **options) == records
+    with pytest.raises(MpilocError, match="fewer than the 99 of its header"):
+        read(fixed_width, gzip.compress(data) if is_compressed else data, **options | {"header": 99})

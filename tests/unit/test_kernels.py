@@ -1,5 +1,4 @@
-import math
-from collections import Counter, defaultdict
+from collections import Counter
 from random import Random
 
 import numpy as np
@@ -8,27 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpiloc.kernels.aggregate import HashTable
+from mpiloc.kernels.delimited import format_lines
 from mpiloc.kernels.extents import Extents
 from mpiloc.kernels.packed import pack
 from mpiloc.kernels.partition import divide, hash_partitions
 from mpiloc.kernels.rows import RowCodec
 from mpiloc.kernels.take import taker
 from mpiloc.kernels.text import join_lines, split_lines, split_words
-from mpiloc.kernels.tsv import format_tsv
 from tests.strategies import TEXTS, WORDS
 
 pytestmark = pytest.mark.usefixtures("each_path")
 KEYS = WORDS | st.binary(max_size=30)
-
-
-def table_rows(table, batch_bytes=100):
-    rows = {}
-    for keys, values, counts in table.rows(batch_bytes):
-        numbers = [None] * len(keys) if values is None else values.to_pylist()
-        rows.update(zip(keys.to_pylist(), zip(numbers, counts.to_pylist(), strict=True), strict=True))
-    assert len(rows) == len(table)
-    return rows
 
 
 @given(st.lists(TEXTS | st.binary(max_size=200), max_size=4), st.sampled_from([pa.binary(), pa.binary_view()]))
@@ -48,69 +37,6 @@ def test_words_at_the_edges_of_blocks_and_strides(size):
 def test_lines_lose_their_endings(text):
     assert split_lines(text).to_pylist() == text.splitlines()
     assert join_lines(split_lines(text)) == b"".join(line + b"\n" for line in text.splitlines())
-
-
-@given(
-    st.lists(st.lists(st.tuples(KEYS, st.integers(-(2**40), 2**40))), max_size=3),
-    st.sampled_from([("sum", sum), ("min", min), ("max", max)]),
-    st.sampled_from([pa.binary(), pa.binary_view(), pa.large_binary()]),
-)
-def test_the_table_aggregates_like_python(batches, operation, kind):
-    table, groups = HashTable(operation[0], seed=0), defaultdict(list)
-    for batch in batches:
-        table.add(pa.array([key for key, _ in batch], kind), pa.array([value for _, value in batch], pa.int64()))
-        for key, value in batch:
-            groups[key].append(value)
-    assert table_rows(table) == {key: (operation[1](values), len(values)) for key, values in groups.items()}
-
-
-def test_the_table_grows_and_merges_partial_counts():
-    random = Random(1)
-    words = [b"%d" % random.randrange(60_000) * random.randint(1, 4) for _ in range(300_000)]
-    first, second = HashTable("count", seed=0), HashTable("count", seed=1)
-    first.add(split_words(pa.array([b" ".join(words)])))
-    for keys, _, counts in [*first.rows(1 << 16)] * 2:
-        second.add(keys, counts=counts)
-    assert table_rows(second, 1 << 20) == {word: (None, 2 * count) for word, count in Counter(words).items()}
-    assert second.peak_bytes(10 * len(second)) > second.peak_bytes() > 16 * len(second)
-
-
-@given(
-    st.lists(st.tuples(KEYS, st.sampled_from([1, 2, 2**26, 2**27 - 2, 2**27 - 1, 2**27, 2**50]))),
-    st.sampled_from(["count", "max"]),
-)
-def test_counts_outgrow_their_slots(rows, operation):
-    table, expected = HashTable(operation, seed=0), Counter()
-    for key, count in rows * 2:
-        table.add(pa.array([key]), pa.array([0]), pa.array([count]))
-        expected[key] += count
-    assert {key: count for key, (_, count) in table_rows(table).items()} == expected
-
-
-@pytest.mark.parametrize("key", [b"", b"the", b"incomprehensibilities"])
-def test_a_tally_outgrows_its_slot(key):
-    table = HashTable("count", seed=0)
-    table.add(pa.array([key]), counts=pa.array([2**27 - 300]))
-    table.add(pa.array([key] * 1000))
-    table.add(pa.array([key]), counts=pa.array([2**27 - 1]))
-    assert table_rows(table) == {key: (None, 2**28 + 699)}
-
-
-def test_sums_turn_real_with_the_first_float_and_never_wrap():
-    table = HashTable("sum", seed=0)
-    table.add(pa.array([b"a", b"b"]), pa.array([1, 2**62]))
-    with pytest.raises(OverflowError):
-        table.add(pa.array([b"b"]), pa.array([2**62]))
-    table.add(pa.array([b"a"]), pa.array([0.5]))
-    table.add(pa.array([b"a"]), pa.array([1], pa.int8()))
-    assert table_rows(table) == {b"a": (2.5, 3), b"b": (2.0**62, 1)}
-
-
-@pytest.mark.parametrize("values", [[1.0, math.nan], [math.nan, 1.0]])
-def test_nan_wins_in_any_order(values):
-    table = HashTable("min", seed=0)
-    table.add(pa.array([b"k", b"k"]), pa.array(values))
-    assert math.isnan(table_rows(table)[b"k"][0])
 
 
 @given(st.lists(KEYS, min_size=1), st.integers(1, 9))
@@ -153,9 +79,11 @@ def test_regular_keys_spread_evenly(keys):
 
 
 def test_tsv_keeps_bytes_and_refuses_separators():
-    assert format_tsv([pa.array([b"r\xe9\\", b""]), pa.array([-(2**63), 7])]) == b"r\xe9\\\t-9223372036854775808\n\t7\n"
+    assert (
+        format_lines([pa.array([b"r\xe9\\", b""]), pa.array([-(2**63), 7])]) == b"r\xe9\\\t-9223372036854775808\n\t7\n"
+    )
     with pytest.raises(ValueError, match="tab"):
-        format_tsv([pa.array(["a\tb"])])
+        format_lines([pa.array(["a\tb"])])
 
 
 @given(st.lists(st.tuples(st.integers(0, 300), st.integers(1, 150)), min_size=1, max_size=5), st.integers(1, 200))

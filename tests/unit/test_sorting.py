@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpiloc import SUM
 from mpiloc.kernels.sort import first_descent, group_starts, range_partitions, sort_order
 from mpiloc.mapreduce.batches import in_pieces, sliced
 from mpiloc.mapreduce.budget import Budget
 from mpiloc.mapreduce.exchange.partitioning import ByHash
 from mpiloc.mapreduce.operators.aggregates import AggregateReducer, PartialTable
 from mpiloc.mapreduce.operators.combining import Combining
+from mpiloc.mapreduce.operators.limits import Cutoff
+from mpiloc.mapreduce.operators.measures import State
 from mpiloc.mapreduce.operators.sorting import Ordering, Sorter
 from mpiloc.mapreduce.spool import SpillArea
 from tests.strategies import BYTES
@@ -72,23 +73,26 @@ def test_the_sorter_merges_any_number_of_runs(budget, distinct, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+SUMS = State("sum", "value")
+
+
 def test_an_aggregate_that_overflows_divides_its_keys_again_and_again(tmp_path):
     keys = [Random(number).randrange(70_000) for number in range(100_000)]
-    reducer = AggregateReducer(SUM, area := SpillArea(tmp_path), Budget(1 << 17), ByHash(None))
+    reducer = AggregateReducer([SUMS], area := SpillArea(tmp_path), Budget(1 << 17), ByHash(None))
     for batch in sliced(pa.record_batch({"key": keys, "value": keys}), 500):
         reducer.add(batch)
-    rows = [(row["key"], row["value"]) for batch in reducer.finish() for row in batch.to_pylist()]
+    rows = [tuple(row.values()) for batch in reducer.finish() for row in batch.to_pylist()]
     assert sorted(rows) == sorted((key, key * count) for key, count in Counter(keys).items())
     assert area.written_bytes > 1.5 * 24 * len(rows)
 
 
 def test_combining_stops_where_it_does_not_shrink_and_starts_again():
     batches = list(sliced(pa.record_batch({"key": [*range(5000), *[7] * 100_000], "value": [1] * 105_000}), 500))
-    combining = Combining(PartialTable(SUM, Budget((16 << 17) // 3 + 1)))
+    combining = Combining(PartialTable([SUMS], Budget((16 << 17) // 3 + 1)))
     output = [*(out for batch in batches for out in combining.push(batch)), *combining.flush()]
     assert any(batch is batches[8] for batch in output)
-    assert output[-1]["count"].to_pylist() > [50_000]
-    assert sum(sum(batch["value"].to_pylist()) for batch in output) == 105_000
+    assert output[-1].column(1).to_pylist() > [50_000]
+    assert sum(sum(batch.column(1).to_pylist()) for batch in output) == 105_000
 
 
 UNEVEN_VALUES = st.one_of(
@@ -117,13 +121,25 @@ def test_the_long_rows_of_a_sort_do_not_come_out_in_one_batch():
     assert max(piece.nbytes for piece in Ordering([batch]).pieces(1 << 18)) <= 1 << 18
 
 
-def test_a_sorted_sum_is_a_float_in_every_partition_if_one_value_is(tmp_path):
-    reducer = AggregateReducer(SUM, SpillArea(tmp_path), Budget(1 << 20), ByHash(None), sort=True, is_real=lambda: True)
-    for batch in sliced(pa.record_batch({"key": range(30_000), "value": [1] * 30_000}), 500):
-        reducer.add(batch)
-    reducer.add(pa.record_batch({"key": [7], "value": [0.5]}))
-    values = pa.Table.from_batches(reducer.finish())["value"].to_pylist()
-    assert values == [1.0] * 7 + [1.5] + [1.0] * 29_992
+@given(st.lists(st.lists(st.integers(0, 50), min_size=1)), st.integers(0, 12), st.sampled_from([0, 1 << 20]))
+def test_a_cutoff_keeps_the_least_rows(batches, limit, memory):
+    kept = Cutoff(limit, memory, lambda keys: keys)(pa.record_batch({"key": keys}) for keys in batches)
+    found, everything = (
+        [key for batch in kept for key in batch["key"].to_pylist()],
+        [key for keys in batches for key in keys],
+    )
+    assert sorted(found)[:limit] == sorted(everything)[:limit]
+    assert Counter(found) <= Counter(everything)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [range(10**6), range(10**6, 0, -1), Random(1).sample(range(10**6), 10**6), [7] * 10**6],
+    ids=["rising", "falling", "random", "equal"],
+)
+def test_a_cutoff_leaves_little_to_sort(keys):
+    kept = Cutoff(10, 1 << 20, lambda keys: keys)(sliced(pa.record_batch({"key": keys}), 10_000))
+    assert 10 <= sum(map(len, kept)) <= 1000
 
 
 def test_spilled_blocks_do_not_each_carry_a_whole_dictionary(tmp_path):

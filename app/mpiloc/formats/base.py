@@ -1,24 +1,19 @@
 """What a format is."""
 
 import os
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from mpiloc.errors import MpilocError
-from mpiloc.formats.delimited import CHUNK_BYTES
-from mpiloc.formats.runs import record_runs
+from mpiloc.formats.delimited import CHUNK_BYTES, Delimiter
+from mpiloc.formats.runs import DEFAULT_MAX_RECORD, TextReader
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.kernels.packed import to_python
-from mpiloc.sizes import MIB, parse_size
 from mpiloc.storage import StoredFile
 
 PathLike = str | os.PathLike[str]
-
-DEFAULT_MAX_RECORD = 64 * MIB
 
 
 class Format(ABC):
@@ -52,11 +47,10 @@ class Format(ABC):
     ) -> Iterator[memoryview]:
         """For `read`: give the split's own records, decompressed, in runs of whole ones with their delimiters.
 
-        Raise MpilocError for a delimiter of more than one byte, a record that is too long, or damaged data.
+        Raise MpilocError for a record that is too long, or damaged data.
         """
-        if len(delimiter) != 1:
-            raise MpilocError(f"a delimiter is one byte, not {delimiter!r}")
-        return record_runs(split, re.compile(re.escape(delimiter)), parse_size(max_record), CHUNK_BYTES)
+        reader = TextReader(Delimiter.of(delimiter), max_record=max_record)
+        return reader.raw_runs(split, split.start, split.end, CHUNK_BYTES, lambda head, url: None)
 
     def records(self, batch: pa.RecordBatch) -> list[Any]:
         """Give what a per-record map takes: the values of a single column, or else a dict for each row."""

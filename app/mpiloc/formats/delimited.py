@@ -1,21 +1,44 @@
 """Finds the records of a split, in chunks that fit the cache.
 
-A delimiter is one byte. A split owns the records that follow its delimiters, and the first split owns the first
-record too. So a split reads past its end to finish a record, but never before its start.
+A split owns the records that follow the delimiters that begin in it, and the first split owns the first record too. So
+a split reads past its end to finish a record, but never before its start.
 """
 
 import re
 from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
+from mpiloc.errors import MpilocError
 from mpiloc.sizes import KIB
 
 CHUNK_BYTES = 512 * KIB
 # Enough to finish most records. Little, since at a split's end these bytes may have to come from another node.
 SLACK_BYTES = 512
+LONGEST_DELIMITER = 256
 
 ReadInto = Callable[[memoryview], int]
+
+
+class Delimiter(NamedTuple):
+    """A pattern, and how many bytes it looks at before a match's first and after it."""
+
+    pattern: re.Pattern[bytes]
+    behind: int = 0
+    ahead: int = 1
+
+    @classmethod
+    def of(cls, text: bytes) -> Self:
+        """Whether `||` is a delimiter within `|||` depends on all the bars before it, so no cut is made there."""
+        if not 0 < len(text) <= LONGEST_DELIMITER:
+            raise MpilocError(f"a delimiter has 1 to {LONGEST_DELIMITER} bytes, and {text!r:.80} has not")
+        overlaps = [shift for shift in range(1, len(text)) if text.startswith(text[shift:])]
+        unless = b"".join(b"(?<!%s)" % re.escape(text[:shift] + text) for shift in overlaps)
+        return cls(re.compile(re.escape(text) + unless), max(overlaps, default=0), len(text) - 1)
+
+
+LINE_BREAK = Delimiter(re.compile(rb"\n|\r(?=[^\n])"))
 
 
 class RecordTooLong(Exception):
@@ -24,74 +47,89 @@ class RecordTooLong(Exception):
 
 
 def whole_records(
-    read_into: ReadInto, start: int, end: int, delimiter: re.Pattern[bytes], longest: int, chunk: int
+    read_into: ReadInto, start: int, end: int, delimiter: Delimiter, longest: int, chunk: int
 ) -> Iterator[tuple[int, memoryview]]:
     """Give offsets and runs of whole records, of about `chunk` bytes, from a stream that stands at `start`.
 
-    The pattern matches a delimiter, and may look one byte ahead. A record has at most `longest` bytes before it.
+    A record has at most `longest` bytes before its delimiter.
     """
-    window = _Window(read_into, start)
-    if start > 0 and not window.skip_through(delimiter, end):
+    window = _Window(read_into, start, delimiter)
+    # Both edges move, so that what the pattern looks back at lies within the split.
+    end += delimiter.behind
+    if start > 0 and not window.skip_through(start + delimiter.behind, end):
         return
-    while window.offset <= end:
-        goal = min(chunk, end - window.offset)
-        length = window.length_through(delimiter, goal, goal + longest + 1)
-        if length == 0:
+    is_last = False
+    while not is_last:
+        goal = min(window.offset + chunk, max(window.offset, end))
+        cut, stop = window.next_delimiter(goal, goal + longest + 1)
+        if stop == window.offset:
             return
-        if length > longest:
-            _check_lengths(window, length, delimiter, longest)
-        yield window.offset, window.take(length)
-
-
-def _check_lengths(window: "_Window", length: int, delimiter: re.Pattern[bytes], longest: int) -> None:
-    at = 0
-    while at < length:
-        match = delimiter.search(window.data, at)
-        stop = match.start() if match else length
-        if stop - at > longest:
-            raise RecordTooLong(window.offset + at)
-        at = stop + 1
+        if stop - window.offset > longest:
+            window.check_lengths(stop, longest)
+        is_last = cut >= end
+        yield window.offset, window.take(stop)
 
 
 class _Window:
-    """The bytes read but not yet given out. Buffers are never reused, so that a batch may point into one."""
+    """The bytes read but not yet given out, which begin at `offset`. All places are offsets in the stream.
 
-    def __init__(self, read_into: ReadInto, offset: int) -> None:
-        self._read_into = read_into
-        self.offset = offset
-        self.data = memoryview(b"")
+    Buffers are never reused, so that a batch may point into one.
+    """
 
-    def take(self, length: int) -> memoryview:
-        taken, self.data = self.data[:length], self.data[length:]
-        self.offset += length
-        return taken
+    def __init__(self, read_into: ReadInto, offset: int, delimiter: Delimiter) -> None:
+        self._read_into, self._delimiter = read_into, delimiter
+        self.offset = self._origin = offset
+        self._data = memoryview(b"")
 
-    def skip_through(self, delimiter: re.Pattern[bytes], end: int) -> bool:
-        """Drop all up to and with the first delimiter, and tell whether there is one before `end`."""
+    @property
+    def _end(self) -> int:
+        return self._origin + len(self._data)
+
+    def take(self, stop: int) -> memoryview:
+        start, self.offset = self.offset, stop
+        return self._data[start - self._origin : stop - self._origin]
+
+    def skip_through(self, start: int, end: int) -> bool:
+        """Drop all up to and with the first delimiter from `start` on, and tell whether one begins before `end`."""
         size = SLACK_BYTES
-        while not (match := delimiter.search(self.data)):
-            self.take(max(0, len(self.data) - 1))
-            if self.offset >= end or not self._grow(min(size, end - self.offset + 1)):
+        while not (found := self._search(start)):
+            start = max(start, self._end - self._delimiter.ahead)
+            self.offset = min(start, self._end)
+            if start >= end or not self._grow(min(start + size, end) + self._delimiter.ahead):
                 return False
             size = min(4 * size, CHUNK_BYTES)
-        self.take(match.end())
-        return self.offset <= end
+        self.offset = found[1]
+        return found[0] < end
 
-    def length_through(self, delimiter: re.Pattern[bytes], goal: int, give_up: int) -> int:
-        """Read on to the first delimiter from `goal` on, or to the stream's end, or to just past `give_up`."""
-        searched = goal
-        while not (match := delimiter.search(self.data, searched)):
-            searched = max(goal, len(self.data) - 1)
-            size = min(goal + max(SLACK_BYTES, 2 * (len(self.data) - goal)), give_up + 1)
-            if size <= len(self.data) or not self._grow(size):
-                return len(self.data)
-        return match.end()
+    def next_delimiter(self, goal: int, give_up: int) -> tuple[int, int]:
+        """Give both ends of the first delimiter from `goal` on, or the stream's end, or just past `give_up`."""
+        searched, ahead = goal, self._delimiter.ahead
+        while not (found := self._search(searched)):
+            searched = max(goal, self._end - ahead)
+            if not self._grow(min(goal + max(SLACK_BYTES, 2 * (self._end - goal)), give_up + ahead)):
+                return self._end, self._end
+        return found
 
-    def _grow(self, size: int) -> bool:
-        filled = had = len(self.data)
-        grown = memoryview(pa.allocate_buffer(size)).cast("B")
-        grown[:had] = self.data
-        while filled < size and (count := self._read_into(grown[filled:])):
+    def check_lengths(self, stop: int, longest: int) -> None:
+        at = self.offset
+        while at < stop:
+            cut, after = self._search(at) or (stop, stop)
+            if cut - at > longest:
+                raise RecordTooLong(at)
+            at = after
+
+    def _search(self, start: int) -> tuple[int, int] | None:
+        match = self._delimiter.pattern.search(self._data, min(start - self._origin, len(self._data)))
+        return match and (self._origin + match.start(), self._origin + match.end())
+
+    def _grow(self, stop: int) -> bool:
+        if stop <= self._end:
+            return False
+        origin = max(self._origin, self.offset - self._delimiter.behind)
+        kept = self._data[origin - self._origin :]
+        grown, filled = memoryview(pa.allocate_buffer(stop - origin)).cast("B"), len(kept)
+        grown[:filled] = kept
+        while filled < len(grown) and (count := self._read_into(grown[filled:])):
             filled += count
-        self.data = grown[:filled]
-        return filled > had
+        self._origin, self._data = origin, grown[:filled]
+        return filled > len(kept)

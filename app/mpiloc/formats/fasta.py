@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
+from mpiloc.formats.delimited import Delimiter
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.formats.text import DelimitedText
 from mpiloc.kernels.fasta import NotFasta, split_fasta
@@ -23,7 +24,7 @@ class FastaRecord(NamedTuple):
 class Fasta(DelimitedText):
     """In batches the binary columns `id`, `description` and `sequence`; as records, named tuples of `str`."""
 
-    delimiter = re.compile(rb"[\n\r](?=>)")
+    delimiter = Delimiter(re.compile(rb"[\n\r](?=>)"))
     record_name = "sequence"
     # Matching is so quick that the cost of each batch in Python counts for more than the cache.
     chunk_bytes = 2 * MIB

@@ -11,50 +11,70 @@ from mpiloc.formats.codecs import Decompressed, codec_named_by
 from mpiloc.formats.delimited import ReadInto
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.kernels.columns import fixed_width_array
-from mpiloc.sizes import GIB, MIB
+from mpiloc.sizes import GIB, MIB, parse_size
 from mpiloc.storage import StoredFile
 
 BATCH_BYTES = 2 * MIB
 
 
 class FixedWidth(Format):
-    """In batches the fixed-size binary column `record`; as records, `bytes`."""
+    """In batches the fixed-size binary column `record`; as records, `bytes`.
 
-    def __init__(self, *paths: PathLike, width: int) -> None:
+    Each file's first `header` bytes are skipped. The job raises MpilocError for a file that does not hold a whole
+    number of records.
+    """
+
+    def __init__(self, *paths: PathLike, width: int, header: int | str = 0) -> None:
         super().__init__(*paths)
         if not 0 < width <= GIB:
             raise MpilocError("a record's width must lie between 1 byte and 1GiB")
-        self.width = width
+        self.width, self.header = width, parse_size(header)
+        if self.header < 0:
+            raise MpilocError("a header's length cannot be negative")
 
     def can_split(self, url: str) -> bool:
         return not codec_named_by(url)
 
     def check(self, file: StoredFile) -> None:
-        if self.can_split(file.url):
+        if self.can_split(file.url) and file.size:
             self._check_size(file.url, file.size)
 
     def read(self, split: SplitFile) -> Iterator[pa.RecordBatch]:
-        if not codec_named_by(split.name):
-            start, end = (offset + -offset % self.width for offset in (split.start, split.end))
-            self._check_size(split.name, split.size)
-            split.claim(split.seek(start), end)
-            yield from self._batches(split, split.readinto, start, end)
-        else:
+        if codec_named_by(split.name):
             # Records may begin with any bytes, so only a file whose name says so is looked into.
-            yield from self._batches(split, Decompressed(split, split.codec, split.name).readinto, 0, sys.maxsize)
-
-    def _batches(self, split: SplitFile, read_into: ReadInto, offset: int, end: int) -> Iterator[pa.RecordBatch]:
-        while offset < end:
-            buffer = pa.allocate_buffer(min(end - offset, max(1, BATCH_BYTES // self.width) * self.width))
-            view, filled = memoryview(buffer), 0
-            while filled < len(view) and (count := read_into(view[filled:])):
-                filled += count
-            if not filled:
-                return
-            split.batch_offset, offset = offset, offset + filled
-            self._check_size(split.name, offset)
-            yield pa.RecordBatch.from_arrays([fixed_width_array(pa.binary(self.width), buffer[:filled])], ["record"])
+            read_into, start, end = Decompressed(split, split.codec, split.name).readinto, self.header, sys.maxsize
+            if (skipped := sum(map(len, buffers_of(read_into, self.header, BATCH_BYTES)))) < self.header:
+                self._check_size(split.name, skipped)
+        else:
+            self._check_size(split.name, split.size)
+            start, end = (record_edge(offset, self.header, self.width) for offset in (split.start, split.end))
+            split.claim(split.seek(start), end)
+            read_into = split.readinto
+        for buffer in buffers_of(read_into, end - start, max(1, BATCH_BYTES // self.width) * self.width):
+            split.batch_offset, start = start, start + len(buffer)
+            self._check_size(split.name, start)
+            yield pa.RecordBatch.from_arrays([fixed_width_array(pa.binary(self.width), buffer)], ["record"])
 
     def _check_size(self, url: str, size: int) -> None:
-        if size % self.width:
-            raise MpilocError(f"{url} has {size} bytes, which is no multiple of the {self.width} of a record")
+        if size < self.header:
+            raise MpilocError(f"{url} has {size} bytes, fewer than the {self.header} of its header")
+        if (size - self.header) % self.width:
+            counted = f"{size - self.header} bytes after its header" if self.header else f"{size} bytes"
+            raise MpilocError(f"{url} has {counted}, which is no multiple of the {self.width} of a record")
+
+
+def record_edge(offset: int, header: int, width: int) -> int:
+    """Give the start of the first record from an offset on."""
+    return max(header, offset + (header - offset) % width)
+
+
+def buffers_of(read_into: ReadInto, length: int, size: int) -> Iterator[pa.Buffer]:
+    """Read `length` bytes, or up to the stream's end, in buffers of which all but the last have `size`."""
+    while length > 0:
+        view, filled = memoryview(buffer := pa.allocate_buffer(min(length, size))), 0
+        while filled < len(view) and (count := read_into(view[filled:])):
+            filled += count
+        if not filled:
+            return
+        length -= filled
+        yield buffer[:filled]

@@ -1,72 +1,140 @@
-"""A split's text as runs of whole records, whatever the file's codec."""
+"""A file's text as runs of whole records, whatever its codec and its encoding."""
 
+import codecs
 import io
-import re
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import IO, Any, cast
 
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
-from mpiloc.formats.bgzf import BgzfSplit
-from mpiloc.formats.codecs import Decompressed, Pieces
-from mpiloc.formats.delimited import ReadInto, RecordTooLong, whole_records
-from mpiloc.formats.encodings import HEAD_BYTES
+from mpiloc.formats.bgzf import BgzfSplit, ends_as_bgzf
+from mpiloc.formats.codecs import Decompressed, Pieces, codec_named_by
+from mpiloc.formats.delimited import CHUNK_BYTES, Delimiter, ReadInto, RecordTooLong, whole_records
+from mpiloc.formats.encodings import HEAD_BYTES, encoding_named, keeps_ascii, refuse_binary, refuse_known_formats
 from mpiloc.formats.split_file import SplitFile
-from mpiloc.sizes import KIB, format_size
+from mpiloc.sizes import GIB, KIB, MIB, format_size, parse_size
+from mpiloc.storage import StoredFile
+
+DEFAULT_MAX_RECORD = 64 * MIB
 
 
-def record_runs(
-    split: SplitFile,
-    delimiter: re.Pattern[bytes],
-    longest: int,
-    chunk: int,
-    *,
-    record_name: str = "record",
-    encoding: str | None = None,
-    check_head: Callable[[bytes], None] = lambda _: None,
-) -> Iterator[memoryview]:
-    """Give runs of about `chunk` bytes, and keep the split's `batch_offset` at the start of each.
+class TextReader:
+    """Without an encoding the bytes pass as they are; with one, they are checked and turned into UTF-8.
 
-    With an `encoding`, the file is turned into UTF-8 from its start. `check_head` gets the text's first bytes.
+    `decodes_first` is for a delimiter that cannot be found in the encoded bytes.
     """
-    read_into, start, end = _text_of(split, encoding)
-    at_head = start == 0
 
-    def read_checking_head(buffer: memoryview) -> int:
-        nonlocal at_head
-        count = read_into(buffer)
-        if at_head:
-            at_head = False
-            check_head(bytes(buffer[: min(count, HEAD_BYTES)]))
-        return count
+    def __init__(
+        self,
+        delimiter: Delimiter,
+        record_name: str = "record",
+        *,
+        encoding: str | None = None,
+        max_record: int | str = DEFAULT_MAX_RECORD,
+        decodes_first: bool = False,
+    ) -> None:
+        self._delimiter, self._record_name = delimiter, record_name
+        self.max_record = parse_size(max_record)
+        if not 0 < self.max_record <= GIB:
+            raise MpilocError("the limit on a record's length must lie between 1 byte and 1GiB")
+        self.encoding = None if encoding is None else encoding_named(encoding)
+        self._stream_encoding = (
+            self.encoding if self.encoding and (decodes_first or not keeps_ascii(self.encoding)) else None
+        )
 
-    try:
-        for split.batch_offset, text in whole_records(read_checking_head, start, end, delimiter, longest, chunk):
-            yield text
-    except RecordTooLong as error:
-        raise MpilocError(
-            f"{split.name}: the {record_name} at byte {error.offset} is longer than "
-            f"{format_size(longest)}; raise the limit with --max-record (max_record= in Python)"
-        ) from None
+    def can_split(self, url: str) -> bool:
+        return not (codec_named_by(url) or self._stream_encoding)
+
+    def is_splittable(self, file: StoredFile) -> bool:
+        return file.codec == "bgzf" and not self._stream_encoding if file.codec else self.can_split(file.url)
+
+    def check_head(self, head: bytes, url: str) -> None:
+        """Refuse a file whose first bytes are not text."""
+        refuse_known_formats(head, url)
+        if not self.encoding:
+            refuse_binary(head, url)
+
+    def runs(
+        self,
+        split: SplitFile,
+        start: int,
+        end: int,
+        chunk: int = CHUNK_BYTES,
+        check_head: Callable[[bytes, str], None] | None = None,
+    ) -> Iterator[memoryview]:
+        """Give runs of the records that a split from `start` to `end` would own, less a byte order mark."""
+        try:
+            for text in self.raw_runs(split, start, end, chunk, check_head or self.check_head):
+                if split.batch_offset == 0 and bytes(text[:3]) == codecs.BOM_UTF8:
+                    split.batch_offset, text = 3, text[3:]
+                if self.encoding and not self._stream_encoding:
+                    text = memoryview(str(text, self.encoding).encode())
+                yield text
+        except UnicodeError as error:
+            raise MpilocError(
+                f"{split.name} is not {self.encoding}, after byte {split.batch_offset}: {error}"
+            ) from None
+
+    def raw_runs(
+        self, split: SplitFile, start: int, end: int, chunk: int, check_head: Callable[[bytes, str], None]
+    ) -> Iterator[memoryview]:
+        """It keeps the split's `batch_offset` at the start of each run."""
+        read_into, start, end = self._stream(split, start, end)
+        at_head = start == 0
+
+        def read_checking_head(buffer: memoryview) -> int:
+            nonlocal at_head
+            count = read_into(buffer)
+            if at_head:
+                at_head = False
+                check_head(bytes(buffer[: min(count, HEAD_BYTES)]), split.name)
+            return count
+
+        try:
+            runs = whole_records(read_checking_head, start, end, self._delimiter, self.max_record, chunk)
+            for split.batch_offset, text in runs:
+                yield text
+        except RecordTooLong as error:
+            raise MpilocError(f"{split.name}: the {self._record_name} at byte {error.offset} {self.too_long}") from None
+
+    @property
+    def too_long(self) -> str:
+        return (
+            f"is longer than {format_size(self.max_record)}; raise the limit with --max-record (max_record= in Python)"
+        )
+
+    def _stream(self, split: SplitFile, start: int, end: int) -> tuple[ReadInto, int, int]:
+        """Give a stream, and the range that the split has in it."""
+        codec, encoding = split.codec, self._stream_encoding
+        split.seek(start)
+        if not (codec or encoding):
+            return split.readinto, start, end
+        if codec == "bgzf" and not encoding and end - start < split.size:
+            members = BgzfSplit(cast(IO[bytes], split), start, end)
+            # Like BGZF's own virtual offsets, these rise through the file without anyone knowing the text's.
+            return Pieces(members.pieces()).readinto, start << 16, (start << 16) + members.length
+        if start:
+            # A small file may have been cut before anyone looked into it. Its first split reads it all.
+            return io.BytesIO().readinto, start, start
+        split.claim(0, split.size)
+        # Never the split itself, which Arrow would close.
+        stream: Any = (
+            Decompressed(split, codec, split.name) if codec else Pieces(iter(partial(split.read, CHUNK_BYTES), b""))
+        )
+        if encoding:
+            stream = pa.transcoding_input_stream(pa.input_stream(stream, buffer_size=256 * KIB), encoding, "utf-8")
+        return stream.readinto, 0, sys.maxsize
 
 
-def _text_of(split: SplitFile, encoding: str | None) -> tuple[ReadInto, int, int]:
-    """Give a stream, and the range that the split has in it."""
-    codec, file = split.codec, cast(IO[bytes], split)
-    if not (codec or encoding):
-        return split.readinto, split.start, split.end
-    if codec == "bgzf" and not encoding and split.end - split.start < split.size:
-        members = BgzfSplit(file, split.start, split.end)
-        # Like BGZF's own virtual offsets, these rise through the file without anyone knowing the text's.
-        start = split.start << 16
-        return Pieces(members.pieces()).readinto, start, start + members.length
-    if split.start:
-        # A small file may have been cut before anyone looked into it. Its first split reads it all.
-        return io.BytesIO().readinto, split.start, split.start
-    split.claim(0, split.size)
-    stream: Any = Decompressed(split, codec, split.name) if codec else split
-    if encoding:
-        stream = pa.transcoding_input_stream(pa.input_stream(stream, buffer_size=256 * KIB), encoding, "utf-8")
-    return stream.readinto, 0, sys.maxsize
+def with_codec(split: SplitFile) -> StoredFile:
+    """For a survey: give the file with its codec, so that the plan can allow for it."""
+    # A block that cannot be read is for its own reader to report.
+    with suppress(OSError):
+        is_only_gzip = split.codec == "bgzf" and not ends_as_bgzf(cast(IO[bytes], split), split.size)
+        return replace(split.stored, codec="gzip" if is_only_gzip else split.codec)
+    return split.stored

@@ -2,8 +2,9 @@
 
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -16,8 +17,8 @@ from mpiloc.storage.locations import open_reader
 
 T = TypeVar("T")
 
-# A rank's splits of one file share its StoredFile.
-_codecs = WeakKeyDictionary[StoredFile, str]()
+# Of one file only: a rank reads a file's splits in a row, and Parquet's footer can be large.
+_last_notes = WeakKeyDictionary[StoredFile, dict[str, Any]]()
 
 
 @dataclass
@@ -33,7 +34,8 @@ class SplitFile(ReadableFile):
     """A whole input file, positioned at `start`, of which a format must read the records from `start` to `end`.
 
     A format sets `batch_offset` to where its next batch begins, for error messages. `survey` is what the format's
-    `survey` has found out about the whole input.
+    `survey` has found out about the whole input. What it leaves in `notes` is there for the rank's next split of the
+    file.
     """
 
     def __init__(
@@ -47,18 +49,30 @@ class SplitFile(ReadableFile):
         self.batch_offset = start
         self._own = range(start, end)
         self._tally = tally
+        self.notes = _last_notes.get(file, {})
+        _last_notes.clear()
+        _last_notes[file] = self.notes
         self.seek(start)
 
     @property
     def codec(self) -> str:
         """The compression of a file of text, or "" for none."""
-        if self.stored.codec is None and self.stored not in _codecs:
-            _codecs[self.stored] = codec_in(self._peek, self.name)
-        return _codecs[self.stored] if self.stored.codec is None else self.stored.codec
+        if self.stored.codec is None and "codec" not in self.notes:
+            self.notes["codec"] = codec_in(self._peek, self.name)
+        return str(self.notes["codec"]) if self.stored.codec is None else self.stored.codec
 
     def claim(self, start: int, end: int) -> None:
         """Say that the split's records lie in this range instead, so that the report counts it as the split's."""
         self._own = range(start, end)
+
+    @contextmanager
+    def looking_around(self) -> Iterator[None]:
+        """What is read in this block is not counted as the split's, since it is another's or will be read again."""
+        own, self._own = self._own, range(0)
+        try:
+            yield
+        finally:
+            self._own = own
 
     def _peek(self, offset: int, length: int) -> bytes:
         count = self._reader.read_into(offset, memoryview(data := bytearray(length)), offset + length).total
@@ -77,11 +91,11 @@ class SplitFile(ReadableFile):
         return ReadCount(own.local + other.local, own.remote + other.remote)
 
 
-def look_into(files: Sequence[StoredFile], look: Callable[[SplitFile], T]) -> list[T]:
+def look_into(files: Sequence[StoredFile], look: Callable[[SplitFile], T], survey: Any = None) -> list[T]:
     """For a survey: give a function each file, whole. On HDFS, where most of that is waiting, several at a time."""
 
     def open_and_look(file: StoredFile) -> T:
-        with SplitFile(file, open_reader(file, socket.gethostname()), 0, file.size, ReadTally()) as split:
+        with SplitFile(file, open_reader(file, socket.gethostname()), 0, file.size, ReadTally(), survey) as split:
             split.claim(0, 0)
             return look(split)
 

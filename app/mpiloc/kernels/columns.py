@@ -3,11 +3,11 @@
 from array import array
 from collections.abc import Iterable
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from mpiloc.kernels.extents import Extents, Ints
 
@@ -78,6 +78,36 @@ def binary_column(values: Iterable[bytes]) -> pa.Array:
 
 def fixed_width_array(kind: pa.DataType, data: memoryview | pa.Buffer) -> pa.Array:
     return pa.Array.from_buffers(kind, len(data) // kind.byte_width, [None, pa.py_buffer(data)])
+
+
+def nullable_array(kind: pa.DataType, data: Any, has_value: Any) -> pa.Array:
+    """Wrap values of a fixed width, and a byte for each that is 0 for a null."""
+    flags = np.frombuffer(has_value, np.bool_)
+    validity = None if flags.all() else pa.py_buffer(np.packbits(flags, bitorder="little"))
+    return pa.Array.from_buffers(kind, len(flags), [validity, pa.py_buffer(data)])
+
+
+def valid_rows(column: pa.Array) -> NDArray[np.bool_]:
+    """Tell for each row whether it has a value."""
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), not column.null_count)
+    first, skipped = divmod(column.offset, 8)
+    bits = np.unpackbits(
+        np.frombuffer(column.buffers()[0], np.uint8)[first:], count=skipped + len(column), bitorder="little"
+    )
+    return bits[skipped:].view(np.bool_)
+
+
+def with_nulls(column: pa.Array, has_value: NDArray[np.bool_] | None) -> pa.Array:
+    """Give a flat column other nulls than its own, or none. What lay under a null is then its value."""
+    padded = None if has_value is None else np.concatenate([np.zeros(column.offset, np.bool_), has_value])
+    validity = None if padded is None else pa.py_buffer(np.packbits(padded, bitorder="little"))
+    return pa.Array.from_buffers(column.type, len(column), [validity, *column.buffers()[1:]], offset=column.offset)
+
+
+def numbers_of(column: pa.Array, dtype: DTypeLike) -> NDArray[Any]:
+    """See the bytes of a column of a fixed width, with those under its nulls."""
+    return np.frombuffer(fixed_width_bytes(column) if len(column) else b"", dtype)
 
 
 def int32_array(numbers: NDArray[np.integer]) -> pa.Array:

@@ -8,6 +8,7 @@ import _mpiloc_native as native
 import pyarrow as pa
 
 from mpiloc.kernels.columns import as_column, binary_array, fixed_width_array
+from mpiloc.kernels.packed_objects import from_items, to_items
 
 PACKED = pa.opaque(pa.binary(), "packed", "mpiloc")
 _PACKED, _TEXT, _BYTES = range(3)
@@ -17,6 +18,7 @@ class Shape(IntEnum):
     """What the items are, and what is kept of them."""
 
     KEYS_OF_PAIRS = 0
+    # The values are int64 or float64, and are packed only in a batch that has others.
     PAIRS_WITH_NUMBERS = 1
     PAIRS = 2
     VALUES = 3
@@ -26,9 +28,11 @@ class Shape(IntEnum):
 def pack_batches(items: Iterator[Any], shape: Shape, batch_bytes: int) -> Iterator[pa.RecordBatch]:
     """Give batches with the columns `key`, `value` or both. However many items there are, a batch stays small."""
     while True:
-        keys, values, numbers, are_real = native.pack_some(items, shape, batch_bytes)
+        keys, values, numbers, are_real, objects = native.pack_some(items, shape, batch_bytes, to_items)
         columns = {} if shape == Shape.VALUES else {"key": _packed_array(keys)}
-        if shape == Shape.PAIRS_WITH_NUMBERS:
+        if objects:
+            columns["value"] = pack(objects)
+        elif shape == Shape.PAIRS_WITH_NUMBERS:
             columns["value"] = fixed_width_array(pa.float64() if are_real else pa.int64(), numbers)
         elif shape in (Shape.PAIRS, Shape.VALUES):
             columns["value"] = _packed_array(values)
@@ -39,7 +43,7 @@ def pack_batches(items: Iterator[Any], shape: Shape, batch_bytes: int) -> Iterat
 
 
 def pack(items: Iterable[Any], *, as_keys: bool = False) -> pa.Array:
-    keys, values, _, _ = native.pack_some(iter(items), Shape.KEYS if as_keys else Shape.VALUES, 1 << 62)
+    keys, values, *_ = native.pack_some(iter(items), Shape.KEYS if as_keys else Shape.VALUES, 1 << 62, to_items)
     return _packed_array(keys if as_keys else values)
 
 
@@ -47,14 +51,14 @@ def to_python(array: pa.Array) -> list[Any]:
     """Give the values of any column, packed or not."""
     quick = {PACKED: _PACKED, pa.string(): _TEXT, pa.binary(): _BYTES}.get(array.type)
     values: list[Any] = (
-        array.to_pylist() if quick is None or array.null_count else native.unpack(as_column(array), quick)
+        array.to_pylist() if quick is None or array.null_count else native.unpack(as_column(array), quick, from_items)
     )
     return values
 
 
 def decode(array: pa.Array) -> list[str]:
     """Read binary values as UTF-8. Other bytes become surrogates, which packing turns back into those bytes."""
-    texts: list[str] = native.unpack(as_column(array), _TEXT)
+    texts: list[str] = native.unpack(as_column(array), _TEXT, from_items)
     return texts
 
 

@@ -3,9 +3,18 @@
 from collections.abc import Sequence
 
 import _mpiloc_native as native
+import numpy as np
 import pyarrow as pa
 
-from mpiloc.kernels.columns import as_column, binary_array, column_with_nulls, fixed_width_array
+from mpiloc.kernels.columns import (
+    as_column,
+    binary_array,
+    column_with_nulls,
+    fixed_width_array,
+    nullable_array,
+    numbers_of,
+    valid_rows,
+)
 from mpiloc.kernels.row_sizes import is_fixed_width
 
 _BYTES, _FIXED_BYTES, _UNSIGNED, _SIGNED, _REAL = range(5)
@@ -60,3 +69,13 @@ def _kind_of(kind: pa.DataType) -> int:
     if pa.types.is_fixed_size_binary(kind) and not pa.types.is_decimal(kind):
         return _FIXED_BYTES
     return _REAL if pa.types.is_floating(kind) else _UNSIGNED if pa.types.is_unsigned_integer(kind) else _SIGNED
+
+
+def canonical(column: pa.Array, nan: float = np.nan) -> pa.Array:
+    """Make equal floats equal bytes: zero has no sign, and all NaNs are one, which sorts last unless it is negative."""
+    if not pa.types.is_floating(column.type):
+        return column
+    with np.errstate(invalid="ignore"):
+        numbers = numbers_of(column, f"f{column.type.byte_width}") + 0
+    numbers[np.isnan(numbers)] = nan
+    return nullable_array(column.type, numbers, valid_rows(column))

@@ -7,19 +7,23 @@ import _mpiloc_native as native
 import pyarrow as pa
 
 from mpiloc.kernels.columns import as_column, fixed_width_array, fixed_width_bytes
+from mpiloc.kernels.partition import nulls_first
 from mpiloc.kernels.row_sizes import is_fixed_width
+from mpiloc.kernels.rows import RowCodec
 
 # While it sorts, for each row: two entries and a place in the order.
 SORT_BYTES_A_ROW = 36
 
 
 def comparable(keys: pa.Array) -> pa.Array:
-    """Give each key as bytes that sort as it does. Numbers must have 64 bits."""
+    """Give each key as bytes that sort as it does. Numbers must be decimals or have 64 bits, and no key be null."""
     kind = keys.type
     if isinstance(kind, pa.BaseExtensionType):
         return keys.storage
     if kind == pa.string():
         return keys.view(pa.binary())
+    if pa.types.is_decimal(kind):
+        return RowCodec([kind]).encode([keys])
     if kind == pa.binary() or pa.types.is_fixed_size_binary(kind):
         return keys
     if kind.bit_width == 32:  # a date or a time of day
@@ -28,6 +32,12 @@ def comparable(keys: pa.Array) -> pa.Array:
     return fixed_width_array(
         pa.binary(8), native.ordered_numbers(fixed_width_bytes(keys) if len(keys) else b"", letter)
     )
+
+
+def inverted(keys: pa.Array) -> pa.Array:
+    """Give each key as bytes that sort the other way round, with nulls last."""
+    keys = keys.storage if isinstance(keys.type, pa.BaseExtensionType) else keys
+    return RowCodec([keys.type], descending=True).encode([keys])
 
 
 def sort_order(*parts: pa.Array) -> pa.Array:
@@ -52,5 +62,5 @@ def first_descent(keys: pa.Array) -> int | None:
 
 def range_partitions(keys: pa.Array, bounds: pa.Array, shares: Sequence[float], rows_before: int) -> pa.Array:
     """Count the bounds up to each key. Of the keys equal to a bound, its share does not count it."""
-    columns = as_column(comparable(keys)), as_column(bounds)
-    return fixed_width_array(pa.int32(), native.range_partitions(*columns, array("d", shares), rows_before % 2**32))
+    settings = as_column(bounds), array("d", shares), rows_before % 2**32
+    return nulls_first(keys, lambda values: native.range_partitions(as_column(comparable(values)), *settings))

@@ -22,6 +22,6 @@ def join_lines(lines: pa.Array) -> bytes:
     return text
 
 
-def split_lines(text: bytes | memoryview) -> pa.Array:
-    """Give the lines without their LF, CRLF or CR."""
-    return binary_array(native.split_lines(text))
+def split_lines(text: bytes | memoryview, delimiter: bytes | None = None) -> pa.Array:
+    """Give the lines without their delimiter, which by default is LF, CRLF or CR."""
+    return binary_array(native.split_lines(text) if delimiter is None else native.split_at(text, delimiter))

@@ -1,6 +1,8 @@
 """Streams of Arrow batches: their sizes, their bytes on the wire, and their rows as Python sees them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,33 @@ ROWS_IN_PYTHON = 1 << 14
 BYTES_IN_PYTHON = 4 * MIB
 
 Batches = Iterator[pa.RecordBatch]
+Mapper = Callable[[pa.RecordBatch], Batches]
+Step = Callable[[Batches], Batches]
 
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
+
+
+def mapped(mapper: Mapper, batches: Iterable[pa.RecordBatch]) -> Batches:
+    for batch in batches:
+        yield from mapper(batch)
+
+
+def null_batch(schema: pa.Schema, rows: int) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(rows, kind) for kind in schema.types], schema=schema)
+
+
+def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
+    return null_batch(schema, 0)
+
+
+def by_null_key(batch: pa.RecordBatch) -> Iterator[tuple[bool, pa.RecordBatch]]:
+    """Give True and the rows whose first column is null, and False and the others, where there are such."""
+    keys = batch.column(0)
+    if 0 < keys.null_count < len(keys):
+        yield True, batch.filter(keys.is_null())
+        yield False, batch.filter(keys.is_valid())
+    elif len(keys):
+        yield keys.null_count > 0, batch
 
 
 def footprint(batch: pa.RecordBatch) -> int:
@@ -114,18 +141,52 @@ def python_rows(columns: Sequence[pa.Array]) -> list[Any]:
     return to_python(columns[0]) if len(columns) == 1 else list(zip(*map(to_python, columns), strict=True))
 
 
-def unpacked(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Give the columns of Python values the Arrow types that those values have."""
-    columns = [_typed(to_python(column)) if column.type == PACKED else column for column in batch.columns]
-    return pa.RecordBatch.from_arrays(columns, batch.schema.names)
+def is_packed(rows: pa.RecordBatch | pa.Schema) -> bool:
+    """Whether a column holds Python's values."""
+    return PACKED in (rows if isinstance(rows, pa.Schema) else rows.schema).types
 
 
-def _typed(values: list[Any]) -> pa.Array:
-    """Tuples of one length become a struct with the fields 0, 1 and so on; lists and other tuples become lists."""
+def unpacked(batch: pa.RecordBatch, wanted: Sequence[str] | None = None) -> pa.RecordBatch:
+    """Give the columns of Python values the Arrow types that those values have.
+
+    Rows that are dicts get a column for each of their keys, or only the `wanted` ones if they have all of those.
+    """
+    if not is_packed(batch):
+        return batch
+    columns = [to_python(column) if column.type == PACKED else column for column in batch.columns]
+    names = batch.schema.names
+    if names == ["value"] and len(batch) and all(type(row) is dict for row in columns[0]):
+        keys = dict.fromkeys(key for row in columns[0] for key in row)
+        if all(isinstance(key, str) for key in keys):
+            names = list(wanted if wanted and keys.keys() >= set(wanted) else keys) or names
+            columns = [[row.get(name) for row in columns[0]] for name in names]
+    typed = [
+        typed_values(column, name) if isinstance(column, list) else column
+        for column, name in zip(columns, names, strict=True)
+    ]
+    return pa.RecordBatch.from_arrays(typed, names)
+
+
+def typed_values(values: list[Any], name: str) -> pa.Array:
+    """Tuples of one length become a struct with the fields 0, 1 and so on; other sequences become lists."""
     if values and all(type(value) is tuple and len(value) == len(values[0]) > 0 for value in values):
-        fields = [_typed(list(field)) for field in zip(*values, strict=True)]
+        fields = [typed_values(list(field), name) for field in zip(*values, strict=True)]
         return pa.StructArray.from_arrays(fields, [str(number) for number in range(len(fields))])
+    kinds = set(map(type, values)) - {type(None)}
     try:
+        if kinds >= {date, datetime}:
+            raise ValueError("some are dates, and some have a time of day")
+        if np.ndarray in kinds:
+            values = list(map(_nested, values))
+        elif kinds >= {Decimal, float}:
+            values = [float(value) if isinstance(value, Decimal) else value for value in values]
+        elif kinds == {int} and max(filter(None, values), default=0) >= 2**63:
+            return pa.array(values, pa.uint64() if min(filter(None, values)) > 0 else pa.decimal128(20, 0))
         return pa.array(values)
-    except (pa.ArrowException, OverflowError, UnicodeError) as error:
-        raise MpilocError(f"these values do not fit one Arrow column, as JSON Lines would: {error}") from None
+    except (pa.ArrowException, OverflowError, ValueError, TypeError) as error:
+        raise MpilocError(f"the values of {name!r} do not fit one Arrow column, as JSON Lines would: {error}") from None
+
+
+def _nested(value: Any) -> Any:
+    """Arrow takes arrays of one dimension."""
+    return list(map(_nested, value)) if isinstance(value, np.ndarray) and value.ndim > 1 else value

@@ -4,35 +4,39 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
-from functools import partial
-from itertools import chain, count
+from itertools import chain
 from typing import Any
 
 from mpi4py import MPI
 
 from mpiloc import cleanup
-from mpiloc.comm.failure import check_launcher, fail_job, supervised
+from mpiloc.comm.failure import check_launcher, supervised
 from mpiloc.comm.group import Group
 from mpiloc.comm.service import Service
 from mpiloc.kernels import recycle_memory
 from mpiloc.mapreduce import current
 from mpiloc.mapreduce.batches import Batches, coalesce
+from mpiloc.mapreduce.budget import Budget
 from mpiloc.mapreduce.checkpoint.recorder import Recorder
 from mpiloc.mapreduce.exchange.partitioning import ByRange
-from mpiloc.mapreduce.exchange.router import Router
-from mpiloc.mapreduce.exchange.shuffle import Receive, Shuffle
-from mpiloc.mapreduce.exchange.streaming import StreamingShuffle
+from mpiloc.mapreduce.exchange.router import Router, Routers
+from mpiloc.mapreduce.inputs.feeds import Feed, Feeder
+from mpiloc.mapreduce.inputs.scanning import Scanner
+from mpiloc.mapreduce.inputs.sources import Join, Source, all_within
 from mpiloc.mapreduce.map_phase import MapPhase
+from mpiloc.mapreduce.operators.limits import head, head_of_all
 from mpiloc.mapreduce.options import Options
-from mpiloc.mapreduce.plan import Exchange, Request, Source, make_plan
+from mpiloc.mapreduce.plan import make_plan
+from mpiloc.mapreduce.plan.model import Exchange, Request
 from mpiloc.mapreduce.preparation import prepare
 from mpiloc.mapreduce.report.figures import RankReport, Report, gather_report, peak_rss_bytes
 from mpiloc.mapreduce.report.progress import Display, Meter
 from mpiloc.mapreduce.report.timeline import Timeline, to_trace
 from mpiloc.mapreduce.result import Result
 from mpiloc.mapreduce.scheduling.stealing import TaskQueue
+from mpiloc.mapreduce.scheduling.tasks import Task
+from mpiloc.mapreduce.sinks.base import Delivery, FileSink
 from mpiloc.mapreduce.sinks.folders import save
-from mpiloc.mapreduce.sinks.formats import FileSink
 from mpiloc.mapreduce.spool import SpillArea, Spool
 from mpiloc.placement import name_of
 
@@ -50,144 +54,160 @@ def run_job(
         with group.together():
             options = Options.of(settings)
         run = _Run(job, sources, sink, options, group)
-        report = run.execute()
+        report, folders = run.execute(), run.prepared.folders
         if options.report:
-            group.from_root(lambda: save(run.folders.report, report.to_json()))
+            group.from_root(lambda: save(folders.report, report.to_json()))
         if options.trace:
             spans = group.gather(run.timeline.spans)
-            group.from_root(lambda: save(run.folders.trace, to_trace([rank.host for rank in report.ranks], spans)))
+            group.from_root(lambda: save(folders.trace, to_trace([rank.host for rank in report.ranks], spans)))
     if group.rank == 0 and options.progress and sink:
         print(report.summary(), file=sys.stderr)
-    return report if sink else Result(run.kept, comm, report)
+    passes_table_on = not (job.shuffles or job.map or job.map_batch) and all(
+        isinstance(each, Result) and each.is_table for each in sources
+    )
+    return report if sink else Result(run.kept, comm, report, is_table=job.key_columns is not None or passes_table_on)
 
 
 class _Run:
     def __init__(
         self, job: Request, sources: Sequence[Source], sink: FileSink | None, options: Options, group: Group
     ) -> None:
-        self._sink, self._options, self._group = sink, options, group
+        self._limit, self._sink, self._options, self._group = job.limit, sink, options, group
         self.timeline, self._area = Timeline(with_splits=bool(options.trace)), SpillArea(options.scratch)
+        self._joins = sum(isinstance(each, Join) for each in all_within(sources))
+        # Joins share one half, and a sink that sorts its rows has a quarter of the rest.
+        total = options.budget.total // (2 if self._joins else 1)
+        self._sink_budget = Budget(total // 4 if sink and sink.partition_by else 0)
+        self._budget = Budget(total - self._sink_budget.total)
         # With a sink, rows wait here only for their schema, and perhaps while the reducer is still full.
-        self.kept = Spool(self._area, options.budget.total // 8 if sink and job.shuffles else options.budget.result)
-        self._rounds, self._shuffle_bytes = count(), 0
+        self.kept = Spool(self._area, self._budget.total // 8 if sink and job.shuffles else self._budget.result)
         current.reset_counters()
         with self.timeline.phase("plan"):
-            self._plan = make_plan(job, sources, group, options.budget, self._area)
-            self._prepared = prepare(job, self._plan, sink.path if sink else None, options, group)
-        self._hosts, self._share, self.folders, self._checkpoint, self._restored, _ = self._prepared
-        self._queue, self._recorder = TaskQueue(self._share.tasks, group.host), None
-        if self._checkpoint:
-            stem = self._checkpoint.stem(group.rank)
-            self._recorder = Recorder(stem, self._share.own_bytes, self._plan.checker, options, self.timeline)
+            self._plan = make_plan(job, sources, group, self._budget, self._area)
+            self.prepared = prepared = prepare(job, sources, self._plan, sink, options, group)
+        self._queue, self._recorder = TaskQueue(prepared.share.tasks, group.host), None
+        if prepared.checkpoint:
+            stem = prepared.checkpoint.stem(group.rank)
+            self._recorder = Recorder(stem, prepared.share.own_bytes, self._plan.layout, options, self.timeline)
 
     def execute(self) -> Report:
-        """A byte's way: split, batch, map, combine, partition, shuffle, reduce, staged part, committed directory."""
-        group, timeline, options = self._group, self.timeline, self._options
-        display = Display(self._share.job_bytes, "map")
+        """A byte's way: split, batch, join, map, combine, partition, shuffle, reduce, staged part, commit."""
+        group, timeline, options, prepared = self._group, self.timeline, self._options, self.prepared
+        display = Display(sum(share.job_bytes for share in (prepared.share, *prepared.join_shares.values())), "map")
         handlers = {"progress": display.update, "give": self._queue.give}
-        with closing(display), supervised(group, self._hosts, self.folders.discard, **handlers) as service:
-            meter = Meter(service, enabled=options.progress)
-            mapping = MapPhase(
-                self._plan,
-                self._queue,
-                self._prepared,
-                self._recorder,
-                timeline,
-                meter,
-                host=group.host,
-                direct=options.direct,
+        with closing(display), supervised(group, prepared.hosts, prepared.folders.discard, **handlers) as service:
+            self._meter = Meter(service, enabled=options.progress)
+            self._scanner = Scanner(
+                prepared.formats, prepared.surveys, timeline, self._meter, host=group.host, direct=options.direct
             )
-            if exchange := self._plan.exchange:
-                self._map_and_shuffle(mapping, exchange, service, meter)
-                with timeline.phase("reduce"):
-                    reduced = timeline.timed(exchange.reducer.work, exchange.reducer.finish())
-                    self._deliver(meter.counting("reduce", exchange.finish(reduced)))
+            self._routers = Routers(service, options, prepared.folders.shuffle, timeline, self._meter)
+            with timeline.phase("join", is_skipped=not self._joins):
+                feeds = self._feeds()
+            mapping = self._map(feeds, service)
+            if self._plan.exchanges:
+                self._map_and_exchange(
+                    mapping, prepared.share.own_bytes + prepared.restored.input_bytes + sum(feed.size for feed in feeds)
+                )
             else:
                 with timeline.phase("map"):
-                    self._deliver(coalesce(self._map(mapping, service), options.budget.batch))
-                    self._agree_on_columns()
+                    self._deliver(coalesce(chain(prepared.empty_batches, mapping.rows()), self._budget.batch))
+                    self._agree_on_layout()
             with timeline.phase("commit"):
                 self._commit()
-            return self._report(mapping)
+            return self._report()
 
-    def _map(self, mapping: MapPhase, service: Service) -> Batches:
-        steals = self._options.steal and self._options.placement == "optimal" and self._group.size > 1
-        return mapping.rows(self._queue.stolen(service, self._share.holders) if steals else ())
+    def _feeds(self) -> list[Feed]:
+        def take_tasks(scan: int) -> Sequence[Task]:
+            share = self.prepared.join_shares.get(scan)
+            return share.tasks if share else self._queue.withdraw(scan)
 
-    def _map_and_shuffle(self, mapping: MapPhase, exchange: Exchange, service: Service, meter: Meter) -> None:
-        budget, ranks = self._options.budget, self._group.size
+        budget = Budget(self._options.budget.total // (2 * max(1, self._joins)))
+        feeder = Feeder(self._scanner, take_tasks, self._routers, self._area, budget)
+        is_resumed = bool(self._joins and self._recorder) and self._group.any(bool(self.prepared.restored.states))
+        feeds = [feeder.feed(relation, is_resumed=is_resumed) for relation in self.prepared.relations]
+        return [feed.then(mapper) for feed, mapper in zip(feeds, self._plan.mappers, strict=True)]
+
+    def _map(self, feeds: Sequence[Feed], service: Service) -> MapPhase:
+        options, prepared, exchanges = self._options, self.prepared, self._plan.exchanges
+        for state in prepared.restored.states:
+            self._plan.layout.agree(state.layout)
+        steals = options.steal and options.placement == "optimal" and self._group.size > 1
+        return MapPhase(
+            feeds,
+            exchanges[0].combiner if exchanges else None,
+            self._scanner,
+            self._queue,
+            self._queue.stolen(service, prepared.share.holders) if steals else (),
+            self._recorder,
+            prepared.restored,
+            None if exchanges else self._limit,
+        )
+
+    def _map_and_exchange(self, mapping: MapPhase, input_bytes: int) -> None:
+        first, *later = self._plan.exchanges
         with self.timeline.phase("map"):
-            first = []
-            if isinstance(exchange.partitioner, ByRange):
-                first = mapping.first_rows(budget.in_flight)
-                exchange.partitioner.estimate(first, self._input_bytes())
-            router = Router(
-                exchange.partitioner,
-                partial(self._new_shuffle, service),
-                exchange.reducer,
-                self.timeline,
-                ranks=ranks,
-                gather_bytes=budget.before_partitioning(ranks),
-            )
-            router.send(chain((first.pop() for _ in range(len(first))), self._map(mapping, service)))
-            self._agree_on_columns()
+            router = self._send(first, mapping, input_bytes, self.prepared.empty_batches)
+            self._agree_on_layout()
         with self.timeline.phase("shuffle"):
-            router.send(meter.counting("shuffle", mapping.last_rows()))
-            router.finish(meter)
-        self._shuffle_bytes = router.sent_bytes
+            router.finish(mapping.last_rows())
+        with self.timeline.phase("reduce"):
+            rows = self._reduced(first)
+            for exchange in later:
+                mapping = MapPhase([Feed(rows=rows)], exchange.combiner, self._scanner)
+                self._send(exchange, mapping, 1).finish(mapping.last_rows())
+                rows = self._reduced(exchange)
+            self._deliver(self._meter.counting("reduce", rows if self._limit is None else head(rows, self._limit)))
 
-    def _input_bytes(self) -> int:
-        in_memory = sum(source.spool.bytes for source in self._plan.sources if isinstance(source, Result))
-        return self._share.own_bytes + in_memory + self._restored.input_bytes
+    def _send(self, exchange: Exchange, mapping: MapPhase, input_bytes: int, first: Sequence[Any] = ()) -> Router:
+        first = list(first)
+        if isinstance(exchange.partitioner, ByRange):
+            first += mapping.first_rows(self._budget.in_flight)
+            exchange.partitioner.estimate(first, input_bytes)
+        router = self._routers.open(exchange.partitioner, exchange.reducer)
+        router.send(chain((first.pop() for _ in range(len(first))), mapping.rows()))
+        return router
 
-    def _new_shuffle(self, service: Service, receive: Receive) -> Shuffle:
-        options = self._options
-        if self.folders.shuffle is None:
-            return StreamingShuffle(
-                self._group, options.compress, receive, options.budget.in_flight, partial(fail_job, service)
-            )
-        from mpiloc.mapreduce.exchange.file_shuffles import FILE_SHUFFLES
+    def _reduced(self, exchange: Exchange) -> Batches:
+        return exchange.finish(self.timeline.timed(exchange.reducer.work, exchange.reducer.finish()))
 
-        directory = self.folders.shuffle / str(next(self._rounds))
-        self._group.from_root(lambda: directory.fs.makedirs(directory.path))
-        return FILE_SHUFFLES[options.shuffle](self._group, options.compress, receive, directory, options.scratch)
-
-    def _agree_on_columns(self) -> None:
-        checker = self._plan.checker
-        for layout, has_floats in self._group.allgather((checker.layout, checker.has_floats)):
-            checker.agree(layout, has_floats)
+    def _agree_on_layout(self) -> None:
+        for schema in self._group.allgather(self._plan.layout.schema):
+            self._plan.layout.agree(schema)
 
     def _deliver(self, rows: Batches) -> None:
+        group, prepared = self._group, self.prepared
+        if self._limit is not None:
+            rows = head_of_all(rows, self._limit, group, Spool(self._area, self._budget.total // 8))
         if self._sink:
-            prepared = self._sink.prepare(rows, self._group, self.kept, is_uniform=self._plan.exchange is not None)
-            with self.folders.create_part(self._group.rank, self._options.replication, self._options.scratch) as part:
-                self._sink.write(prepared, part)
+            is_uniform = bool(self._plan.exchanges) or (bool(prepared.empty_batches) and bool(prepared.formats))
+            parts = prepared.folders.parts(group.rank, self._options)
+            self._sink.deliver(rows, Delivery(group, parts, self.kept, self._area, self._sink_budget, is_uniform))
         else:
             for batch in rows:
                 self.kept.put(batch)
         if self._recorder:
             self._recorder.await_writes()
-        self._group.barrier()
+        group.barrier()
 
     def _commit(self) -> None:
         if self._group.rank == 0:
-            self.folders.commit()
-            if self._checkpoint:
-                self._checkpoint.remove()
+            self.prepared.folders.commit()
+            if self.prepared.checkpoint:
+                self.prepared.checkpoint.remove()
 
-    def _report(self, mapping: MapPhase) -> Report:
-        counters = current.counters()
+    def _report(self) -> Report:
+        counters, restored = current.counters(), self.prepared.restored
         own = RankReport(
             host=self._group.host,
-            input_bytes=self._queue.done_bytes,
-            restored_bytes=self._restored.input_bytes,
+            input_bytes=self._scanner.input_bytes,
+            restored_bytes=restored.input_bytes,
             stolen_bytes=self._queue.stolen_bytes,
-            shuffle_bytes=self._shuffle_bytes,
+            shuffle_bytes=self._routers.sent_bytes,
             spill_bytes=self._area.written_bytes,
             peak_rss_bytes=peak_rss_bytes(),
             seconds=self.timeline.seconds(),
             work_seconds=self.timeline.work_seconds,
-            **asdict(mapping.tally),
+            **asdict(self._scanner.tally),
         )
-        counters.update(self._restored.counters)
+        counters.update(restored.counters)
         return gather_report(self._group, own, counters, name_of(self._options.placement))

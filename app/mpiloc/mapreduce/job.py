@@ -1,18 +1,20 @@
 """What a user writes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, overload
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from mpiloc.errors import MpilocError
 from mpiloc.mapreduce.exchange.partitioning import PartitionFunction
-from mpiloc.mapreduce.operators.aggregates import Aggregate
+from mpiloc.mapreduce.inputs.sources import Source
 from mpiloc.mapreduce.operators.grouping import ReduceFunction
 from mpiloc.mapreduce.operators.mapping import BatchMap, RecordMap
-from mpiloc.mapreduce.plan import Source
+from mpiloc.mapreduce.operators.measures import COUNT, COUNT_DISTINCT, Aggregate
 from mpiloc.mapreduce.report.figures import Report
 from mpiloc.mapreduce.result import Result
-from mpiloc.mapreduce.sinks.formats import FileSink
+from mpiloc.mapreduce.schemas import names_of
+from mpiloc.mapreduce.sinks.base import FileSink
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -20,35 +22,85 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """Map, and then perhaps reduce or sort. docs/jobs.md has the whole story.
+    """Map, and then perhaps reduce or sort. docs/jobs.md and docs/tables.md have the whole story.
 
     `map` takes a record and yields `(key, value)` pairs; `map_batch` takes an Arrow batch and gives one whose first
     column is the key. Either may be a list, with a function for each input. With neither, the records are the pairs.
     `reduce` is a built-in aggregate, or a function of a key and an iterator over its values; so is `combine`, which
     may run on any of a key's values beforehand. `partition(key, ranks)` gives a key's rank. `sort` orders the output
-    by key, across the ranks too. A job with no `reduce`, `sort` or `partition` only maps, and may yield any rows.
+    by key, and `limit` keeps its first rows. A job with no `by`, `reduce`, `sort` or `partition` only maps.
+
+    With `by`, rows have named columns, of which those are the key: `map` yields dicts, and `reduce` may be a dict such
+    as `{"total": SUM("amount")}`. Arguments that do not go together raise MpilocError.
     """
 
     map: RecordMap | Sequence[RecordMap] | None = None
     map_batch: BatchMap | Sequence[BatchMap] | None = None
+    by: str | Sequence[str] | None = None
     combine: ReduceFunction | None = None
-    reduce: Aggregate | ReduceFunction | None = None
+    reduce: Aggregate | Mapping[str, Aggregate] | ReduceFunction | None = None
     partition: PartitionFunction | None = None
-    sort: bool = False
+    sort: bool | Literal["ascending", "descending"] = False
+    limit: int | None = None
 
     def __post_init__(self) -> None:
         if self.map and self.map_batch:
             raise MpilocError("a job takes map or map_batch, not both")
-        if not (self.reduce is None or callable(self.reduce) or isinstance(self.reduce, Aggregate)):
-            raise MpilocError("reduce must be a function, or one of mpiloc's COUNT, SUM, MIN, MAX and MEAN")
-        if self.combine is not None and not (callable(self.combine) and callable(self.reduce)):
+        if not (self.reduce is None or callable(self.reduce) or isinstance(self.reduce, Mapping)):
             raise MpilocError(
-                "combine is a function, and goes with a reduce function; aggregates combine by themselves"
+                "reduce must be a function, or one of mpiloc's COUNT, SUM, MIN, MAX and MEAN, or a dict of those"
             )
+        if self.combine is not None and not (callable(self.combine) and self.reduce_function and self.by is None):
+            raise MpilocError(
+                "combine is a function, and goes with a reduce function of pairs; aggregates combine by themselves"
+            )
+        if isinstance(self.sort, str) and self.sort not in ("ascending", "descending"):
+            raise MpilocError(f'sort is True, "ascending" or "descending", not {self.sort!r}; by= names the columns')
+        if self.limit is not None and not (isinstance(self.limit, Integral) and self.limit >= 0):
+            raise MpilocError(f"limit is a number of rows, not {self.limit!r}")
+        self._check_columns()
+
+    def _check_columns(self) -> None:
+        if self.key_columns is None and self.reduce == COUNT_DISTINCT:
+            raise MpilocError(
+                'COUNT_DISTINCT needs named columns, as in Job(by="shop", reduce=COUNT_DISTINCT("buyer"))'
+            )
+        if self.key_columns == [] and not (self.aggregates or callable(self.reduce)):
+            raise MpilocError("by= needs a column, unless the job has an aggregate")
+        for name, aggregate in (self.aggregates or {}).items():
+            if not (isinstance(name, str) and isinstance(aggregate, Aggregate)):
+                raise MpilocError(
+                    f'a dict in reduce= is like {{"total": SUM("amount")}}, and not {{{name!r}: {aggregate!r:.80}}}'
+                )
+            if aggregate.column is None and aggregate != COUNT:
+                raise MpilocError(f'with named columns, {aggregate!r} needs one, as in {aggregate!r}("amount")')
+            if name in (self.key_columns or ()):
+                raise MpilocError(f"{name!r} cannot be both a column in by= and the name of an aggregate")
+
+    @property
+    def key_columns(self) -> list[str] | None:
+        """Those of `by`, or None for a job whose rows have no named columns."""
+        if self.by is not None:
+            return names_of(self.by, "by")
+        names_columns = isinstance(self.reduce, Mapping) or (
+            isinstance(self.reduce, Aggregate) and self.reduce.column is not None
+        )
+        return [] if names_columns else None
+
+    @property
+    def aggregates(self) -> Mapping[str, Aggregate] | None:
+        """Those of named columns, by the names of their results."""
+        if isinstance(single := self.reduce, Aggregate) and self.key_columns is not None:
+            return {single.name if single.column is None else f"{single.name}_{single.column}": single}
+        return self.reduce if isinstance(self.reduce, Mapping) else None
+
+    @property
+    def reduce_function(self) -> ReduceFunction | None:
+        return None if isinstance(self.reduce, Aggregate | Mapping) else self.reduce
 
     @property
     def shuffles(self) -> bool:
-        return self.reduce is not None or self.sort or self.partition is not None
+        return bool(self.sort) or any(each is not None for each in (self.by, self.reduce, self.partition))
 
     @overload
     def run(self, source: Source | Sequence[Source], sink: FileSink, **options: Any) -> Report: ...
@@ -65,9 +117,9 @@ class Job:
 
         sources = list(source) if isinstance(source, list | tuple) else [source]
         if not sources or not all(isinstance(each, Source) for each in sources):
-            raise MpilocError("a job's input is a format such as lines(path), a Result, or a list of those")
+            raise MpilocError("a job's input is a format such as lines(path), a join, a Result, or a list of those")
         if not (sink is None or isinstance(sink, FileSink)):
-            raise MpilocError("a job's output is a sink such as tsv(path), jsonl(path) or to_parquet(path)")
+            raise MpilocError("a job's output is a sink such as tsv(path), to_csv(path) or to_parquet(path)")
         functions = self.map or self.map_batch
         if isinstance(functions, Sequence) and len(functions) != len(sources):
             raise MpilocError(f"the job has {len(functions)} maps, and {len(sources)} inputs")

@@ -1,63 +1,164 @@
 """All that comes before the map: find the input, claim the output, look for a checkpoint, and share out the rest."""
 
+import warnings
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from mpiloc.comm.group import Group
-from mpiloc.formats.base import PathLike
+from mpiloc.errors import MpilocWarning
+from mpiloc.formats.base import Format
+from mpiloc.formats.split_file import look_into
+from mpiloc.formats.tables.base import TableFormat
+from mpiloc.mapreduce.batches import empty_batch
 from mpiloc.mapreduce.checkpoint.directory import CheckpointDirectory, Restored
 from mpiloc.mapreduce.checkpoint.identity import digest_of_input, digest_of_job
+from mpiloc.mapreduce.inputs.relations import (
+    Joined,
+    Relation,
+    Surveyed,
+    can_resume,
+    relations_of,
+    scans_in,
+    streamed_scan,
+)
+from mpiloc.mapreduce.inputs.sources import Join, Source, all_within
 from mpiloc.mapreduce.options import Options
-from mpiloc.mapreduce.plan import Plan, Request
+from mpiloc.mapreduce.plan.model import Plan, Request
+from mpiloc.mapreduce.result import Result
 from mpiloc.mapreduce.scheduling.tasks import Share, locate_inputs, plan_job, survey_inputs
+from mpiloc.mapreduce.sinks.base import FileSink
 from mpiloc.mapreduce.sinks.folders import JobFolders
 from mpiloc.storage import Location, StoredFile
 from mpiloc.storage.places import Inputs
 
+Files = Sequence[tuple[int, StoredFile]]
+
 
 class Prepared(NamedTuple):
     hosts: list[str]
+    formats: Mapping[int, Format]
+    surveys: Mapping[int, Any]
+    relations: Sequence[Relation]
+    # What the mapper has made of an empty batch.
+    empty_batches: Sequence[pa.RecordBatch]
+    # The map's, and those of the scans that joins read before it.
     share: Share
+    join_shares: Mapping[int, Share]
     folders: JobFolders
     checkpoint: CheckpointDirectory | None
     restored: Restored
-    surveys: dict[int, Any]
 
 
-def prepare(job: Request, plan: Plan, output: PathLike | None, options: Options, group: Group) -> Prepared:
+def prepare(
+    job: Request, sources: Sequence[Source], plan: Plan, sink: FileSink | None, options: Options, group: Group
+) -> Prepared:
     """Collective. An error is raised on all the ranks, and leaves nothing staged."""
-    hosts, formats = group.allgather(group.host), plan.formats
+    hosts = group.allgather(group.host)
+    formats = dict(enumerate(source for source in all_within(sources) if isinstance(source, Format)))
     paths = [path for source in formats.values() for path in source.paths]
-    inputs, surveys, read = list[tuple[int, StoredFile]](), dict[int, Any](), list[Location]()
+    files, surveyed, read = list[tuple[int, StoredFile]](), dict[int, Surveyed](), list[Location]()
     with group.together():
         if group.rank == 0:
-            inputs = locate_inputs(formats, hosts)
+            files = locate_inputs(formats, hosts)
             # A glob or a link may lead into the output, where the paths as typed do not.
-            read += map(Location.parse, [*paths, *(file.url for _, file in inputs), *options.also_read])
-            inputs, surveys = survey_inputs(formats, inputs)
+            read += map(Location.parse, [*paths, *(file.url for _, file in files), *options.also_read])
+            files, surveyed = _survey(formats, files, sources)
         elif any(str(path).startswith("hdfs:") for path in paths):
             # While rank 0 waits for the NameNode. In the map, the delay would make a rank look slow.
             import_module("mpiloc.storage.hdfs.filesystem")
-    folders = JobFolders.create(group, output, Inputs(read), options)
+    relations, empty_batches = _narrowed(relations_of(sources, group.broadcast(surveyed), group), plan, group)
+    surveys = {scan.number: scan.found.survey for relation in relations for scan in scans_in(relation)}
+    streamed = {scan.number for scan in map(streamed_scan, relations) if scan}
+    folders = JobFolders.create(group, sink, Inputs(read), options)
     try:
-        checkpoint, restored, shares = None, Restored(), list[Share]()
-        if (parent := options.checkpoint) and formats:
+        checkpoint, restored = None, Restored()
+        if (parent := options.checkpoint) and streamed and _can_checkpoint(job, relations, group):
+            joins = [
+                (each.left_keys, each.right_keys, each.keeps_left, each.suffix)
+                if isinstance(each, Join)
+                else isinstance(each, Result)
+                for each in all_within(sources)
+            ]
             checkpoint = group.from_root(
                 lambda: CheckpointDirectory.open(
                     parent,
-                    output,
+                    sink.path if sink else None,
                     paths,
-                    digest_of_input(inputs),
-                    digest_of_job((job, formats, surveys), options.also_read),
+                    digest_of_input(files),
+                    digest_of_job((job, formats, surveys, joins), options.also_read),
                 )
             )
             restored = Restored.find(checkpoint, group, hosts)
+        plans = list[list[Share]]()
         with group.together():
             if group.rank == 0:
-                shares = plan_job(formats, inputs, hosts, options, restored.finished, samples=plan.samples_input)
-        share, surveys = group.scatter([(share, surveys) for share in shares])
+                mapped = [each for each in files if each[0] in streamed]
+                plans = [plan_job(formats, mapped, hosts, options, restored.finished, samples=plan.samples_input)]
+                plans += [
+                    plan_job(formats, [each for each in files if each[0] == number], hosts, options)
+                    for number in formats
+                    if number not in streamed
+                ]
+        share, *others = group.scatter(list(zip(*plans, strict=True)))
     except BaseException:
         if group.rank == 0:
             folders.discard()
         raise
-    return Prepared(hosts, share, folders, checkpoint, restored, surveys)
+    join_shares = dict(zip((number for number in formats if number not in streamed), others, strict=True))
+    return Prepared(
+        hosts, formats, surveys, relations, empty_batches, share, join_shares, folders, checkpoint, restored
+    )
+
+
+def _survey(
+    formats: Mapping[int, Format], located: Files, sources: Sequence[Source]
+) -> tuple[list[tuple[int, StoredFile]], dict[int, Surveyed]]:
+    files, surveys = survey_inputs(formats, located)
+    joined = {id(each) for each in all_within(source for source in sources if isinstance(source, Join))}
+    surveyed = {}
+    for number, source in formats.items():
+        own = [file for at, file in files if at == number and file.size]
+        is_table = isinstance(source, TableFormat) and source.gives_its_table and surveys[number].schema is not None
+        schema = (
+            surveys[number].schema
+            if is_table
+            else _first_schema(source, own, surveys[number])
+            if id(source) in joined
+            else None
+        )
+        surveyed[number] = Surveyed(surveys[number], sum(file.size for file in own), schema, is_table)
+    return files, surveyed
+
+
+def _first_schema(source: Format, files: Sequence[StoredFile], survey: Any) -> pa.Schema | None:
+    """A join must know its columns before it starts, and other formats than tables tell them only by a batch."""
+    for file in files:
+        if (batch := look_into([file], lambda split: next(iter(source.read(split)), None), survey)[0]) is not None:
+            return batch.schema
+    return None
+
+
+def _narrowed(
+    relations: Sequence[Relation], plan: Plan, group: Group
+) -> tuple[Sequence[Relation], list[pa.RecordBatch]]:
+    """Leave out the columns that the plan does not need, and try it on an empty batch, which shows most mistakes."""
+    with group.together():
+        narrowed = relations if plan.columns is None else [each.only(plan.columns) for each in relations]
+        for scan in (scan for each in narrowed for scan in scans_in(each) if scan.found.is_table and group.rank == 0):
+            scan.found.survey.warn_of_doubts()
+        schema = relations[0].schema if plan.takes_empty_batch else None
+        return narrowed, list(plan.mappers[0](empty_batch(schema))) if schema else []
+
+
+def _can_checkpoint(job: Request, relations: Sequence[Relation], group: Group) -> bool:
+    if job.limit is not None and not job.shuffles:
+        return False
+    if not any(isinstance(each, Joined) for each in relations) or (len(relations) == 1 and can_resume(relations[0])):
+        return True
+    if group.rank == 0:
+        problem = "its join has a Result as a side, keeps the rows of its smaller side, or is one of several inputs"
+        warnings.warn(f"this job has no checkpoint, since {problem}", MpilocWarning, 2)
+    return False

@@ -78,14 +78,19 @@ class BatchStore:
 
 
 class Spool:
-    """Batches in order."""
+    """Batches in order. Of an empty one only its schema is kept, among `schemas`."""
 
     def __init__(self, area: SpillArea, memory: int = 0) -> None:
         self._store = BatchStore(area, memory)
         self._tickets: deque[Ticket] = deque()
         self.rows = self.bytes = 0
+        self.schemas: list[pa.Schema] = []
 
     def put(self, batch: pa.RecordBatch) -> None:
+        if batch.schema not in self.schemas:
+            self.schemas.append(batch.schema)
+        if not len(batch):
+            return
         self._tickets.append(self._store.put(batch))
         self.rows += len(batch)
         self.bytes += batch.get_total_buffer_size()

@@ -68,6 +68,7 @@ public:
         return data_ + size_;
     }
     void advance(size_t count) { size_ += count; }
+    void retreat(size_t count) { size_ -= count; }
     void push(T item) {
         *room(1) = item;
         ++size_;

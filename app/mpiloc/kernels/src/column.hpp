@@ -78,6 +78,19 @@ private:
     Borrowed data_;
 };
 
+// Its parts are a Column's, the validity bitmap or None, and the first row's bit in that.
+class NullableColumn : public Column {
+public:
+    explicit NullableColumn(nb::handle parts) : Column(parts[0]), validity_(parts[1]), first_bit_(nb::cast<size_t>(parts[2])) {}
+
+    bool has_nulls() const { return validity_.size(); }
+    bool is_valid(size_t row) const { return !has_nulls() || validity_.data()[(first_bit_ + row) / 8] >> (first_bit_ + row) % 8 & 1; }
+
+private:
+    Borrowed validity_;
+    size_t first_bit_;
+};
+
 // Builds a binary column: offsets and data.
 class ColumnBuilder {
 public:

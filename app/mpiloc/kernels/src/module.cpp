@@ -4,10 +4,14 @@
 #endif
 #include "simd.hpp"
 
-void bind_aggregate(nb::module_&);
 void bind_balance(nb::module_&);
+void bind_counts(nb::module_&);
+void bind_csv(nb::module_&);
+void bind_delimited(nb::module_&);
 void bind_extents(nb::module_&);
 void bind_fasta(nb::module_&);
+void bind_groups(nb::module_&);
+void bind_join(nb::module_&);
 void bind_pack(nb::module_&);
 void bind_partition(nb::module_&);
 void bind_replica(nb::module_&);
@@ -17,7 +21,6 @@ void bind_store(nb::module_&);
 void bind_take(nb::module_&);
 void bind_tera(nb::module_&);
 void bind_text(nb::module_&);
-void bind_tsv(nb::module_&);
 void bind_unpack(nb::module_&);
 
 NB_MODULE(_mpiloc_native, module) {
@@ -35,10 +38,14 @@ NB_MODULE(_mpiloc_native, module) {
         malloc_trim(0);
 #endif
     });
-    bind_aggregate(module);
     bind_balance(module);
+    bind_counts(module);
+    bind_csv(module);
+    bind_delimited(module);
     bind_extents(module);
     bind_fasta(module);
+    bind_groups(module);
+    bind_join(module);
     bind_pack(module);
     bind_partition(module);
     bind_replica(module);
@@ -48,6 +55,5 @@ NB_MODULE(_mpiloc_native, module) {
     bind_take(module);
     bind_tera(module);
     bind_text(module);
-    bind_tsv(module);
     bind_unpack(module);
 }

@@ -52,9 +52,17 @@ nb::object plain(nb::handle object) {
     return nb::hasattr(item, "item") ? nb::object() : item;
 }
 
-void pack(Output<char>& out, nb::handle object, bool is_key, int depth = 0) {
+// `to_items` gives the tuple that stands for an object of another type.
+void pack(Output<char>& out, nb::handle object, bool is_key, nb::handle to_items, int depth = 0) {
     PyObject* raw = object.ptr();
     if (depth > deepest_nesting) throw std::invalid_argument("a key or value is nested more than 100 deep");
+    auto pack_items = [&](Tag tag, nb::handle items) {
+        out.push(tag);
+        for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(items.ptr()); ++i) {
+            pack(out, nb::borrow(PySequence_Fast_GET_ITEM(items.ptr(), i)), is_key, to_items, depth + 1);
+        }
+        out.push(end_tag);
+    };
     if (PyUnicode_Check(raw) && PyUnicode_IS_ASCII(raw)) {
         auto* ascii = static_cast<const char*>(PyUnicode_DATA(raw));
         pack_string(out, text_tag, {ascii, static_cast<size_t>(PyUnicode_GET_LENGTH(raw))}, depth);
@@ -75,53 +83,66 @@ void pack(Output<char>& out, nb::handle object, bool is_key, int depth = 0) {
         Borrowed bytes(object);
         pack_string(out, bytes_tag, {bytes.data(), bytes.size()}, depth);
     } else if (PyTuple_Check(raw) || PyList_Check(raw)) {
-        out.push(PyList_Check(raw) ? list_tag : tuple_tag);
-        for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(raw); ++i) {
-            pack(out, nb::borrow(PySequence_Fast_GET_ITEM(raw, i)), is_key, depth + 1);
+        pack_items(PyList_Check(raw) ? list_tag : tuple_tag, object);
+    } else if (PyDict_Check(raw) && !is_key) {
+        out.push(dict_tag);
+        for (auto [name, value] : nb::borrow<nb::dict>(object)) {
+            pack(out, name, false, to_items, depth + 1);
+            pack(out, nb::borrow(value), false, to_items, depth + 1);
         }
         out.push(end_tag);
     } else if (nb::object item = plain(object); item.is_valid()) {
-        pack(out, item, is_key, depth);
+        pack(out, item, is_key, to_items, depth);
     } else {
-        refuse("%.80R cannot be a key or a value: use bytes, text, numbers, None, and tuples or lists of them", object);
+        pack_items(object_tag, nb::tuple(to_items(object, is_key)));
     }
 }
 
-// Integers, until the first float turns them all into floats.
+// An aggregate's values: integers, until the first float turns them all into floats. From the first value that is
+// neither, they are all Python's own objects.
 struct Numbers {
     Output<uint64_t> bits;
     bool real = false;
+    nb::list objects;
+    size_t text_bytes = 0;
 
     void push(nb::handle object) {
         PyObject* raw = object.ptr();
-        bool is_integer = PyLong_Check(raw) || PyIndex_Check(raw);
-        if (nb::object item; !is_integer && !PyFloat_Check(raw) && (item = plain(object)).is_valid()) return push(item);
-        if (is_integer && !real) {
-            long long number = PyLong_AsLongLong(raw);
-            if (number == -1 && PyErr_Occurred()) throw nb::python_error();
-            return bits.push(number);
+        const bool is_integer = PyLong_Check(raw) || PyIndex_Check(raw);
+        if (!is_integer && !PyFloat_Check(raw)) {
+            const nb::object item = plain(object);
+            return item.is_valid() ? push(item) : push_object(object);
         }
-        double number = PyFloat_AsDouble(raw);
-        if (number == -1 && PyErr_Occurred()) {
-            PyErr_Clear();
-            refuse("this aggregate takes numbers, not %.80R; a reduce function takes any value", object);
-        }
+        int overflow = 0;
+        const long long whole = is_integer ? PyLong_AsLongLongAndOverflow(raw, &overflow) : 0;
+        if (whole == -1 && PyErr_Occurred()) throw nb::python_error();
+        if (overflow || objects.size()) return push_object(is_integer ? nb::steal(PyNumber_Long(raw)) : nb::borrow(object));
+        if (is_integer && !real) return bits.push(whole);
         for (uint64_t& earlier : std::span(bits.data(), real ? 0 : bits.size())) {
             earlier = std::bit_cast<uint64_t>(static_cast<double>(static_cast<int64_t>(earlier)));
         }
         real = true;
-        bits.push(std::bit_cast<uint64_t>(number));
+        bits.push(std::bit_cast<uint64_t>(is_integer ? static_cast<double>(whole) : PyFloat_AS_DOUBLE(raw)));
+    }
+
+    void push_object(nb::handle object) {
+        for (uint64_t earlier : std::span(bits.data(), objects.size() ? 0 : bits.size())) {
+            real ? objects.append(std::bit_cast<double>(earlier)) : objects.append(static_cast<int64_t>(earlier));
+        }
+        objects.append(object);
+        if (PyUnicode_Check(object.ptr()) || PyBytes_Check(object.ptr())) text_bytes += nb::len(object);
     }
 };
 
 enum Shape { keys_of_pairs, pairs_with_numbers, pairs, values_alone, keys_alone };
 
-// Takes about `limit` bytes from an iterator. Gives keys, packed values, numbers, and whether those are floats.
-nb::tuple pack_some(nb::handle iterator, int shape, size_t limit) {
+// Takes about `limit` bytes from an iterator. Gives keys, packed values, numbers, whether those are floats, and the
+// objects that take their place.
+nb::tuple pack_some(nb::handle iterator, int shape, size_t limit, nb::handle to_items) {
     ColumnBuilder keys, values;
     Numbers numbers;
     if (!PyIter_Check(iterator.ptr())) refuse("%.80R is not an iterator", iterator);
-    for (size_t rows = 0; keys.data().size() + values.data().size() + 12 * rows < limit; ++rows) {
+    for (size_t rows = 0; keys.data().size() + values.data().size() + 12 * rows + numbers.text_bytes < limit; ++rows) {
         nb::object item = nb::steal(PyIter_Next(iterator.ptr()));
         if (!item.is_valid()) {
             if (PyErr_Occurred()) throw nb::python_error();
@@ -135,17 +156,17 @@ nb::tuple pack_some(nb::handle iterator, int shape, size_t limit) {
             key = PyTuple_GET_ITEM(item.ptr(), 0), value = PyTuple_GET_ITEM(item.ptr(), 1);
         }
         if (shape != values_alone) {
-            pack(keys.data(), key, true);
+            pack(keys.data(), key, true, to_items);
             keys.end_row();
         }
         if (shape == pairs_with_numbers) {
             numbers.push(value);
         } else if (shape == pairs || shape == values_alone) {
-            pack(values.data(), value, false);
+            pack(values.data(), value, false, to_items);
             values.end_row();
         }
     }
-    return nb::make_tuple(keys.release(), values.release(), numbers.bits.release(), numbers.real);
+    return nb::make_tuple(keys.release(), values.release(), numbers.bits.release(), numbers.real, numbers.objects);
 }
 
 }  // namespace

@@ -2,13 +2,14 @@
 //
 // A tag comes first. A number is its nearest double, what that lacks of an integer, and whether it is one. Bytes and
 // text run to the end of the value; inside a sequence they end at a 0, and a 0 of their own is written as 0, 255.
+// A dict is the sequence of its keys and values in turn. Any other object is the sequence that packed_objects.py gives.
 #pragma once
 
 #include <string>
 
 #include "bytes.hpp"
 
-enum Tag : char { end_tag, none_tag, false_tag, true_tag, number_tag, bytes_tag, text_tag, tuple_tag, list_tag };
+enum Tag : char { end_tag, none_tag, false_tag, true_tag, number_tag, bytes_tag, text_tag, tuple_tag, list_tag, dict_tag, object_tag };
 
 constexpr uint64_t sign_bit = uint64_t{1} << 63;
 constexpr size_t number_bytes = 11;
@@ -54,11 +55,13 @@ void visit_packed(std::string_view& rest, Visitor& visitor, int depth = 0) {
             return tag == text_tag ? visitor.text(content) : visitor.bytes(content);
         }
         case tuple_tag:
-        case list_tag: {
+        case list_tag:
+        case dict_tag:
+        case object_tag: {
             auto opened = visitor.open();
             while (!rest.starts_with(end_tag)) visit_packed(rest, visitor, depth + 1);
             take(1);
-            return visitor.close(opened, tag == list_tag);
+            return visitor.close(opened, static_cast<Tag>(tag));
         }
     }
     throw std::runtime_error("a packed value is damaged");

@@ -38,8 +38,9 @@ public:
         if (start < end) madvise(static_cast<char*>(data()) + start, end - start, MADV_DONTNEED);
     }
 
-    // Make the first `size` bytes those of `other`, which is spent. Where it can, it moves the pages and copies nothing.
-    void take_over(Pages other, size_t size) {
+    // Keep the first `size` bytes, which are a power of two. Where it can, it moves their pages and copies nothing.
+    void grow(size_t size, size_t new_size) {
+        Pages other = std::exchange(*this, Pages(new_size));
 #ifdef MREMAP_FIXED
         if (size >= huge && mremap(other.data(), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, data()) != MAP_FAILED) {
             // Only the margins are left to give back: another thread may map the hole at any moment.

@@ -27,16 +27,9 @@ struct Field {
 
 struct Input {
     Field field;
-    Column values;
-    Borrowed validity;
-    size_t first_bit;
+    NullableColumn values;
 
-    Input(nb::handle field_parts, nb::handle column)
-        : field(field_parts), values(column[0]), validity(column[1]), first_bit(nb::cast<size_t>(column[2])) {}
-
-    bool is_valid(size_t row) const {
-        return !validity.size() || validity.data()[(first_bit + row) / 8] >> (first_bit + row) % 8 & 1;
-    }
+    Input(nb::handle field_parts, nb::handle column) : field(field_parts), values(column) {}
 };
 
 // A width that the compiler knows makes each of the loops below a few instructions.
@@ -115,7 +108,7 @@ void decode_bytes(const Field& field, std::string_view& rest, Output<char>& to) 
     if (field.descending) invert(to.data() + start, to.size() - start);
 }
 
-// Gives offsets and data. Each column is its values, its validity bitmap or None, and its first bit there.
+// Gives offsets and data.
 nb::tuple encode_rows(nb::list fields, nb::list columns, size_t rows) {
     std::deque<Input> inputs;
     for (size_t i = 0; i < fields.size(); ++i) {
@@ -137,7 +130,7 @@ nb::tuple encode_rows(nb::list fields, nb::list columns, size_t rows) {
             for (const Input& input : inputs) {
                 for (size_t i = 0; i < count && input.field.kind == Kind::bytes; ++i) {
                     std::string_view value = input.values[first + i];
-                    if (input.is_valid(first + i)) sizes[i] += value.size() + std::ranges::count(value, '\0') + 2;
+                    if (input.values.is_valid(first + i)) sizes[i] += value.size() + std::ranges::count(value, '\0') + 2;
                 }
             }
             for (size_t i = 0; i < count; ++i) total += sizes[i];
@@ -154,7 +147,7 @@ nb::tuple encode_rows(nb::list fields, nb::list columns, size_t rows) {
                 const char* const values = input.values.data();
                 with_width(field.width, [&](auto width) {
                     for (size_t i = 0; i < count; ++i) {
-                        const bool is_valid = input.is_valid(first + i);
+                        const bool is_valid = input.values.is_valid(first + i);
                         char* to = cursors[i];
                         *to++ = is_valid ? is_value : is_null;
                         if (!is_valid) {

@@ -1,4 +1,4 @@
-// The slots of the aggregator's table. Their size sets its speed, which is that of the cache's misses.
+// The slots of the table that counts. Their size sets its speed, which is that of the cache's misses.
 #pragma once
 
 #include "column.hpp"
@@ -19,7 +19,7 @@ struct Key {
 
 // A quarter of a cache line: the count lies in the 28 bits of `head` that a key's length leaves free. A free slot
 // has the count 0. A long key's address is that of its bytes, and their number stands just before them.
-struct CountSlot {
+struct Slot {
     static constexpr int64_t full = 1 << 27;
     static constexpr uint64_t count_bits = (2 * full - 1) << 4;
     uint64_t head;
@@ -37,9 +37,4 @@ struct CountSlot {
     std::string_view bytes() const {
         return {address(), key().is_long() ? load<uint32_t>(address() - 4) : head & Key::long_mark};
     }
-};
-
-// Half a line, so that no slot lies in two.
-struct alignas(32) ValueSlot : CountSlot {
-    uint64_t value;
 };

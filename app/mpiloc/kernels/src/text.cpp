@@ -116,6 +116,23 @@ nb::tuple split_lines(nb::handle buffer) {
     return lines.release();
 }
 
+nb::tuple split_at(nb::handle buffer, nb::bytes delimiter_bytes) {
+    Borrowed text(buffer);
+    const std::string_view delimiter(delimiter_bytes.c_str(), delimiter_bytes.size());
+    if (delimiter.empty()) throw std::invalid_argument("a delimiter cannot be empty");
+    ColumnBuilder records;
+    {
+        nb::gil_scoped_release unlocked;
+        records.data().room(text.size());
+        for (std::string_view rest(text.data(), text.size()); !rest.empty();) {
+            const std::string_view record = rest.substr(0, rest.find(delimiter));
+            records.push(record);
+            rest.remove_prefix(std::min(rest.size(), record.size() + delimiter.size()));
+        }
+    }
+    return records.release();
+}
+
 nb::object join_lines(nb::handle parts) {
     Column lines(parts);
     size_t size = lines.rows();
@@ -135,5 +152,6 @@ nb::object join_lines(nb::handle parts) {
 void bind_text(nb::module_& module) {
     module.def("split_words", split_words);
     module.def("split_lines", split_lines);
+    module.def("split_at", split_at);
     module.def("join_lines", join_lines);
 }

@@ -17,9 +17,10 @@ from mpiloc.mapreduce.batches import coalesce, footprint
 from mpiloc.mapreduce.checkpoint.files import FileWriter
 from mpiloc.mapreduce.checkpoint.state import State
 from mpiloc.mapreduce.operators.combining import Combining
-from mpiloc.mapreduce.operators.pairs import PairChecker, without_views
+from mpiloc.mapreduce.operators.pairs import without_views
 from mpiloc.mapreduce.options import Options
 from mpiloc.mapreduce.report.timeline import Timeline
+from mpiloc.mapreduce.schemas import Layout
 from mpiloc.placement import Split
 from mpiloc.sizes import MIB
 from mpiloc.storage import Location
@@ -36,10 +37,8 @@ SECONDS_BETWEEN_STATES = 60
 class Recorder:
     """Its files' names begin with `stem`. If one cannot be written, it warns and stops, and the job goes on."""
 
-    def __init__(
-        self, stem: Location, input_bytes: int, checker: PairChecker, options: Options, timeline: Timeline
-    ) -> None:
-        self._stem, self._checker, self._options, self._timeline = stem, checker, options, timeline
+    def __init__(self, stem: Location, input_bytes: int, layout: Layout, options: Options, timeline: Timeline) -> None:
+        self._stem, self._layout, self._options, self._timeline = stem, layout, options, timeline
         self._numbers, self._is_recording = count(), True
         self._input_bytes, self._mapped_bytes, self._saved_bytes = input_bytes, 0, 0
         self._due = time.monotonic() + SECONDS_BETWEEN_STATES
@@ -97,10 +96,7 @@ class Recorder:
             file = self._create("state")
             for batch in combining.snapshot():
                 file.write(without_views(batch))
-            checker = self._checker
-            state = State(
-                self._ranges, [*self._rows_files], current.counters_of_map(), checker.layout, checker.has_floats
-            )
+            state = State(self._ranges, [*self._rows_files], current.counters_of_map(), self._layout.schema)
             # Closing a file on HDFS is mostly waiting.
             self._closing = in_thread(partial(self._close, self._rows, file, state.to_footer(), self._closing))
             self._rows, self._saved_bytes = None, self._mapped_bytes

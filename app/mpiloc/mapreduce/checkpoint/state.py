@@ -13,9 +13,8 @@ class State(NamedTuple):
     ranges: list[Split]
     rows_files: list[str]
     counters: dict[str, int]
-    # What the `PairChecker` has seen.
+    # The columns of what the map has given.
     layout: pa.Schema | None
-    has_floats: bool
 
     @property
     def input_bytes(self) -> int:
@@ -32,7 +31,7 @@ class State(NamedTuple):
     def from_footer(cls, footer: Mapping[str, Any]) -> Self:
         layout = footer["layout"] and pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(footer["layout"])))
         ranges = [Split(file, offset, length, ()) for file, offset, length in footer["ranges"]]
-        return cls(ranges, footer["rows_files"], dict(footer["counters"]), layout, footer["has_floats"])
+        return cls(ranges, footer["rows_files"], dict(footer["counters"]), layout)
 
 
 def choose_states(footers: Mapping[str, Mapping[str, Any]]) -> dict[str, State]:

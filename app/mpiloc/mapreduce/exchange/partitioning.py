@@ -41,13 +41,15 @@ class ByHash:
 
 
 class ByFunction(ByHash):
-    def __init__(self, function: PartitionFunction, group: "Group") -> None:
+    def __init__(
+        self, function: PartitionFunction, group: "Group", python_keys: Callable[[pa.Array], list[Any]]
+    ) -> None:
         super().__init__(group)
-        self._function = function
+        self._function, self._python_keys = function, python_keys
 
     def ranks(self, keys: pa.Array) -> pa.Array:
         with current.recounted():
-            return pa.array([self._choose(key) for key in to_python(keys)], pa.int32())
+            return pa.array([self._choose(key) for key in self._python_keys(keys)], pa.int32())
 
     def _choose(self, key: Any) -> int:
         rank = index(self._function(key, ranks := self._group.size))
@@ -57,19 +59,19 @@ class ByFunction(ByHash):
 
 
 class ByRange:
-    """Rank 0 gets the least keys. The ranges come from the first rows, and are checked against all of them."""
+    """Rank 0 gets the least `sort_keys`. The ranges come from the first rows, and are checked against all of them."""
 
     is_ordered: ClassVar[bool] = True
 
-    def __init__(self, group: "Group", *, may_split_keys: bool) -> None:
-        self._group, self._may_split_keys = group, may_split_keys
+    def __init__(self, group: "Group", sort_keys: Callable[[pa.Array], pa.Array], *, may_split_keys: bool) -> None:
+        self._group, self._sort_keys, self._may_split_keys = group, sort_keys, may_split_keys
         self._seen = KeySample(group.rank, group.size)
 
     def estimate(self, first_rows: Iterable[pa.RecordBatch], input_bytes: int) -> None:
         """Choose the ranges, from rows that stand for so much of the input. Collective, before any other call."""
         sample = KeySample(self._group.rank, self._group.size)
         for batch in first_rows:
-            sample.add(batch.column(0))
+            sample.add(self._sort_keys(batch.column(0)))
         self._use(self._agree_on_ranges(sample, input_bytes))
 
     def correct(self, received_rows: int) -> bool:
@@ -86,12 +88,12 @@ class ByRange:
         return True
 
     def ranks(self, keys: pa.Array) -> pa.Array:
-        rows_before = self._seen.rows
+        keys, rows_before = self._sort_keys(keys), self._seen.rows
         self._seen.add(keys)
         return range_partitions(keys, self._bounds, self._shares, rows_before)
 
     def partitions(self, keys: pa.Array) -> pa.Array:
-        return range_partitions(keys, self._own_bounds, [0] * len(self._own_bounds), 0)
+        return range_partitions(self._sort_keys(keys), self._own_bounds, [0] * len(self._own_bounds), 0)
 
     def _agree_on_ranges(self, sample: KeySample, amount: int) -> Ranges:
         samples = self._group.gather((sample.keys(), amount))

@@ -31,7 +31,7 @@ class KeySample:
         self.rows = 0
 
     def add(self, keys: pa.Array) -> None:
-        draw = self._random.random
+        keys, draw = keys.drop_null() if keys.null_count else keys, self._random.random
         self.rows += len(keys)
         while self.rows > 2 * SAMPLE_KEYS * self._stride:
             halved = (at + (draw() < 0.5) for at in range(0, len(self._keys), 2))

@@ -1,93 +1,111 @@
-"""The reductions that run in native code."""
+"""Hash aggregation of partial rows, within a budget."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
-from mpiloc.kernels.aggregate import HashTable, Operation
 from mpiloc.kernels.columns import fixed_width_array
+from mpiloc.kernels.counts import CountTable
+from mpiloc.kernels.groups import GroupTable, state_type
 from mpiloc.kernels.partition import divide, hash_partitions
-from mpiloc.mapreduce.batches import Batches, coalesce, gathered
+from mpiloc.mapreduce.batches import Batches, Step, by_null_key, coalesce, gathered
 from mpiloc.mapreduce.budget import Budget
+from mpiloc.mapreduce.operators.measures import ROWS, State
 from mpiloc.mapreduce.operators.reducer import PARTITIONS_A_RANK, Partitions
-from mpiloc.mapreduce.operators.sorting import Sorter
+from mpiloc.mapreduce.schemas import Layout, common_schema, converted
 from mpiloc.mapreduce.spool import BatchStore, SpillArea, Ticket
 from mpiloc.sizes import MIB
 
 
-@dataclass(frozen=True)
-class Aggregate:
-    name: str
-    operation: Operation
-
-    def finish(self, rows: pa.RecordBatch, *, real: bool) -> pa.RecordBatch:
-        """Turn the rows of a `PartialTable` into keys and results, which are floats if any rank saw one."""
-        values = rows["count" if self.operation == "count" else "value"]
-        if self.name == "mean":
-            from pyarrow import compute
-
-            values = compute.divide(values, rows["count"].cast(pa.float64(), safe=False))
-        elif real:
-            values = values.cast(pa.float64(), safe=False)
-        return pa.RecordBatch.from_arrays([rows["key"], values], ["key", "value"])
-
-
-COUNT = Aggregate("count", "count")
-SUM = Aggregate("sum", "sum")
-MIN = Aggregate("min", "min")
-MAX = Aggregate("max", "max")
-MEAN = Aggregate("mean", "sum")
-
-
 class PartialTable:
-    """Aggregates batches with the columns `key`, `value` unless it only counts, and `count` if they are partial."""
+    """Merges the partial rows of each key. If a state's type differs between batches, it takes one that holds both."""
 
-    def __init__(self, aggregate: Aggregate, budget: Budget, *, seed: int = 0) -> None:
-        self._aggregate, self._budget, self._seed = aggregate, budget, seed
-        self._table, self._batches = HashTable(aggregate.operation, seed=seed), 0
-        self._key_type = pa.binary()
+    def __init__(self, states: Sequence[State], budget: Budget, *, seed: int = 0) -> None:
+        self._states, self._budget, self._seed = states, budget, seed
+        self._names = list(map(str, states))
+        self._key_type, self._types = pa.binary(), list[pa.DataType]()
+        self._keys = Layout()
+        self._ready: pa.Schema | None = None
+        # Rows with a null key have a table of their own.
+        self._tables: dict[bool, CountTable | GroupTable] = {}
+        self._batches = 0
 
     @property
     def held_rows(self) -> int:
-        return len(self._table)
+        return sum(map(len, self._tables.values()))
 
     def has_room(self, pairs: pa.RecordBatch) -> bool:
+        table = self._tables.get(False)
         # Taking two batches in any case keeps a tiny budget from dividing its keys for ever.
-        return self._batches < 2 or self._table.peak_bytes(len(pairs)) <= self._budget.hash_table
+        return self._batches < 2 or table is None or table.peak_bytes(len(pairs)) <= self._budget.hash_table
 
     def add(self, pairs: pa.RecordBatch) -> None:
-        columns = dict(zip(pairs.schema.names, pairs.columns, strict=True))
-        self._key_type = columns["key"].type
         self._batches += 1
-        try:
-            self._table.add(columns["key"], columns.get("value"), columns.get("count"))
-        except OverflowError as error:
-            raise MpilocError(f"{error}; emit floats, or reduce with a function") from None
+        if pairs.schema != self._ready:
+            pairs = self._fitted(pairs)
+        for is_null, rows in by_null_key(pairs):
+            keys, *states = rows.columns
+            if is_null:
+                keys = fixed_width_array(pa.int8(), memoryview(bytes(len(rows))))
+            if is_null not in self._tables:
+                self._tables[is_null] = self._new_table(keys.type)
+            try:
+                self._tables[is_null].add(keys, states)
+            except OverflowError as error:
+                raise MpilocError(f"{error}; give it floats") from None
 
     def flush(self) -> Batches:
-        table, self._table, self._batches = self._table, HashTable(self._aggregate.operation, seed=self._seed), 0
-        return self._rows(table, keep=False)
+        tables, self._tables, self._batches = self._tables, {}, 0
+        return self._rows(tables, keep=False)
 
     def snapshot(self) -> Batches:
-        return self._rows(self._table, keep=True)
+        return self._rows(self._tables, keep=True)
 
-    def _rows(self, table: HashTable, *, keep: bool) -> Batches:
-        for keys, values, counts in table.rows(self._budget.batch, keep=keep):
-            columns = {"key": self._typed(keys), "count": counts} | ({} if values is None else {"value": values})
-            yield pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+    def _new_table(self, key_type: pa.DataType) -> CountTable | GroupTable:
+        if self._states == [ROWS]:
+            return CountTable(seed=self._seed)
+        return GroupTable(
+            key_type, [(state.operation, kind) for state, kind in zip(self._states, self._types, strict=True)]
+        )
+
+    def _fitted(self, pairs: pa.RecordBatch) -> pa.RecordBatch:
+        keys, *columns = pairs.columns
+        self._key_type = pa.binary() if keys.type == pa.binary_view() else keys.type
+        # Another rank's rows come before the ranks have compared their columns.
+        self._keys.agree(pa.schema({"key": self._key_type}))
+        own = [state_type(state.operation, column.type) for state, column in zip(self._states, columns, strict=False)]
+        if columns and own != self._types:
+            known = [pa.schema(zip(self._names, types, strict=False)) for types in (self._types, own)]
+            self._widen(common_schema(known).types)
+        if not columns or own == self._types:
+            self._ready = pairs.schema
+            return pairs
+        columns = [converted(*each, may_round=True) for each in zip(columns, self._types, self._names, strict=True)]
+        return pa.RecordBatch.from_arrays([keys, *columns], pairs.schema.names)
+
+    def _widen(self, types: list[pa.DataType]) -> None:
+        if types != self._types:
+            batches, held = self._batches, self.flush()
+            self._types, self._ready = types, None
+            for rows in held:
+                self.add(rows)
+            self._batches = batches
+
+    def _rows(self, tables: dict[bool, CountTable | GroupTable], *, keep: bool) -> Batches:
+        for is_null, table in tables.items():
+            for keys, states in table.rows(self._budget.batch, keep=keep):
+                typed = pa.nulls(len(keys), self._key_type) if is_null else self._typed(keys)
+                yield pa.RecordBatch.from_arrays([typed, *states], ["key", *self._names])
 
     def _typed(self, keys: pa.Array) -> pa.Array:
         kind = self._key_type
         if isinstance(kind, pa.BaseExtensionType):
             return pa.ExtensionArray.from_storage(kind, keys)
-        if kind in (pa.binary(), pa.binary_view()):
-            return keys
-        return keys.view(kind) if kind == pa.string() else fixed_width_array(kind, keys.buffers()[2])
+        return keys.view(kind) if kind in (pa.binary(), pa.string()) else fixed_width_array(kind, keys.buffers()[2])
 
 
 class _OverflowingTable:
@@ -95,18 +113,19 @@ class _OverflowingTable:
 
     def __init__(
         self,
-        aggregate: Aggregate,
+        states: Sequence[State],
         budget: Budget,
         store: BatchStore,
         choose: Callable[[pa.Array], pa.Array],
         depth: int,
     ) -> None:
-        self._aggregate, self._budget, self._store, self._choose, self._depth = aggregate, budget, store, choose, depth
-        self._table = PartialTable(aggregate, budget, seed=depth)
+        self._states, self._budget, self._store, self._choose, self._depth = states, budget, store, choose, depth
+        self._table = PartialTable(states, budget, seed=depth)
         self._partitions: dict[int, deque[Ticket]] = {}
 
     def add(self, pairs: pa.RecordBatch) -> None:
-        if not self._table.has_room(pairs):
+        # Dividing a single key, however long, would never end.
+        if not self._table.has_room(pairs) and self._table.held_rows > 2:
             self._empty_table()
         self._table.add(pairs)
 
@@ -121,7 +140,7 @@ class _OverflowingTable:
         self._empty_table()
         choose = partial(hash_partitions, partitions=PARTITIONS_A_RANK, salt=self._depth + 1)
         for _, tickets in sorted(self._partitions.items()):
-            inner = _OverflowingTable(self._aggregate, self._budget, self._store, choose, self._depth + 1)
+            inner = _OverflowingTable(self._states, self._budget, self._store, choose, self._depth + 1)
             for pairs in coalesce(self._store.drain(tickets), self._budget.batch):
                 inner.add(pairs)
             yield chain.from_iterable(inner.by_partition())
@@ -133,27 +152,25 @@ class _OverflowingTable:
 
 
 class AggregateReducer:
-    """Gives each key's result, however many keys there are, and with `sort` in their order.
+    """Gives the `results` of each key's complete row, however many keys there are.
 
-    `is_real` tells, once the map is over, whether any rank has seen a float.
+    `sort` puts some of those in order.
     """
 
     work = "aggregate"
 
     def __init__(
         self,
-        aggregate: Aggregate,
+        states: Sequence[State],
         area: SpillArea,
         budget: Budget,
         partitions: Partitions,
-        *,
-        sort: bool = False,
-        is_real: Callable[[], bool] = lambda: False,
+        results: Callable[[pa.RecordBatch], pa.RecordBatch] = lambda rows: rows,
+        sort: Step | None = None,
     ) -> None:
-        self._aggregate, self._is_real = aggregate, is_real
-        self._area, self._budget, self._sort, self._is_ordered = area, budget, sort, partitions.is_ordered
+        self._results, self._sort, self._is_ordered = results, sort, partitions.is_ordered
         store = BatchStore(area, budget.held)
-        self._new_table = partial(_OverflowingTable, aggregate, budget, store, partitions.partitions, depth=1)
+        self._new_table = partial(_OverflowingTable, states, budget, store, partitions.partitions, depth=1)
         self._table = self._new_table()
 
     def add(self, batch: pa.RecordBatch) -> None:
@@ -164,17 +181,9 @@ class AggregateReducer:
         return old.drain()
 
     def finish(self) -> Batches:
-        finish = partial(self._aggregate.finish, real=self._is_real())
-        partitions = (map(finish, rows) for rows in self._table.by_partition())
+        partitions = (map(self._results, rows) for rows in self._table.by_partition())
         if not self._sort:
             return chain.from_iterable(partitions)
         if self._is_ordered:
-            return chain.from_iterable(map(self._sorted, partitions))
-        return self._sorted(chain.from_iterable(partitions))
-
-    def _sorted(self, batches: Iterable[pa.RecordBatch]) -> Batches:
-        # The partitions that are still to come keep their memory.
-        sorter = Sorter(self._area, Budget(self._budget.total // 3))
-        for batch in batches:
-            sorter.add(batch)
-        yield from sorter.finish()
+            return chain.from_iterable(map(self._sort, partitions))
+        return self._sort(chain.from_iterable(partitions))

@@ -10,38 +10,62 @@ import pyarrow as pa
 
 from mpiloc.kernels.packed import Shape, pack_batches, to_python
 from mpiloc.kernels.sort import comparable, group_starts
-from mpiloc.mapreduce.batches import Batches, footprint, for_python, python_rows
+from mpiloc.mapreduce.batches import Batches, by_null_key, footprint, for_python, python_rows
 from mpiloc.mapreduce.budget import Budget
+from mpiloc.mapreduce.operators.keys import ColumnKeys
 from mpiloc.mapreduce.operators.sorting import Ordering, sorting_cost
 
 ReduceFunction = Callable[[Any, Iterator[Any]], Any]
+# A key's bytes, the key, and some of its values. The bytes tell 1 from 1.0, and match NaN with NaN.
+_Run = tuple[bytes | None, Any, list[Any]]
 
 
-def reduce_sorted(function: ReduceFunction, ordered: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+def reduce_sorted(function: ReduceFunction, ordered: Iterable[pa.RecordBatch], size: int) -> Batches:
     """A function that yields gives pairs; any other returns its key's value. The values stream past it once."""
 
-    def pairs() -> Iterator[Any]:
-        for _, pieces in groupby(_runs(ordered), itemgetter(0)):
-            _, key, values = next(pieces)
-            try:
-                result = function(key, chain(values, chain.from_iterable(map(itemgetter(2), pieces))))  # noqa: B031
-                yield from result if isinstance(result, GeneratorType) else [(key, result)]
-            except Exception as error:
-                error.add_note(f"while reducing the key {key!r:.200}")
-                raise
+    def values_of(batch: pa.RecordBatch) -> list[Any]:
+        return python_rows(batch.columns[1:]) if batch.num_columns > 1 else [None] * len(batch)
 
-    return pack_batches(pairs(), Shape.PAIRS, size)
+    return pack_batches(_reduced(function, _runs(ordered, to_python, values_of), lambda *pair: pair), Shape.PAIRS, size)
 
 
-def _runs(ordered: Iterable[pa.RecordBatch]) -> Iterator[tuple[bytes, Any, list[Any]]]:
-    """Give a key's bytes, the key and some of its values. The bytes tell 1 from 1.0, and match NaN with NaN."""
-    for batch in for_python(ordered):
-        keys, *others = batch.columns
-        values = python_rows(others) if others else [None] * len(keys)
-        starts = group_starts(keys)
-        raw, objects = to_python(comparable(keys)), to_python(keys)
-        for start, end in zip(starts, [*starts[1:], len(keys)], strict=True):
-            yield raw[start], objects[start], values[start:end]
+def reduce_rows(function: ReduceFunction, ordered: Iterable[pa.RecordBatch], keys: ColumnKeys, size: int) -> Batches:
+    """The same for named columns: it gets dicts, and yields dicts, or returns the columns that follow the key's."""
+
+    def row_of(key: Any, result: Any) -> dict[str, Any]:
+        own = dict(zip(keys.names, [key] if len(keys.names) == 1 else key, strict=True))
+        return own | (result if isinstance(result, dict) else {"value": result})
+
+    runs = _runs(ordered, keys.to_python, lambda batch: list(batch.remove_column(0).to_pylist()))
+    return pack_batches(_reduced(function, runs, row_of), Shape.VALUES, size)
+
+
+def _reduced(function: ReduceFunction, runs: Iterator[_Run], row_of: Callable[[Any, Any], Any]) -> Iterator[Any]:
+    for _, pieces in groupby(runs, itemgetter(0)):
+        _, key, values = next(pieces)
+        try:
+            result = function(key, chain(values, chain.from_iterable(map(itemgetter(2), pieces))))  # noqa: B031
+            yield from result if isinstance(result, GeneratorType) else [row_of(key, result)]
+        except Exception as error:
+            error.add_note(f"while reducing the key {key!r:.200}")
+            raise
+
+
+def _runs(
+    ordered: Iterable[pa.RecordBatch],
+    keys_of: Callable[[pa.Array], list[Any]],
+    values_of: Callable[[pa.RecordBatch], list[Any]],
+) -> Iterator[_Run]:
+    for piece in for_python(ordered):
+        # In a descending sort the null keys come last.
+        for is_null, batch in sorted(by_null_key(piece), key=lambda each: each[0] == piece.column(0)[0].is_valid):
+            keys, values = batch.column(0), values_of(batch)
+            if is_null:
+                yield None, None, values
+                continue
+            starts, raw, objects = group_starts(keys), to_python(comparable(keys)), keys_of(keys)
+            for start, end in zip(starts, [*starts[1:], len(keys)], strict=True):
+                yield raw[start], objects[start], values[start:end]
 
 
 class FunctionCombiner:

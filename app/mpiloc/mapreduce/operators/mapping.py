@@ -8,12 +8,11 @@ from typing import Any
 import pyarrow as pa
 
 from mpiloc.kernels.packed import Shape, pack_batches
-from mpiloc.mapreduce.batches import for_python
+from mpiloc.mapreduce.batches import Mapper, for_python
 from mpiloc.sizes import KIB
 
 RecordMap = Callable[[Any], Iterable[Any] | None]
 BatchMap = Callable[[pa.RecordBatch], pa.RecordBatch | pa.Table | Iterable[pa.RecordBatch] | None]
-Mapper = Callable[[pa.RecordBatch], Iterator[pa.RecordBatch]]
 
 # Small enough to be combined while it is still in cache.
 PACKED_BYTES = 256 * KIB

@@ -1,73 +1,69 @@
 """Brings what a map emits into one form, so that equal keys are equal bytes on every rank."""
 
+from contextlib import suppress
+
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
+from mpiloc.kernels.columns import valid_rows
 from mpiloc.kernels.packed import PACKED, pack, to_python
-from mpiloc.mapreduce.batches import python_rows, require_same_columns
-from mpiloc.mapreduce.operators.aggregates import Aggregate
+from mpiloc.kernels.rows import canonical
+from mpiloc.mapreduce.batches import python_rows, typed_values
+from mpiloc.mapreduce.operators.measures import Measures
+from mpiloc.mapreduce.schemas import Layout, plain
 
 # Keys of these types go on as they are. A view is what `split_words` gives, and the hash table takes it uncopied.
 _READY = (pa.binary_view(), pa.binary(), pa.string(), PACKED, pa.int64(), pa.uint64())
 _PLAIN = {pa.binary_view(): pa.binary(), pa.string_view(): pa.string()}
-_PLAIN_KEYS = {pa.large_binary(): pa.binary(), pa.large_string(): pa.string(), pa.string_view(): pa.string()}
 
 
 class PairChecker:
-    """The first column is the key. `layout` holds the types that every batch of the job must have."""
+    """The first column is the key. The value of an aggregate is one column, named `value`, whose type may widen."""
 
-    def __init__(self, aggregate: Aggregate | None, *, packing: bool) -> None:
-        self._aggregate = aggregate
-        self._packing = packing
-        self.layout: pa.Schema | None = None
-        self.has_floats = False
+    def __init__(self, measures: Measures | None, *, packing: bool) -> None:
+        self._measures, self._packing = measures, packing
+        self.layout = Layout(measures.columns if measures else ())
         # A schema that has passed unchanged, so that most batches cost one comparison.
-        self._ready: list[pa.Schema] = []
+        self._ready: pa.Schema | None = None
 
     def check(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        schema, keys = batch.schema, batch.column(0)
-        if keys.null_count:
-            raise MpilocError("map_batch gave a null key: drop those rows, or fill the nulls")
-        if schema in self._ready and not (self._aggregate and batch.columns[-1].null_count):
+        if batch.schema == self._ready:
             return batch
-        names, keys, values = schema.names, _as_keys(keys), batch.columns[1:]
-        if self._aggregate:
-            values = [] if self._aggregate.operation == "count" else [self._numbers(values)]
+        names, keys, values = batch.schema.names, _as_keys(batch.column(0)), batch.columns[1:]
+        if self._measures:
+            values = [_measured(values, self._measures)] if self._measures.columns else []
             names = ["key", "value"][: 1 + len(values)]
-        elif self._packing and [column.type for column in batch.columns] != [PACKED, PACKED]:
+        elif self._packing and batch.schema.types != [PACKED, PACKED]:
             # A combiner gives Python values, and pairs that pass it by must match them.
             keys, names = pack(to_python(keys), as_keys=True), ["key", "value"]
             values = [pack(python_rows(values) if values else [None] * len(keys))]
-        types = [_PLAIN.get(column.type, column.type) for column in ([keys] if self._aggregate else [keys, *values])]
-        self.agree(pa.schema(zip(names, types, strict=False)))
+        layout = pa.schema(
+            (name, _PLAIN.get(each.type, each.type)) for name, each in zip(names, [keys, *values], strict=True)
+        )
+        if self._measures:
+            self._measures.check(layout)
+        self.layout.agree(layout)
         checked = pa.RecordBatch.from_arrays([keys, *values], names)
-        if checked.schema == schema and (keys.type in _READY or pa.types.is_fixed_size_binary(keys.type)):
-            self._ready = [schema]
+        if checked.schema == batch.schema and (keys.type in _READY or pa.types.is_fixed_size_binary(keys.type)):
+            self._ready = batch.schema
         return checked
 
-    def check_names(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """For a job that only maps: fields that changed places from batch to batch would make nonsense of a TSV."""
-        self.agree(pa.schema((name, pa.null()) for name in batch.schema.names))
-        return batch
 
-    def agree(self, layout: pa.Schema | None, has_floats: bool = False) -> None:
-        self.has_floats |= has_floats
-        if self.layout is None:
-            self.layout = layout
-        elif layout is not None:
-            require_same_columns(self.layout, layout)
-
-    def _numbers(self, values: list[pa.Array]) -> pa.Array:
-        assert self._aggregate is not None
-        kind = values[0].type if len(values) == 1 else pa.null()
-        is_whole = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
-        if not (is_whole or pa.types.is_floating(kind)) or values[0].null_count:
-            raise MpilocError(
-                f"{self._aggregate.name.upper()} needs a key column and one column of integers or floats with no null"
-            )
-        wanted = pa.int64() if is_whole and self._aggregate.name != "mean" else pa.float64()
-        self.has_floats |= wanted == pa.float64()
-        return values[0] if kind == wanted else values[0].cast(wanted, safe=wanted == pa.int64())
+def _measured(values: list[pa.Array], measures: Measures) -> pa.Array:
+    """Give numbers 64 bits, so that their types seldom differ."""
+    if len(values) != 1:
+        name = measures.aggregates["value"].name.upper()
+        raise MpilocError(
+            f'{name} needs a key column and one column of values; or name them, as in by="shop", reduce={name}("sold")'
+        )
+    column = typed_values(to_python(values[0]), "value") if values[0].type == PACKED else plain(values[0])
+    if pa.types.is_floating(kind := column.type) and kind != pa.float64():
+        return column.cast(pa.float64())
+    # Some unsigned ones do not fit.
+    with suppress(pa.ArrowInvalid):
+        if (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) and kind != pa.int64():
+            return column.cast(pa.int64())
+    return column
 
 
 def without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -79,20 +75,17 @@ def without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _as_keys(keys: pa.Array) -> pa.Array:
+    keys = keys if keys.type in _READY else plain(keys)
     kind = keys.type
-    if kind in _READY or pa.types.is_fixed_size_binary(kind):
+    if kind in _READY or pa.types.is_fixed_size_binary(kind) or pa.types.is_decimal(kind):
         return keys
-    if pa.types.is_dictionary(kind):
-        return _as_keys(keys.dictionary_decode())
-    if kind in _PLAIN_KEYS or pa.types.is_integer(kind):
-        return keys.cast(_PLAIN_KEYS.get(kind, pa.int64()))
+    if pa.types.is_integer(kind):
+        return keys.cast(pa.int64())
     if pa.types.is_floating(kind):
-        from pyarrow import compute
-
-        # As a key, zero has no sign, and all NaNs are one.
-        return compute.if_else(compute.is_nan(keys), float("nan"), compute.add(keys.cast(pa.float64()), 0.0))
+        return canonical(keys if kind == pa.float64() else keys.cast(pa.float64()))
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
         return keys
     if pa.types.is_struct(kind):
-        return pack(zip(*map(to_python, keys.flatten()), strict=True), as_keys=True)
+        rows = zip(valid_rows(keys), zip(*map(to_python, keys.flatten()), strict=True), strict=True)
+        return pack((row if is_valid else None for is_valid, row in rows), as_keys=True)
     return pack(keys.to_pylist(), as_keys=True)

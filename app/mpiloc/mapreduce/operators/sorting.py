@@ -1,4 +1,4 @@
-"""Sorts batches by their first column, within a budget.
+"""Sorts batches by their first column, within a budget. Null keys come first.
 
 Rows wait unsorted. If they outgrow their share, the oldest become a sorted run on disk; at the end the rest become runs
 in memory, and all the runs are merged. A run is a list of blocks, each of which has about one size or is a single row.
@@ -17,11 +17,11 @@ import pyarrow as pa
 from mpiloc.kernels import release_memory
 from mpiloc.kernels.columns import binary_column, fixed_width_bytes
 from mpiloc.kernels.row_sizes import RowSizes, cuts, row_sizes
-from mpiloc.kernels.sort import SORT_BYTES_A_ROW, comparable, sort_order
+from mpiloc.kernels.sort import SORT_BYTES_A_ROW, comparable, inverted, sort_order
 from mpiloc.kernels.take import copied_bytes, row_taker
-from mpiloc.mapreduce.batches import Batches, footprint, require_same_columns
+from mpiloc.mapreduce.batches import Batches, by_null_key, footprint, require_same_columns
 from mpiloc.mapreduce.budget import Budget
-from mpiloc.mapreduce.spool import BatchStore, SpillArea, Ticket
+from mpiloc.mapreduce.spool import BatchStore, SpillArea, Spool, Ticket
 from mpiloc.sizes import KIB, MIB
 
 # Blocks are sized so that about so many runs can be merged at once.
@@ -112,17 +112,23 @@ class Sorter:
         self._waiting = deque[tuple[pa.RecordBatch, int]]()
         self._held = self._evicted = 0
         self._disk, self._runs = BatchStore(area), list[_Run]()
+        self._null_keys = Spool(area, budget.batch)
 
     def add(self, batch: pa.RecordBatch) -> None:
         self._schema = self._schema or batch.schema
         require_same_columns(self._schema, batch.schema)
-        self._waiting.append((batch, sorting_cost(batch)))
-        self._held += footprint(batch)
+        for is_null, rows in by_null_key(batch):
+            if is_null:
+                self._null_keys.put(rows)
+            else:
+                self._waiting.append((rows, sorting_cost(rows)))
+                self._held += footprint(rows)
         while self._held > max(self._budget.held - self._evicted, self._budget.held // 4):
             self._sort_oldest(self._disk, stays_in_memory=False)
 
     def evict(self) -> Batches:
-        waiting, runs = self._waiting, self._runs
+        waiting, runs, null_keys = self._waiting, self._runs, self._null_keys
+        self._null_keys = Spool(self._area, self._budget.batch)
         self._waiting, self._runs, self._disk = deque(), [], BatchStore(self._area)
         self._held, self._evicted = 0, self._held
 
@@ -132,10 +138,12 @@ class Sorter:
                 yield batch
             for run in runs:
                 yield from run.drain()
+            yield from null_keys.drain()
 
         return batches()
 
     def finish(self) -> Batches:
+        yield from self._null_keys.drain()
         if not self._runs and sum(cost for _, cost in self._waiting) <= self._budget.sorting:
             batches, self._waiting = [batch for batch, _ in self._waiting], deque()
             yield from Ordering(batches).pieces(self._piece_bytes) if batches else ()
@@ -181,3 +189,14 @@ class Sorter:
             loaded.append(next(blocks))
             fresh_bytes += footprint(loaded[-1])
         yield from Ordering(loaded).pieces(piece_bytes)
+
+
+class DescendingSorter(Sorter):
+    def add(self, batch: pa.RecordBatch) -> None:
+        super().add(batch.add_column(0, "", inverted(batch.column(0))))
+
+    def evict(self) -> Batches:
+        return (batch.remove_column(0) for batch in super().evict())
+
+    def finish(self) -> Batches:
+        return (batch.remove_column(0) for batch in super().finish())

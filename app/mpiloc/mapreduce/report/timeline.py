@@ -30,10 +30,11 @@ class Timeline:
         self._origin, self._with_splits = time.perf_counter(), with_splits
 
     @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
+    def phase(self, name: str, *, is_skipped: bool = False) -> Iterator[None]:
         began = self._now()
         yield
-        self.spans.append(Span("phase", name, began, self._now() - began, {}))
+        if not is_skipped:
+            self.spans.append(Span("phase", name, began, self._now() - began, {}))
 
     @contextmanager
     def work(self, name: str) -> Iterator[None]:

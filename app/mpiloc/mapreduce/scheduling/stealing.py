@@ -36,6 +36,12 @@ class TaskQueue:
     def done_bytes(self) -> int:
         return sum(self._bytes.values())
 
+    def withdraw(self, source: int) -> list[Task]:
+        """Take an input's tasks out of the queue, before the map begins."""
+        with self._lock:
+            tasks, self._waiting = self._waiting, deque(task for task in self._waiting if task.source != source)
+        return [task for task in tasks if task.source == source]
+
     def own(self) -> Iterator[Task]:
         self._began = time.monotonic()
         while True:

@@ -1,7 +1,7 @@
 """What a job writes: its output, its shuffle's directory, its report and its trace. All are claimed before the map."""
 
 import tempfile
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +9,9 @@ from mpiloc.comm.group import Group
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
 from mpiloc.mapreduce.options import Options
-from mpiloc.storage import Location, Writer
+from mpiloc.mapreduce.sinks.base import FileSink
+from mpiloc.mapreduce.sinks.parts import Parts
+from mpiloc.storage import Location
 from mpiloc.storage.commit import Claim, StagedOutput, Staging, claim_file, writing
 from mpiloc.storage.lustre import set_striping
 from mpiloc.storage.places import Inputs, holds, same_place
@@ -23,9 +25,9 @@ class JobFolders:
     trace: Claim | None
 
     @classmethod
-    def create(cls, group: Group, output: PathLike | None, inputs: Inputs, options: Options) -> Self:
+    def create(cls, group: Group, sink: FileSink | None, inputs: Inputs, options: Options) -> Self:
         """Collective; rank 0's `inputs` count. What some rank cannot use is refused now, and not after the map."""
-        folders = group.from_root(lambda: cls._create(output, inputs, options))
+        folders = group.from_root(lambda: cls._create(sink, inputs, options))
         try:
             with group.together():
                 folders._check(group.host, options)
@@ -36,7 +38,8 @@ class JobFolders:
         return folders
 
     @classmethod
-    def _create(cls, path: PathLike | None, inputs: Inputs, options: Options) -> Self:
+    def _create(cls, sink: FileSink | None, inputs: Inputs, options: Options) -> Self:
+        path, suffix = (sink.path, sink.suffix) if sink else (None, "")
         if options.shuffle != "mpi" and not (path or options.shuffle_dir):
             raise MpilocError(f"the shuffle {options.shuffle} needs shuffle_dir, as this job has no output directory")
         target = None if path is None else Location.parse(path).canonical()
@@ -50,7 +53,7 @@ class JobFolders:
                 inputs.refuse_to_replace(target)
                 inputs.refuse_to_feed(target)
                 inside = report.target.name if report and same_place(report.target.parent, target) else None
-                output = StagedOutput.begin(target, overwrite=options.overwrite, report=inside)
+                output = StagedOutput.begin(target, overwrite=options.overwrite, report=inside, suffix=suffix)
                 on_error.callback(output.staging.discard)
                 _stripe(output.directory, options)
             if options.shuffle != "mpi":
@@ -80,10 +83,9 @@ class JobFolders:
             except OSError as error:
                 raise MpilocError(f"{host} cannot write to --spill-dir {options.spill_dir}: {error.strerror}") from None
 
-    def create_part(self, number: int, replication: int | None, scratch: str | None) -> AbstractContextManager[Writer]:
+    def parts(self, rank: int, options: Options) -> Parts:
         assert self.output is not None
-        part = self.output.directory / f"part-{number:05}"
-        return part.fs.create(part.path, replication=replication, scratch=scratch)
+        return Parts(self.output.directory, rank, options.replication, options.scratch)
 
     def commit(self) -> None:
         if self.shuffle:

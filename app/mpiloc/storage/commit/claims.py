@@ -15,32 +15,42 @@ from mpiloc.storage.protocol import Entry
 from mpiloc.timeouts import Timeout
 
 SUCCESS = "_SUCCESS"
-_PART = re.compile(r"part-[0-9]{5,}")
+_PART = re.compile(r"part-[0-9]{5,}(.*)", re.DOTALL)
+# Any other, as in `part-00000.gz`, may be a file that the user has made of a part.
+_SUFFIXES = ("", ".csv", ".parquet", ".txt")
 
 
 @dataclass(frozen=True)
 class Claim:
     target: Location
     old: Entry | None
-    # What lies directly in a directory.
+    # What lies directly in a directory and, if it has a _SUCCESS, in its partitions, which are named `column=value`.
     contents: tuple[Entry, ...] = ()
+    # That of the parts that are to replace it.
+    suffix: str = ""
 
     @classmethod
-    def of(cls, target: Location) -> Self:
+    def of(cls, target: Location, suffix: str = "") -> Self:
         old = target.find()
-        return cls(target, old, tuple(target.fs.listdir(target.path)) if old and old.is_directory else ())
+        contents = target.fs.listdir(target.path) if old and old.is_directory else []
+        for entry in contents if any(each.name == SUCCESS for each in contents) else ():
+            # What lies behind a link is never the job's.
+            if _is_partition(entry) and target.at(entry.path).canonical().path == entry.path:
+                contents += target.fs.listdir(entry.path)
+        return cls(target, old, tuple(contents), suffix)
 
     def job_files(self) -> list[Entry]:
         """Give what a job wrote in the directory: an empty _SUCCESS first, and the parts that are no newer."""
         files = [entry for entry in self.contents if not entry.is_directory]
-        marker = next((entry for entry in files if entry.name == SUCCESS and not entry.size), None)
+        marker = next((entry for entry in files if entry.path == (self.target / SUCCESS).path and not entry.size), None)
         if marker is None:
             return []
-        return [marker, *(at for at in files if _PART.fullmatch(at.name) and at.modified <= marker.modified)]
+        parts = (at for at in files if (name := _PART.fullmatch(at.name)) and name[1] in (*_SUFFIXES, self.suffix))
+        return [marker, *(at for at in parts if at.modified <= marker.modified)]
 
     def check(self) -> Self:
         """Give the target as it is now. Raise ConflictError if it has changed, unless it is simply gone."""
-        now = self.of(self.target)
+        now = self.of(self.target, self.suffix)
         if now.old and now._state() != self._state():
             raise now.conflict(existed=self.old is not None)
         return now
@@ -76,8 +86,12 @@ class Claim:
         if self.old is None or not self.old.is_directory:
             return self.old and self.old.stamp
         # Other files are kept whatever they hold by then, so a log may grow in there.
-        stamps = frozenset((entry.name, entry.stamp) for entry in self.job_files())
-        return self.old.inode, frozenset(entry.name for entry in self.contents), stamps
+        stamps = frozenset((entry.path, entry.stamp) for entry in self.job_files())
+        return self.old.inode, frozenset(entry.path for entry in self.contents), stamps
+
+
+def _is_partition(entry: Entry) -> bool:
+    return entry.is_directory and "=" in entry.name[1:]
 
 
 def inherit_access(draft: Location, now: Entry, permission: int, owner: tuple[str, str]) -> None:

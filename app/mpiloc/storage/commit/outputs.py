@@ -11,6 +11,7 @@ from typing import Self
 from mpiloc.errors import MpilocError, MpilocWarning, describe
 from mpiloc.storage.commit.claims import SUCCESS, Claim, inherit_access
 from mpiloc.storage.commit.staging import Staging, hidden_sibling
+from mpiloc.storage.listing import walk
 from mpiloc.storage.locations import Location
 from mpiloc.storage.places import holds
 from mpiloc.storage.protocol import Entry
@@ -26,10 +27,10 @@ class StagedOutput:
     report: str | None
 
     @classmethod
-    def begin(cls, target: Location, *, overwrite: bool, report: str | None = None) -> Self:
+    def begin(cls, target: Location, *, overwrite: bool, report: str | None = None, suffix: str = "") -> Self:
         if target.path == "/" or (not target.is_hdfs and holds(target, Location.parse(Path.cwd()))):
             raise MpilocError(f"the output {target} would replace the working directory; name a new one inside it")
-        claim = Claim.of(target)
+        claim = Claim.of(target, suffix)
         if claim.old:
             if claim.old.is_directory and not _is_all_output(claim, report) and target.fs.holds_home(target.path):
                 raise MpilocError(f"the output {target} would replace a home directory; name a new one inside it")
@@ -73,7 +74,7 @@ class StagedOutput:
     def _restrict_parts(self) -> None:
         """New parts are open to nobody whom the old ones were closed to."""
         if old := self.claim.job_files():
-            for entry in self.directory.fs.listdir(self.directory.path):
+            for entry in (entry for entry in walk(self.directory) if not entry.is_directory):
                 inherit_access(
                     self.directory.at(entry.path), entry, entry.permission & old[-1].permission, old[-1].owner
                 )
@@ -82,13 +83,13 @@ class StagedOutput:
         """It is listed once more, since a program that had the directory open may have added to it."""
         target = self.claim.target
         try:
-            old = Claim.of(aside)
+            old = Claim.of(aside, self.claim.suffix)
             if old.old and old.old.is_directory and _is_all_output(old, self.report, or_empty=True):
                 aside.fs.remove(aside.path)
                 return
             if is_hidden:
                 aside.fs.rename(aside.path, (visible := _visible_sibling(target)).path)
-                aside, old = visible, Claim.of(visible)
+                aside, old = visible, Claim.of(visible, self.claim.suffix)
             for entry in _own_files(old, self.report):
                 aside.fs.remove(entry.path)
             problem = f"what no job wrote in {target} is kept in {aside}"
@@ -98,11 +99,15 @@ class StagedOutput:
 
 
 def _own_files(claim: Claim, report: str | None) -> list[Entry]:
-    return [*claim.job_files(), *(entry for entry in claim.contents if entry.name == report and not entry.is_directory)]
+    path = report and (claim.target / report).path
+    return [*claim.job_files(), *(entry for entry in claim.contents if entry.path == path and not entry.is_directory)]
 
 
 def _is_all_output(claim: Claim, report: str | None, *, or_empty: bool = False) -> bool:
-    return set(claim.contents) == set(_own_files(claim, report)) and (or_empty or bool(claim.contents))
+    """A partition is a job's if it holds something, and all of that is."""
+    filled = {entry.path.rpartition("/")[0] for entry in claim.contents}
+    files = {entry for entry in claim.contents if entry.path not in filled}
+    return files == set(_own_files(claim, report)) and (or_empty or bool(claim.contents))
 
 
 def _visible_sibling(target: Location) -> Location:

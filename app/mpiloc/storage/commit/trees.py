@@ -79,8 +79,9 @@ def _below(top: Location, name: str) -> Location:
 
 
 def _refuse_to_mix(directory: Location, new: set[str]) -> None:
-    """Parts of an earlier job with more ranks would be taken for parts of this one."""
+    """An earlier job's parts and partitions would be taken for this one's."""
     if SUCCESS in new or any(name.startswith("part-") for name in new):
         old = {entry.name for entry in directory.fs.listdir(directory.path)}
-        if SUCCESS in old | new and (stale := [name for name in old - new if name.startswith("part-")]):
+        stale = [name for name in old - new if name.startswith("part-") or (SUCCESS in new and "=" in name[1:])]
+        if stale and (SUCCESS in old | new or "=" in directory.name[1:]):
             raise MpilocError(f"{directory} holds another job's output ({min(stale)}): remove it, or name a new place")

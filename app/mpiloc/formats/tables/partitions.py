@@ -9,6 +9,14 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+# Hive's list. Spark would not read other characters' bytes back as UTF-8.
+_ESCAPED = re.compile(r"""[\0-\x1f"#%'*/:=?\\\x7f{\[\]^]""")
+
+
+def folder_name(column: str, text: str | None) -> str:
+    name, value = (_ESCAPED.sub(lambda mark: f"%{ord(mark[0]):02X}", each) for each in (column, text or _NULL))
+    # A name that begins with a dot would be hidden.
+    return f"{'%2E' if name.startswith('.') else name[:1]}{name[1:]}={value}"
 
 
 def values_in(url: str, bases: Sequence[str]) -> dict[str, str | None]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from mpiloc.errors import MpilocError
 
 Condition = tuple[str, str, Any]
+Conditions = Sequence[Condition] | Sequence[Sequence[Condition]]
 # The least and the greatest value of each column of which they are known. For one that is all null, both are None.
 Ranges = Mapping[str, tuple[Any, Any]]
 
@@ -27,7 +28,7 @@ _COMPARISONS: dict[str, tuple[str, Callable[[Any, Any, Any], bool]]] = {
 class Filter:
     """All the conditions of a list must hold, and of a list of lists those of any one. As in SQL, a null meets none."""
 
-    def __init__(self, conditions: Sequence[Condition] | Sequence[Sequence[Condition]]) -> None:
+    def __init__(self, conditions: Conditions) -> None:
         try:
             lists: Any = [conditions] if isinstance(conditions[0][0], str) else conditions
             self._any_of = [[_checked(*condition) for condition in each] for each in lists if each[0]]

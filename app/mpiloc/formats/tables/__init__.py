@@ -1,0 +1,1 @@
+"""Formats whose files together are one table, with named columns."""

@@ -1,0 +1,130 @@
+"""CSV as a table."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from mpiloc.errors import MpilocError
+from mpiloc.formats.base import PathLike
+from mpiloc.formats.delimited import LINE_BREAK
+from mpiloc.formats.runs import TextReader, with_codec
+from mpiloc.formats.split_file import SplitFile, look_into
+from mpiloc.formats.tables.base import TableFormat
+from mpiloc.formats.tables.csv.heads import HeadReader
+from mpiloc.formats.tables.csv.records import CsvRecords, Head
+from mpiloc.formats.tables.csv.values import ValueReader
+from mpiloc.formats.tables.filters import Conditions
+from mpiloc.formats.tables.table import Contents, Table
+from mpiloc.formats.tables.text_records import GivenTypes, given_types, sample_sizes
+from mpiloc.sizes import MIB
+from mpiloc.storage import StoredFile
+
+# In a file with no quotes, a rank must look so far ahead to know that its first line is not within a field.
+DEFAULT_MAX_ROW = 2 * MIB
+
+
+class _Heads(NamedTuple):
+    usual: Head
+    others: dict[str, Head]
+
+
+class Csv(TableFormat):
+    """A table in text, read as `parquet` reads one. docs/tables.md explains the options.
+
+    Types that `schema` does not give are inferred from a sample. The job raises MpilocError, with the file, the row and
+    the column, for a value that does not fit its type, a row with too few or too many fields, or a misplaced quote.
+    """
+
+    def __init__(
+        self,
+        *paths: PathLike,
+        schema: GivenTypes | None = None,
+        columns: Sequence[str] | None = None,
+        filter: Conditions | None = None,  # noqa: A002
+        header: bool = True,
+        names: Sequence[str] | None = None,
+        skip: int = 0,
+        separator: str | None = None,
+        quote: str | None = '"',
+        escape: str | None = None,
+        null: str | Sequence[str] = (),
+        decimal: str = ".",
+        encoding: str | None = None,
+        max_record: int | str = DEFAULT_MAX_ROW,
+    ) -> None:
+        super().__init__(*paths, columns=columns, filter=filter)
+        escape = None if escape == quote else escape
+        _check_marks(separator, quote=quote, escape=escape, decimal=decimal or " and ")
+        if skip < 0 or (names is not None and (isinstance(names, str) or len(set(names)) < len(names))):
+            raise MpilocError("skip= takes a number of lines, and names= a list of different names")
+        self._types = given_types(schema)
+        if names is None and not header and isinstance(schema, pa.Schema):
+            names = schema.names
+        marks = (separator.encode() if separator else None), (quote or "").encode(), (escape or "").encode()
+        self._heads = HeadReader(*marks, bool(header), names, skip)
+        self._values = ValueReader(["", *([null] if isinstance(null, str) else null)], decimal, tuple(self._types))
+        self._reader = TextReader(LINE_BREAK, "row", encoding=encoding, max_record=max_record)
+
+    def is_splittable(self, file: StoredFile) -> bool:
+        return self._reader.is_splittable(file)
+
+    def _look_over(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Contents]:
+        sizes = sample_sizes(files)
+
+        def look(split: SplitFile) -> tuple[StoredFile, Head | None, list[pa.RecordBatch]]:
+            split.stored = with_codec(split)
+            head, size = self._heads.read(split, self._reader), sizes.get(split.name)
+            if head is None or size is None or self._types.keys() >= set(head.names):
+                return split.stored, head, []
+            return (
+                split.stored,
+                head,
+                CsvRecords(split, self._reader, head).sample(size, partial(self._values.texts, head=head)),
+            )
+
+        found = [(file, head, sample) for file, head, sample in look_into(files, look) if head]
+        if not found:
+            return [], Contents([pa.schema(self._types)])
+        heads = _Heads(found[0][1], {file.url: head for file, head, _ in found if head != found[0][1]})
+        texts: dict[str, list[pa.Array]] = {
+            name: [] for head in (heads.usual, *heads.others.values()) for name in head.names
+        }
+        for batch in (batch for _, _, sample in found for batch in sample):
+            for name, column in zip(batch.schema.names, batch.columns, strict=True):
+                texts[name].append(column)
+        _check_related(heads, found[0][0].url)
+        inferred = {name: self._values.infer(each) for name, each in texts.items() if name not in self._types}
+        types = {name: inferred[name][0] if name in inferred else self._types[name] for name in texts}
+        doubts = {name: reason for name, (_, reason) in inferred.items() if reason}
+        return [file for file, _, _ in found], Contents([pa.schema(types)], heads, doubts, self._types)
+
+    def _stored_batches(self, split: SplitFile, table: Table, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        head = table.details.others.get(split.name, table.details.usual)
+        # With none of these columns, the rows must still be counted.
+        types = {name: table.stored.field(name).type for name in names if name in head.names} or {
+            head.names[0]: pa.binary()
+        }
+        parse = partial(self._values.batch, head=head, types=types)
+        return filter(len, CsvRecords(split, self._reader, head).parsed(split.start, split.end, parse))
+
+
+def _check_marks(separator: str | None, **marks: str | None) -> None:
+    for option, mark in marks.items():
+        if mark is not None and not (len(mark) == 1 and mark.isascii() and mark not in "\0\r\n"):
+            raise MpilocError(f"{option}= takes one ASCII character")
+    if separator is not None and (
+        not separator or {"\0", "\r", "\n", marks["quote"], marks["escape"]} & set(separator)
+    ):
+        raise MpilocError(f"{separator!r} cannot be the separator, which is not empty and has no line break or quote")
+
+
+def _check_related(heads: _Heads, usual_url: str) -> None:
+    """Parts without a header would each lose a row to it, and add its values as columns."""
+    for url, head in heads.others.items():
+        if 2 * len(set(head.names) & set(heads.usual.names)) < min(len(head.names), len(heads.usual.names)):
+            raise MpilocError(
+                f"{url} has the columns {list(head.names)}, but {usual_url} has {list(heads.usual.names)}; "
+                "if these files have no header, say header=False"
+            )

@@ -1,0 +1,162 @@
+"""Turns CSV's fields into columns, and infers their types.
+
+Arrow parses, and a type is chosen only if nothing is lost.
+"""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from mpiloc.formats.tables.csv.records import Head
+from mpiloc.formats.tables.text_records import Misfit
+from mpiloc.kernels.columns import with_nulls
+from mpiloc.kernels.csv import read_numbers
+from mpiloc.kernels.packed import to_python
+from mpiloc.kernels.text import join_lines
+
+# Arrow would take 007 for 7, and round a long integer into a float.
+_NUMBERS = (pa.int64(), pa.float64())
+_OTHERS = (
+    pa.bool_(),
+    pa.date32(),
+    pa.time64("us"),
+    *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")),
+)
+_MAY_BE_OTHER = re.compile(rb"(?i)true|false|\d\d:\d\d|\d{4}-\d\d-\d\d")
+_WORDS_FOR_BOOLEANS = {"true_values": ["true", "True", "TRUE"], "false_values": ["false", "False", "FALSE"]}
+_CODE = re.compile(r" *(\+|-?0\d|-?\d{16})[\d.]* *")
+_LOOKS_NUMERIC = re.compile(
+    r"[-+\u2212(]?[$€£¥]? ?[-+]?(\d[\d.,'\u2019\s]*|[.,]\d+)(e[-+]?\d+)? ?([$€£¥%)-]|[A-Z]{3})?\s*", re.IGNORECASE
+)
+_LOOKS_LIKE_A_DATE = re.compile(
+    r"(\d{1,4}[-./]\d\d?[-./]\d{2,4}|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d{2,4}|[A-Z][a-z]{2,8} \d\d?, \d{4})\b.*"
+)
+_DOUBTED_VALUES = 200
+
+
+@dataclass(frozen=True)
+class ValueReader:
+    nulls: Sequence[str]
+    point: str
+    # The columns whose types are the user's, and which take whatever Arrow can read as those.
+    given: Collection[str]
+
+    def texts(self, text: memoryview, head: Head) -> pa.RecordBatch:
+        """Give every field as bytes."""
+        return self._arrow(text, head, dict.fromkeys(head.names, pa.binary()))
+
+    def batch(self, text: memoryview, head: Head, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
+        """Raise Misfit if a record has other fields than the head, or one that does not fit its type."""
+        try:
+            return self._typed(text, head, types)
+        except Misfit:
+            fields = self.texts(text, head) if len(head.dialect.record_starts(text)) == 1 else None
+            for name, kind in types.items() if fields else ():
+                try:
+                    self._typed(text, head, {name: kind})
+                except Misfit:
+                    raise Misfit(self._misfit(name, kind, fields[name][0].as_py())) from None  # type: ignore[index]
+            raise
+
+    def infer(self, texts: Sequence[pa.Array]) -> tuple[pa.DataType, str]:
+        """Give a column's type, and if that is text against appearances, the reason."""
+        column = pa.concat_arrays(texts or [pa.nulls(0, pa.binary())])
+        for kind in _NUMBERS:
+            if not isinstance(numbers := read_numbers(column, kind, self.point), int):
+                return pa.string() if numbers.null_count == len(numbers) else kind, ""
+        lines = join_lines(with_nulls(column, None))
+        for kind in _OTHERS if _MAY_BE_OTHER.match(lines.lstrip(b"\n")) and lines.count(b"\n") == len(column) else ():
+            with suppress(pa.ArrowInvalid):
+                _read_csv(
+                    lines, ["field"], {"quote_char": False}, {"field": kind}, null_values=[], **_WORDS_FOR_BOOLEANS
+                )
+                return kind, ""
+        return pa.string(), _doubt(with_nulls(column, None), numbers)
+
+    def _typed(self, text: memoryview, head: Head, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
+        strict = {name for name, kind in types.items() if kind in _NUMBERS and name not in self.given}
+        parsed = {name: pa.binary() if name in strict else kind for name, kind in types.items()}
+        try:
+            columns = dict(zip(parsed, self._arrow(text, head, parsed).columns, strict=True))
+        except Misfit:
+            # A quoted empty field is text in a column of text, and null in any other. Arrow has one setting for both.
+            columns = {}
+            for is_text in (True, False):
+                if part := {name: kind for name, kind in parsed.items() if _is_text(kind) == is_text}:
+                    columns |= zip(part, self._arrow(text, head, part, quoted_nulls=not is_text).columns, strict=True)
+        for name in strict:
+            columns[name] = read_numbers(columns[name], types[name], self.point)
+            if isinstance(columns[name], int):
+                raise Misfit(name)
+        return pa.RecordBatch.from_arrays([columns[name] for name in types], list(types))
+
+    def _arrow(
+        self, text: memoryview, head: Head, types: Mapping[str, pa.DataType], *, quoted_nulls: bool = False
+    ) -> pa.RecordBatch:
+        separator, quote, escape = head.dialect
+        if len(separator) > 1 or escape:
+            text, separator, quote = head.dialect.to_standard(text), b",", b'"'
+        parsing = {"delimiter": separator.decode(), "quote_char": quote.decode() or False, "newlines_in_values": True}
+        converting = {
+            "null_values": self.nulls,
+            "quoted_strings_can_be_null": quoted_nulls,
+            "decimal_point": self.point,
+        }
+        try:
+            return _read_csv(text, head.names, parsing, types, **converting)
+        except pa.ArrowInvalid as error:
+            if not (counts := re.search(r"Expected (\d+) columns, got (\d+)", str(error))):
+                raise Misfit(str(error)) from None
+            advice = "; see separator=, and skip= for lines before the header" if len(head.names) == 1 else ""
+            raise Misfit(f"it has {counts[2]} fields, and the file has {counts[1]} columns{advice}") from None
+        except pa.ArrowNotImplementedError as error:
+            raise Misfit(str(error)) from None
+
+    def _misfit(self, name: str, kind: pa.DataType, value: bytes) -> str:
+        if _is_text(kind):
+            return (
+                f'{value!r:.80} in the column {name!r} is not UTF-8; name the file\'s encoding, as in encoding="cp1252"'
+            )
+        origin = "" if name in self.given else ", which a sample of the input has there"
+        return (
+            f"{value.decode(errors='replace')!r:.80} in the column {name!r} does not fit {kind}{origin}; "
+            f"schema={{{name!r}: ...}} sets the type, and null= names the words for a null"
+        )
+
+
+def _read_csv(
+    text: Any, names: Sequence[str], parsing: Mapping[str, Any], types: Mapping[str, pa.DataType], **converting: Any
+) -> pa.RecordBatch:
+    from pyarrow import csv
+
+    if not re.search(rb"[^\r\n]", text):
+        return pa.RecordBatch.from_arrays([pa.nulls(0, kind) for kind in types.values()], list(types))
+    if bytes(text[:3]) == b"\xef\xbb\xbf":
+        # Arrow would drop it, but only where a chunk happens to begin.
+        text = b"\n" + text
+    table = csv.read_csv(
+        pa.py_buffer(text),
+        csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+        csv.ParseOptions(**parsing),
+        csv.ConvertOptions(column_types=types, include_columns=list(types), strings_can_be_null=True, **converting),
+    )
+    batches = table.to_batches()
+    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()) or pa.types.is_dictionary(kind)
+
+
+def _doubt(texts: pa.Array, first_misfit: int) -> str:
+    values = [each.decode(errors="replace") for each in to_python(texts[:_DOUBTED_VALUES]) if each]
+    culprit = texts[first_misfit].as_py().decode(errors="replace")
+    if 2 * sum(bool(_LOOKS_LIKE_A_DATE.fullmatch(each)) for each in values) > len(values):
+        return "not all of its dates are written as in 2031-12-24"
+    if 2 * sum(bool(_LOOKS_NUMERIC.fullmatch(each)) for each in values) > len(values) and not _CODE.fullmatch(culprit):
+        return f'{culprit!r:.40} is no plain number (see decimal="," and null=)'
+    return ""

@@ -1,0 +1,59 @@
+"""Parquet, by row group."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from mpiloc.errors import MpilocError
+from mpiloc.formats.split_file import SplitFile, look_into
+from mpiloc.formats.tables.base import TableFormat
+from mpiloc.formats.tables.parquet_footer import Footer, open_parquet
+from mpiloc.formats.tables.table import Contents, Table
+from mpiloc.storage import StoredFile
+
+
+class Parquet(TableFormat):
+    """A table: in batches the `columns` asked for, or all; as records, a dict for each row.
+
+    The files' columns are matched by name, and directories named `column=value` add columns at the end. `filter` keeps
+    the rows that meet conditions such as `[("year", ">=", 2020)]`, and spares the files and row groups that have none.
+    The job raises MpilocError for a column that no file has, and for a file that is damaged or not Parquet.
+    """
+
+    def _look_over(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Contents]:
+        return files, Contents(look_into(files, _schema_of))
+
+    def _stored_batches(self, split: SplitFile, table: Table, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        split.claim(0, 0)
+        with _as_parquet(split):
+            footer = split.notes["footer"] = split.notes.get("footer") or Footer(split)
+            file = open_parquet(split, footer.metadata)
+            in_file = set(file.schema_arrow.names)
+            stored = [name for name in names if name in in_file]
+            for number in footer.groups_of(split):
+                if self._filter and not self._filter.may_match(footer.ranges(number, self._filter.columns)):
+                    continue
+                rows = footer.rows_a_batch(split, number, stored)
+                split.batch_offset = footer.extents[number][0]
+                split.claim(*footer.extents[number])
+                yield from file.iter_batches(rows, [number], stored, use_threads=False)
+                split.claim(0, 0)
+
+
+def _schema_of(split: SplitFile) -> pa.Schema:
+    with _as_parquet(split):
+        schema = open_parquet(split).schema_arrow
+    if len(set(schema.names)) < len(schema):
+        raise MpilocError(f"{split.name} has two columns of one name, among {schema.names}")
+    return schema
+
+
+@contextmanager
+def _as_parquet(split: SplitFile) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        if getattr(error, "filename", None):
+            raise
+        raise MpilocError(f"{split.name} cannot be read as Parquet: {error}") from None

@@ -1,0 +1,46 @@
+"""The records and the numbers of CSV; src/csv.cpp has the rules."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import _mpiloc_native as native
+import pyarrow as pa
+
+from mpiloc.kernels.columns import column_with_nulls, nullable_array
+
+
+class Scan(NamedTuple):
+    """The ends of a text's first and last records, and a closing quote that does not end its field; or -1 for each."""
+
+    first_end: int
+    last_end: int
+    misplaced_quote: int
+    ends_in_quotes: bool
+
+
+class Dialect(NamedTuple):
+    """The quote and the escape are one byte, or empty. Every text must begin at the start of a line."""
+
+    separator: bytes
+    quote: bytes
+    escape: bytes
+
+    def scan(self, text: memoryview, *, in_quotes: bool) -> Scan:
+        return Scan(*native.CsvDialect(*self).scan(text, in_quotes))
+
+    def record_starts(self, text: memoryview) -> Sequence[int]:
+        """An empty line is no record."""
+        starts: memoryview = native.CsvDialect(*self).record_starts(text)
+        return starts.cast("q") if len(starts) else ()
+
+    def to_standard(self, text: memoryview) -> memoryview:
+        """Give the same records with commas and double quotes."""
+        standard: memoryview = native.CsvDialect(*self).to_standard(text)
+        return standard
+
+
+def read_numbers(texts: pa.Array, kind: pa.DataType, point: str = ".") -> pa.Array | int:
+    """Give int64 or float64, or else the first row that is no such number or would lose something as one."""
+    read = native.read_integers if kind == pa.int64() else native.read_floats
+    values, has_value, misfit = read(column_with_nulls(texts), point)
+    return int(misfit) if misfit >= 0 else nullable_array(kind, values, has_value)

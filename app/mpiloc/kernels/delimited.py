@@ -1,0 +1,59 @@
+"""Columns as lines of text."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from enum import IntEnum
+
+import _mpiloc_native as native
+import numpy as np
+import pyarrow as pa
+
+from mpiloc.kernels.columns import column_with_nulls
+from mpiloc.kernels.packed import PACKED, pack, to_python
+
+_CONTENTS = {pa.binary(): 0, pa.string(): 0, pa.int64(): 1, pa.float64(): 2, PACKED: 3}
+
+
+class Clash(IntEnum):
+    """What becomes of a field that holds a separator or a line break."""
+
+    REFUSE = 0
+    QUOTE = 1
+    KEEP = 2
+
+
+def format_lines(columns: Sequence[pa.Array], separator: bytes = b"\t", clash: Clash = Clash.REFUSE) -> memoryview:
+    """The items of a sequence and the values of a dict are fields of their own. A refusal is a ValueError."""
+
+    def joined(fields: Sequence[pa.Array]) -> memoryview:
+        described = [(_CONTENTS[field.type], column_with_nulls(field)) for field in fields]
+        text: memoryview = native.format_lines(described, separator, clash)
+        return text
+
+    fields = list(map(_writable, columns))
+    try:
+        return joined(fields)
+    except TypeError:
+        return joined([pack(map(_plain, to_python(field))) if field.type == PACKED else field for field in fields])
+
+
+def _writable(column: pa.Array) -> pa.Array:
+    kind = column.type
+    if kind in _CONTENTS:
+        return column
+    if pa.types.is_dictionary(kind):
+        return _writable(column.dictionary_decode())
+    if pa.types.is_nested(kind):
+        return pack(map(_plain, column.to_pylist()))
+    is_bytes = pa.types.is_fixed_size_binary(kind) or kind in (pa.large_binary(), pa.binary_view())
+    return column.cast(pa.binary() if is_bytes else pa.string())
+
+
+def _plain(value: object) -> object:
+    if value is None or isinstance(value, str | bytes | int | float):
+        return value
+    if isinstance(value, dict | list | tuple):
+        return [*map(_plain, value.values() if isinstance(value, dict) else value)]
+    if isinstance(value, np.ndarray):
+        return _plain(value.tolist())
+    return value.total_seconds() if isinstance(value, timedelta) else str(value)

@@ -1,0 +1,234 @@
+// What Arrow's CSV parser does not tell or do: where records end, whether quotes are in order, and strict numbers.
+//
+// A quote opens a field only at the field's start; elsewhere it is text. Inside, two quotes stand for one, and an escape
+// for the quote or escape that follows it. The closing quote must end the field. So at the start of a line there are
+// just two states, inside quotes or not, and every text here begins at the start of a line.
+#include <charconv>
+#include <cmath>
+#include <string>
+
+#include "column.hpp"
+
+namespace {
+
+constexpr size_t nowhere = std::string_view::npos;
+
+bool is_line_break(char byte) { return byte == '\n' || byte == '\r'; }
+
+// What the scan of a text has found. The offsets are -1 where there is no such place.
+struct Scan {
+    int64_t first_end = -1, last_end = -1, misplaced_quote = -1;
+    bool is_inside;
+};
+
+class Dialect {
+public:
+    // The quote and the escape are one byte each, or empty.
+    Dialect(nb::bytes separator, nb::bytes quote, nb::bytes escape)
+        : separator_(separator.c_str(), separator.size()), quote_(quote.c_str(), quote.size()), escape_(escape.c_str(), escape.size()) {
+        if (separator_.empty()) throw std::invalid_argument("a separator cannot be empty");
+    }
+
+    // Gives the ends of the first and the last record that end in a line break, the first misplaced quote, at which the
+    // scan stops, and whether the text ends inside quotes.
+    nb::tuple scan(nb::handle buffer, bool is_inside) const {
+        Borrowed borrowed(buffer);
+        const std::string_view text(borrowed.data(), borrowed.size());
+        Scan found{.is_inside = is_inside};
+        {
+            nb::gil_scoped_release unlocked;
+            size_t last_start = 0, last_stop = 0;
+            walk(text, found, [&](size_t start, size_t stop) {
+                for (size_t at = start; found.first_end < 0 && at < stop; ++at) {
+                    if (is_line_break(text[at])) found.first_end = at + 1 + text.substr(at).starts_with("\r\n");
+                }
+                last_start = start, last_stop = stop;
+            });
+            found.last_end = last_break(text, last_start, last_stop);
+            // Rarely, the last stretch outside quotes lies within a record.
+            if (Scan again{.is_inside = is_inside}; found.last_end < 0 && found.first_end >= 0) {
+                walk(text, again, [&](size_t start, size_t stop) { found.last_end = std::max(found.last_end, last_break(text, start, stop)); });
+            }
+        }
+        return nb::make_tuple(found.first_end, found.last_end, found.misplaced_quote, found.is_inside);
+    }
+
+    // Gives the offsets at which the records begin, empty lines aside.
+    Memory record_starts(nb::handle buffer) const {
+        Borrowed borrowed(buffer);
+        const std::string_view text(borrowed.data(), borrowed.size());
+        Output<int64_t> starts;
+        Scan found{.is_inside = false};
+        walk(text, found, [&](size_t start, size_t stop) {
+            for (size_t at = start; at <= stop && at < text.size(); ++at) {
+                if (!is_line_break(text[at]) && (at == 0 || (at > start && is_line_break(text[at - 1])))) starts.push(at);
+            }
+        });
+        return starts.release();
+    }
+
+    // Gives whole records with commas, and with every field that is not empty in double quotes, as Arrow reads them.
+    Memory to_standard(nb::handle buffer) const {
+        Borrowed borrowed(buffer);
+        std::string_view rest(borrowed.data(), borrowed.size());
+        Output<char> out;
+        {
+            nb::gil_scoped_release unlocked;
+            out.room(rest.size() + rest.size() / 4);
+            while (!rest.empty()) {
+                if (is_line_break(rest[0]) || rest.starts_with(separator_)) {
+                    out.push(is_line_break(rest[0]) ? rest[0] : ',');
+                    rest.remove_prefix(is_line_break(rest[0]) ? 1 : separator_.size());
+                } else {
+                    rest.remove_prefix(is_quote(rest[0]) ? copy_quoted(rest, out) : copy_bare(rest, out));
+                }
+            }
+        }
+        return out.release();
+    }
+
+private:
+    bool is_quote(char byte) const { return !quote_.empty() && byte == quote_[0]; }
+    bool is_escape(char byte) const { return !escape_.empty() && byte == escape_[0]; }
+
+    // Whether these two bytes inside quotes stand for the second.
+    bool is_pair(std::string_view text, size_t at) const {
+        if (at + 1 >= text.size()) return false;
+        return is_quote(text[at + 1]) ? is_quote(text[at]) || is_escape(text[at]) : is_escape(text[at]) && is_escape(text[at + 1]);
+    }
+
+    size_t opening_quote(std::string_view text, size_t at) const {
+        while (!quote_.empty() && (at = text.find(quote_[0], at)) != nowhere) {
+            if (at == 0 || is_line_break(text[at - 1]) || text.substr(0, at).ends_with(separator_)) return at;
+            ++at;
+        }
+        return nowhere;
+    }
+
+    size_t closing_quote(std::string_view text, size_t at) const {
+        for (;; ++at) {
+            if (escape_.empty()) at = text.find(quote_[0], at);
+            if (at >= text.size()) return nowhere;
+            if (is_pair(text, at)) {
+                ++at;
+            } else if (is_quote(text[at])) {
+                return at;
+            }
+        }
+    }
+
+    // Calls `outside` with each stretch that lies between quoted fields.
+    void walk(std::string_view text, Scan& found, auto outside) const {
+        for (size_t at = 0;; found.is_inside = !found.is_inside) {
+            const size_t quote = found.is_inside ? closing_quote(text, at) : opening_quote(text, at);
+            if (!found.is_inside) outside(at, std::min(quote, text.size()));
+            if (quote == nowhere) return;
+            at = quote + 1;
+            if (found.is_inside && at < text.size() && !is_line_break(text[at]) && !text.substr(at).starts_with(separator_)) {
+                found.misplaced_quote = quote;
+                return;
+            }
+        }
+    }
+
+    static int64_t last_break(std::string_view text, size_t start, size_t stop) {
+        while (stop > start && !is_line_break(text[stop - 1])) --stop;
+        return stop > start ? static_cast<int64_t>(stop) : -1;
+    }
+
+    static void push_in_quotes(char byte, Output<char>& out) {
+        if (byte == '"') out.push('"');
+        out.push(byte);
+    }
+
+    size_t copy_quoted(std::string_view text, Output<char>& out) const {
+        const size_t end = std::min(closing_quote(text, 1), text.size());
+        out.push('"');
+        for (size_t at = 1; at < end; ++at) push_in_quotes(text[at += is_pair(text, at)], out);
+        out.push('"');
+        return std::min(end + 1, text.size());
+    }
+
+    // Quotes would keep a word such as NULL from being a null, so they come only where they must.
+    size_t copy_bare(std::string_view text, Output<char>& out) const {
+        size_t end = 0;
+        while (end < text.size() && !is_line_break(text[end]) && !text.substr(end).starts_with(separator_)) ++end;
+        const std::string_view field = text.substr(0, end);
+        if (field[0] != '"' && field.find(',') == nowhere) {
+            out.append(field.data(), field.size());
+        } else {
+            out.push('"');
+            for (char byte : field) push_in_quotes(byte, out);
+            out.push('"');
+        }
+        return end;
+    }
+
+    std::string separator_, quote_, escape_;
+};
+
+bool is_digit(char byte) { return static_cast<uint8_t>(byte - '0') < 10; }
+
+// A number counts only if it loses nothing: no leading zero or plus, as in codes, and no digit beyond its type's.
+bool has_leading_zero(std::string_view digits) { return digits.size() > 1 && digits[0] == '0' && is_digit(digits[1]); }
+
+bool read_number(std::string_view text, char, int64_t& value) {
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+    return error == std::errc{} && end == text.end() && !has_leading_zero(text.substr(text[0] == '-'));
+}
+
+bool keeps_its_digits(std::string_view digits, double value) {
+    if (digits.size() <= 15 || digits.find_first_of("eE") != nowhere) return true;
+    if (digits.find('.') == nowhere) return std::abs(value) < 0x1p53;
+    const size_t first = digits.find_first_not_of("0."), last = digits.find_last_not_of("0.");
+    return first == nowhere || std::ranges::count_if(digits.substr(first, last + 1 - first), is_digit) <= 17;
+}
+
+bool read_number(std::string_view text, char point, double& value) {
+    std::string with_dot;
+    if (point != '.') {
+        if (text.find('.') != nowhere) return false;
+        std::ranges::replace(with_dot = text, point, '.');
+        text = with_dot;
+    }
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+    const std::string_view digits = text.substr(text[0] == '-');
+    return error == std::errc{} && end == text.end() && !has_leading_zero(digits) && keeps_its_digits(digits, value);
+}
+
+// Gives the values, a flag for each row that has one, and the first row that is no such number, or -1. Blanks are null.
+template <typename T>
+nb::tuple read_numbers(nb::handle parts, char point) {
+    NullableColumn column(parts);
+    Output<T> values;
+    Output<uint8_t> has_value;
+    int64_t misfit = -1;
+    {
+        nb::gil_scoped_release unlocked;
+        T* const out = values.room(column.rows());
+        uint8_t* const flags = has_value.room(column.rows());
+        values.advance(column.rows());
+        has_value.advance(column.rows());
+        for (size_t row = 0; row < column.rows() && misfit < 0; ++row) {
+            std::string_view text = column.is_valid(row) ? column[row] : "";
+            while (text.starts_with(' ')) text.remove_prefix(1);
+            while (text.ends_with(' ')) text.remove_suffix(1);
+            out[row] = 0;
+            flags[row] = !text.empty();
+            if (flags[row] && !read_number(text, point, out[row])) misfit = row;
+        }
+    }
+    return nb::make_tuple(values.release(), has_value.release(), misfit);
+}
+
+}  // namespace
+
+void bind_csv(nb::module_& module) {
+    nb::class_<Dialect>(module, "CsvDialect")
+        .def(nb::init<nb::bytes, nb::bytes, nb::bytes>())
+        .def("scan", &Dialect::scan)
+        .def("record_starts", &Dialect::record_starts)
+        .def("to_standard", &Dialect::to_standard);
+    module.def("read_integers", read_numbers<int64_t>);
+    module.def("read_floats", read_numbers<double>);
+}

@@ -1,0 +1,117 @@
+// Joins columns into lines: TSV, CSV or plain text.
+#include <charconv>
+#include <cmath>
+#include <deque>
+#include <string>
+
+#include "column.hpp"
+#include "packed.hpp"
+
+namespace {
+
+// What becomes of a field that holds a separator or a line break.
+enum class Clash { refuse, quote, keep };
+
+// Writes each field with a separator after it. The items of a sequence are fields of their own.
+struct Fields {
+    std::string separator;
+    Clash clash;
+    Output<char> out{};
+    size_t count = 0;
+
+    void bare(std::string_view value) {
+        out.append(value.data(), value.size());
+        separator.size() == 1 ? out.push(separator[0]) : out.append(separator.data(), separator.size());
+        ++count;
+    }
+    // Empty text is quoted, to tell it from a null.
+    void bytes(std::string_view value) {
+        auto clashes = [&](char byte) { return byte == '"' || byte == '\n' || byte == '\r' || separator.find(byte) != separator.npos; };
+        if (clash != Clash::quote || (!value.empty() && std::ranges::none_of(value, clashes))) return bare(value);
+        out.push('"');
+        for (char byte : value) {
+            if (byte == '"') out.push('"');
+            out.push(byte);
+        }
+        bare("\"");
+    }
+    void text(std::string_view value) { bytes(value); }
+    void none() { bare(""); }
+    void boolean(bool value) { bare(value ? "true" : "false"); }
+    void integer(__int128 value) {
+        char* at = out.room(20);
+        auto written = value < 0 ? std::to_chars(at, at + 20, static_cast<int64_t>(value))
+                                 : std::to_chars(at, at + 20, static_cast<uint64_t>(value));
+        out.advance(written.ptr - at);
+        bare("");
+    }
+    // As Python's repr.
+    void real(double value) {
+        if (std::isnan(value)) return bare("nan");
+        bool fixed = value == 0 || (std::abs(value) >= 1e-4 && std::abs(value) < 1e16);
+        char* at = out.room(40);
+        char* end = std::to_chars(at, at + 40, value, fixed ? std::chars_format::fixed : std::chars_format::scientific).ptr;
+        out.advance(end - at);
+        bare(fixed && std::find(at, end, '.') == end ? ".0" : "");
+    }
+    size_t open() { return count; }
+    void close(size_t before, Tag tag) {
+        if (tag == dict_tag || tag == object_tag) throw nb::type_error("only Python can turn this value into text");
+        if (count == before) none();
+    }
+
+    void end_line(size_t start) {
+        out.retreat(separator.size());
+        // Readers of CSV skip an empty line.
+        if (clash == Clash::quote && out.size() == start) out.append("\"\"", 2);
+        out.push('\n');
+    }
+};
+
+enum Content { verbatim, integers, reals, packed };
+
+struct Input {
+    Content content;
+    NullableColumn column;
+
+    explicit Input(nb::handle parts) : content(static_cast<Content>(nb::cast<int>(parts[0]))), column(parts[1]) {}
+};
+
+// Each field is a pair: its content, and its column.
+Memory format_lines(nb::list described, nb::bytes separator, int clash) {
+    std::deque<Input> inputs;
+    for (nb::handle field : described) inputs.emplace_back(field);
+    Fields fields{{separator.c_str(), separator.size()}, static_cast<Clash>(clash)};
+    {
+        nb::gil_scoped_release unlocked;
+        for (size_t row = 0; !inputs.empty() && row < inputs.front().column.rows(); ++row) {
+            const size_t start = fields.out.size();
+            for (const auto& [content, column] : inputs) {
+                if (!column.is_valid(row)) {
+                    fields.none();
+                    continue;
+                }
+                std::string_view value = column[row];
+                switch (content) {
+                    case integers: fields.integer(load<int64_t>(value.data())); break;
+                    case reals: fields.real(load<double>(value.data())); break;
+                    case packed: visit_packed(value, fields); break;
+                    case verbatim: fields.bytes(value);
+                }
+            }
+            fields.end_line(start);
+        }
+        if (fields.clash == Clash::refuse) {
+            size_t separators = 0;
+            for (char byte : std::span(fields.out.data(), fields.out.size())) {
+                separators += (byte == '\t') | (byte == '\n') | (byte == '\r');
+            }
+            if (separators != fields.count) throw std::invalid_argument("a field holds a tab or a line break");
+        }
+    }
+    return fields.out.release();
+}
+
+}  // namespace
+
+void bind_delimited(nb::module_& module) { module.def("format_lines", format_lines); }

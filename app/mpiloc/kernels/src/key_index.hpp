@@ -1,0 +1,76 @@
+// Finds the number that belongs to a key. The keys themselves lie with its owner, who compares them.
+//
+//   a slot   | tag: the upper half of the key's hash | the key's number + 1 |      0 where it is free
+//
+// A tag's upper bits are its home, so the index grows without looking at a key. Its speed is that of the cache's misses,
+// so its users work on a stretch of rows in passes: `prefetch` for all, then `guess` to prefetch their own data, then `find`.
+#pragma once
+
+#include "hash.hpp"
+#include "pages.hpp"
+
+class KeyIndex {
+public:
+    static constexpr uint32_t none = UINT32_MAX;
+    static constexpr size_t stretch = 256;
+
+    static uint32_t tag_of(std::string_view key) { return hash_bytes(key) >> 32; }
+    static size_t bytes_for(size_t keys) { return sizeof(Slot) << bits_for(keys); }
+
+    size_t bytes() const { return sizeof(Slot) << bits_; }
+
+    void reserve(size_t keys) {
+        if (bits_for(keys) <= bits_) return;
+        if (keys > INT32_MAX) throw std::length_error("a hash table must stay under 2^31 keys");
+        const std::span<const Slot> old(slots_, size_t{1} << bits_);
+        const Pages old_pages = std::exchange(pages_, Pages(bytes_for(keys)));
+        slots_ = static_cast<Slot*>(pages_.data());
+        bits_ = bits_for(keys);
+        for (Slot slot : old) {
+            if (slot.entry) *probe(slot.tag, [](uint32_t) { return false; }) = slot;
+        }
+    }
+
+    void prefetch(uint32_t tag) const { __builtin_prefetch(slots_ + home(tag)); }
+
+    // The number of the first key that has this tag, or `none`.
+    uint32_t guess(uint32_t tag) const {
+        return find(tag, [](uint32_t) { return true; });
+    }
+
+    uint32_t find(uint32_t tag, auto is_the_key) const { return probe(tag, is_the_key)->entry - 1; }
+
+    // Gives the key this number, and returns the one it had, or `none`. There must be room.
+    uint32_t assign(uint32_t tag, uint32_t number, auto is_the_key) {
+        return std::exchange(*probe(tag, is_the_key), Slot{tag, number + 1}).entry - 1;
+    }
+
+private:
+    struct Slot {
+        uint32_t tag;
+        uint32_t entry;
+    };
+
+    static int bits_for(size_t keys) { return std::max<int>(9, std::bit_width(keys + keys / 3)); }
+    size_t home(uint32_t tag) const { return tag >> (32 - bits_); }
+
+    Slot* probe(uint32_t tag, auto is_the_key) const {
+        const size_t mask = (size_t{1} << bits_) - 1;
+        for (size_t at = home(tag);; at = (at + 1) & mask) {
+            Slot& slot = slots_[at];
+            if (!slot.entry || (slot.tag == tag && is_the_key(slot.entry - 1))) return &slot;
+        }
+    }
+
+    int bits_ = bits_for(0);
+    Pages pages_{bytes()};
+    Slot* slots_ = static_cast<Slot*>(pages_.data());
+};
+
+// Keys are mostly a few words long, for which a call of memcmp costs more than the comparison.
+inline bool same_bytes(const char* one, const char* other, size_t size) {
+    if (size < 8 || size > 32) return !std::memcmp(one, other, size);
+    uint64_t difference = load<uint64_t>(one + size - 8) ^ load<uint64_t>(other + size - 8);
+    for (size_t at = 0; at + 8 < size; at += 8) difference |= load<uint64_t>(one + at) ^ load<uint64_t>(other + at);
+    return !difference;
+}

@@ -1,0 +1,1 @@
+"""What a job reads: files, the rows of earlier jobs, and joins of those."""

@@ -1,0 +1,94 @@
+"""Gives all the ranks' rows one schema, before any is written."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import pyarrow as pa
+
+from mpiloc.errors import MpilocError
+from mpiloc.kernels.packed import to_python
+from mpiloc.mapreduce.batches import ROWS_IN_PYTHON, Batches, in_pieces, is_packed, unpacked
+from mpiloc.mapreduce.operators.pairs import without_views
+from mpiloc.mapreduce.sinks.base import Delivery
+from mpiloc.sizes import MIB
+
+
+def with_one_schema(
+    batches: Batches, given: pa.Schema | None, delivery: Delivery, path: str
+) -> tuple[pa.Schema, Batches]:
+    """Without a schema, rows wait until one is found that fits them all. Collective."""
+
+    def misfit(error: Exception) -> MpilocError:
+        return MpilocError(f"the rows of {path} do not fit one schema ({error}); schema= sets one, a field a column")
+
+    def unified(schemas: Sequence[pa.Schema]) -> list[pa.Schema]:
+        try:
+            return [pa.unify_schemas(schemas, promote_options="permissive")]
+        except pa.ArrowException as error:
+            raise misfit(error) from None
+
+    def fitted(rows: Iterable[pa.RecordBatch], schema: pa.Schema) -> Batches:
+        for batch in filter(len, rows):
+            try:
+                columns = [
+                    _fit(*each) for each in zip(_in_order(batch, schema, given is None), schema.types, strict=True)
+                ]
+            except (pa.ArrowException, ValueError) as error:
+                raise misfit(error) from None
+            yield pa.RecordBatch.from_arrays(columns, schema=schema)
+
+    pieces = (
+        piece
+        for whole in batches
+        for piece in (in_pieces(whole, 4 * MIB, 4 * ROWS_IN_PYTHON) if len(whole) else [whole])
+    )
+    if given is not None:
+        return given, fitted(pieces, given)
+    schemas: list[pa.Schema] = []
+    for piece in pieces:
+        delivery.spool.put(batch := without_views(unpacked(piece)))
+        schemas = unified([*schemas, batch.schema])
+        if delivery.is_uniform and not is_packed(piece):
+            break
+    everyones = [schema for each in delivery.group.allgather(schemas) for schema in each]
+    # Parquet's readers refuse a file with no column.
+    (schema,) = unified(everyones or [pa.schema({"value": pa.null()})])
+    if any(len(each) < len(schema) for each in everyones):
+        schema = pa.schema(field.with_nullable(True) for field in schema)
+    return schema, fitted(chain(delivery.spool.drain(), pieces), schema)
+
+
+def _in_order(rows: pa.RecordBatch, schema: pa.Schema, is_by_name: bool) -> list[pa.Array]:
+    """Dicts go by name. Columns of other names than the schema's go by position, and so do the items of tuples."""
+    batch = unpacked(rows)
+    names = batch.schema.names
+    if is_by_name or names != rows.schema.names or sorted(names) == sorted(schema.names):
+        if strangers := set(names) - set(schema.names):
+            raise ValueError(f"it has no field {min(strangers)!r}")
+        return [batch[name] if name in names else pa.nulls(len(batch)) for name in schema.names]
+    columns = batch.columns
+    while len(columns) < len(schema) and any(map(_is_tuples, columns)):
+        columns = [item for column in columns for item in (column.flatten() if _is_tuples(column) else [column])]
+    if len(columns) != len(schema):
+        raise ValueError(f"they have {len(columns)} columns, and it has {len(schema)}")
+    return columns  # type: ignore[no-any-return]
+
+
+def _is_tuples(column: pa.Array) -> bool:
+    return bool(pa.types.is_struct(column.type) and column.type.names[:1] == ["0"])
+
+
+def _fit(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Tuples have no names, so their items go by position, or make a list."""
+    if column.type == kind:
+        return column
+    if column.type == pa.null():
+        return pa.nulls(len(column), kind)
+    if _is_tuples(column):
+        if pa.types.is_struct(kind):
+            fields = [_fit(item, field.type) for item, field in zip(column.flatten(), kind, strict=True)]
+            return pa.StructArray.from_arrays(fields, fields=list(kind))
+        if column.type.num_fields == 1 and not pa.types.is_nested(kind):
+            return _fit(column.field(0), kind)
+        return pa.array(list(zip(*map(to_python, column.flatten()), strict=True))).cast(kind)
+    return column.cast(kind)

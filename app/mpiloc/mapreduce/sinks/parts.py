@@ -1,0 +1,39 @@
+"""A rank's files in a job's staged output."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from mpiloc.storage import Location, Writer
+from mpiloc.threads import in_thread
+
+# Closing a file on HDFS is mostly waiting.
+CLOSING_AT_A_TIME = 8
+
+
+class Parts:
+    def __init__(self, directory: Location, rank: int, replication: int | None, scratch: str | None) -> None:
+        self._directory, self._rank, self._replication, self._scratch = directory, rank, replication, scratch
+        self._closing = deque[Future[None]]()
+
+    def create(self, suffix: str, folder: str = "") -> AbstractContextManager[Writer]:
+        """`folder` is a path below the output."""
+        directory = self._directory / folder if folder else self._directory
+        if folder:
+            directory.fs.makedirs(directory.path)
+        part = directory / f"part-{self._rank:05}{suffix}"
+        return part.fs.create(part.path, replication=self._replication, scratch=self._scratch)
+
+    @contextmanager
+    def create_one_of_many(self, suffix: str, folder: str) -> Iterator[Writer]:
+        """The file is closed while the next ones are written. `await_all` must follow."""
+        with ExitStack() as opened:
+            yield opened.enter_context(self.create(suffix, folder))
+            self._closing.append(in_thread(opened.pop_all().close))
+        if len(self._closing) >= CLOSING_AT_A_TIME:
+            self._closing.popleft().result()
+
+    def await_all(self) -> None:
+        while self._closing:
+            self._closing.popleft().result()

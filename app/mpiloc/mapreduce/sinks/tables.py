@@ -1,0 +1,125 @@
+"""Sinks whose parts all have one schema, and which can be partitioned as Hive's tables are."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from itertools import chain
+
+import pyarrow as pa
+
+from mpiloc.errors import MpilocError
+from mpiloc.formats.base import PathLike
+from mpiloc.kernels.columns import binary_column
+from mpiloc.kernels.delimited import Clash, format_lines
+from mpiloc.mapreduce.batches import Batches, coalesce, empty_batch
+from mpiloc.mapreduce.schemas import names_of
+from mpiloc.mapreduce.sinks.base import Delivery, FileSink
+from mpiloc.mapreduce.sinks.fitting import with_one_schema
+from mpiloc.mapreduce.sinks.partitions import by_folder
+from mpiloc.sizes import MIB
+from mpiloc.storage import Writer
+from mpiloc.storage.fileobject import WritableFile
+
+ROW_GROUP_BYTES = 16 * MIB
+
+
+class TableSink(FileSink):
+    """The first batch that `write` gets may be empty, and there always is one."""
+
+    def __init__(
+        self, path: PathLike, schema: pa.Schema | None, partition_by: str | Sequence[str] | None, suffix: str
+    ) -> None:
+        super().__init__(path)
+        if not (isinstance(suffix, str) and re.fullmatch(r"([._-][\w.-]{0,40})?", suffix)):
+            raise MpilocError(f'suffix= takes the end of a file\'s name, such as ".parquet", not {suffix!r}')
+        self.schema, self.partition_by, self.suffix = schema, names_of(partition_by or (), "partition_by"), suffix
+
+    def deliver(self, batches: Batches, delivery: Delivery) -> None:
+        schema, rows = with_one_schema(batches, self.schema, delivery, str(self.path))
+        if not self.partition_by:
+            super().deliver(chain([empty_batch(schema)], rows), delivery)
+            return
+        has_rows = False
+        for folder, own in by_folder(rows, schema, self.partition_by, delivery):
+            with delivery.parts.create_one_of_many(self.suffix, folder) as part:
+                self.write(own, part)
+            has_rows = True
+        delivery.parts.await_all()
+        if not delivery.group.any(has_rows) and delivery.group.rank == 0:
+            # Readers refuse a table with no file.
+            super().deliver(iter([empty_batch(schema)]), delivery)
+
+
+class ParquetSink(TableSink):
+    """All the parts have one schema: the one given, or else one that fits every row.
+
+    The job raises MpilocError if none does. `partition_by` puts the rows into directories named `column=value`. The
+    parts' names end in `suffix`, which by default is `.parquet` with partitions, and else nothing.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        schema: pa.Schema | None = None,
+        compression: str = "zstd",
+        partition_by: str | Sequence[str] | None = None,
+        suffix: str | None = None,
+    ) -> None:
+        super().__init__(path, schema, partition_by, ".parquet" * bool(partition_by) if suffix is None else suffix)
+        self.compression = compression
+
+    def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
+        from pyarrow.parquet import ParquetWriter
+
+        groups = coalesce(batches, ROW_GROUP_BYTES)
+        first = next(groups)
+        with (
+            WritableFile(str(self.path), nullcontext(part)) as file,
+            ParquetWriter(file, first.schema, compression=self.compression) as writer,
+        ):
+            for batch in filter(len, chain([first], groups)):
+                writer.write_batch(batch)
+
+
+class CsvSink(TableSink):
+    """CSV as RFC 4180 has it, in parts named `.csv`, each with the header.
+
+    A null is an empty field, and empty text `""`. The fields of a struct or a tuple are columns of their own, and the
+    job raises MpilocError for a list. `schema` and `partition_by` are as for `to_parquet`.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        header: bool = True,
+        separator: str = ",",
+        schema: pa.Schema | None = None,
+        partition_by: str | Sequence[str] | None = None,
+        suffix: str = ".csv",
+    ) -> None:
+        super().__init__(path, schema, partition_by, suffix)
+        if not separator or re.search(r'["\r\n\w.+-]', separator):
+            raise MpilocError(f"{separator!r} cannot be the separator: it could be taken for part of a field")
+        self.header, self.separator = header, separator
+
+    def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
+        separator = self.separator.encode()
+        for number, batch in enumerate(batches):
+            names, columns = zip(*self._flat(batch.schema.names, batch.columns), strict=True)
+            if self.header and not number:
+                part.write(format_lines([binary_column([name.encode()]) for name in names], separator, Clash.QUOTE))
+            if len(batch):
+                part.write(format_lines(columns, separator, Clash.QUOTE))
+
+    def _flat(self, names: Iterable[str], columns: Iterable[pa.Array]) -> Iterable[tuple[str, pa.Array]]:
+        for name, column in zip(names, columns, strict=True):
+            if pa.types.is_struct(column.type):
+                yield from self._flat((f"{name}_{field}" for field in column.type.names), column.flatten())
+            elif pa.types.is_nested(column.type):
+                raise MpilocError(
+                    f"{self.path} cannot be CSV, as {name!r} is {column.type}; write JSON Lines or Parquet"
+                )
+            else:
+                yield name, column

@@ -1,0 +1,81 @@
+"""Sinks whose rows need not have one schema."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mpiloc.errors import MpilocError
+from mpiloc.kernels.columns import fixed_width_bytes
+from mpiloc.kernels.delimited import Clash, format_lines
+from mpiloc.kernels.packed import to_python
+from mpiloc.mapreduce.batches import for_python, is_packed
+from mpiloc.mapreduce.sinks.base import FileSink
+from mpiloc.storage import Writer
+
+
+class Tsv(FileSink):
+    """Tab-separated lines, with no header and no quoting. The items of a tuple, list or dict are fields of their own.
+
+    The job raises MpilocError for a field that holds a tab or a line break.
+    """
+
+    def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
+        for batch in filter(len, batches):
+            try:
+                text = format_lines(batch.columns)
+            except ValueError as error:
+                raise MpilocError(f"{self.path} cannot be TSV, as {error}; write JSON Lines or Parquet") from None
+            part.write(text)
+
+
+class Text(FileSink):
+    """Each row as it is, and a line feed, in parts named `.txt`. Several fields are joined by tabs."""
+
+    suffix = ".txt"
+
+    def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
+        for batch in filter(len, batches):
+            part.write(format_lines(batch.columns, clash=Clash.KEEP))
+
+
+class JsonLines(FileSink):
+    """An object for each row, in ASCII. Bytes are read as UTF-8, and any others become surrogates, as in Python.
+
+    The job raises MpilocError for NaN and infinity.
+    """
+
+    def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
+        encode = json.JSONEncoder(allow_nan=False, default=_as_json).encode
+        for batch in for_python(batches):
+            names, rows = batch.schema.names, zip(*map(to_python, batch.columns), strict=True)
+            may_be_dicts = is_packed(batch) and names == ["value"]
+            objects = (
+                row[0] if may_be_dicts and type(row[0]) is dict else dict(zip(names, row, strict=True)) for row in rows
+            )
+            try:
+                text = "".join(encode(each) + "\n" for each in objects)
+            except (ValueError, TypeError) as error:
+                raise MpilocError(f"{self.path} cannot be JSON ({error}); write TSV or Parquet") from None
+            part.write(text.encode())
+
+
+class RecordsSink(FileSink):
+    """The bytes of the last column, with nothing between the rows.
+
+    The job raises MpilocError unless it has a fixed size.
+    """
+
+    def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
+        for batch in filter(len, batches):
+            if not pa.types.is_fixed_size_binary(batch.columns[-1].type) or batch.columns[-1].null_count:
+                raise MpilocError(f"{self.path} takes a last column of fixed-size binary, with no null")
+            part.write(memoryview(fixed_width_bytes(batch.columns[-1])))
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
