@@ -4,6 +4,7 @@ Names load on first use, so that importing this package is quick and does not st
 fails ends all the others.
 """
 
+import gc
 import os
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -18,6 +19,8 @@ _exits.install()
 
 if TYPE_CHECKING:
     from mpiloc.api import *  # noqa: F403
+    from mpiloc.api import csv as csv
+    from mpiloc.api import join as join
     from mpiloc.file.api.handle import File as File
     from mpiloc.storage.opening import open_file
 
@@ -27,7 +30,14 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> object:
     if name.startswith("__") and name != "__all__":
         raise AttributeError(name)
-    module = import_module("mpiloc.file.api.handle" if name == "File" else "mpiloc.api")
+    # Imports make no garbage, and looking for some among their objects takes a tenth of their time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        module = import_module("mpiloc.file.api.handle" if name == "File" else "mpiloc.api")
+    finally:
+        if was_collecting:
+            gc.enable()
     try:
         return getattr(module, name)
     except AttributeError:

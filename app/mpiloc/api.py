@@ -6,14 +6,14 @@ from mpiloc.formats.fasta import Fasta as fasta
 from mpiloc.formats.fixed import FixedWidth as fixed_width
 from mpiloc.formats.npy import Npy as npy
 from mpiloc.formats.split_file import SplitFile
-from mpiloc.formats.tables.csv.format import Csv as csv
+from mpiloc.formats.tables.csv.format import Csv
 from mpiloc.formats.tables.json_lines import JsonLines as json_lines
 from mpiloc.formats.tables.parquet import Parquet as parquet
 from mpiloc.formats.text import Lines as lines
 from mpiloc.formats.text import Passages as passages
 from mpiloc.kernels.text import split_words
 from mpiloc.mapreduce.current import count, input_position
-from mpiloc.mapreduce.inputs.sources import join
+from mpiloc.mapreduce.inputs.sources import join as join
 from mpiloc.mapreduce.job import Job
 from mpiloc.mapreduce.operators.measures import COUNT, COUNT_DISTINCT, MAX, MEAN, MIN, SUM
 from mpiloc.mapreduce.report.figures import Report
@@ -27,8 +27,11 @@ from mpiloc.mapreduce.sinks.text import Tsv as tsv
 from mpiloc.placement import Split
 from mpiloc.storage import Block
 from mpiloc.storage.arrow import filesystem
-from mpiloc.storage.opening import open_file as open  # noqa: A004, F401 - left out of __all__, to spare the built-in
+from mpiloc.storage.opening import open_file as open  # noqa: A004, F401
 
+csv = Csv
+
+# Without `csv`, `join` and `open`, which would hide Python's own from a program that imports `*`.
 __all__ = [
     "COUNT",
     "COUNT_DISTINCT",
@@ -46,12 +49,10 @@ __all__ = [
     "Split",
     "SplitFile",
     "count",
-    "csv",
     "fasta",
     "filesystem",
     "fixed_width",
     "input_position",
-    "join",
     "json_lines",
     "jsonl",
     "lines",

@@ -95,8 +95,11 @@ class Lab:
 
     def on_hdfs(self, kind: str, size: int, replication: int, *, ranks: int | None = None) -> Data:
         """The same file on HDFS, with two blocks for each of eight nodes, or more."""
-        source = self.local(kind, size)
-        url = f"{self.hdfs}/data/{kind}-{size}-r{replication}{f'-n{ranks}' if ranks else ''}"
+        return self.staged(self.local(kind, size), replication, ranks=ranks)
+
+    def staged(self, source: Data, replication: int, *, ranks: int | None = None) -> Data:
+        name, size = source.url.rpartition("/")[2], source.size
+        url = f"{self.hdfs}/data/{name}-r{replication}{f'-n{ranks}' if ranks else ''}"
         if url not in self._data:
             if not self.answer_of("python", self.program("files"), "exists", url):
                 self.shape("")
@@ -169,7 +172,7 @@ def figures_of(report: dict[str, Any]) -> dict[str, float]:
         "shuffled MiB": report["shuffle_bytes"] / MIB,
         "read seconds": read_seconds,
         "read MiB/s": size / MIB / read_seconds if read_seconds else 0,
-        "local %": 100 * report["local_bytes"] / (size or 1),
+        "local %": 100 * report["local_bytes"] / (report["local_bytes"] + report["remote_bytes"] or 1),
         "imbalance": report["imbalance"],
         "spill MiB": report["spill_bytes"] / MIB,
         "peak MiB": max(rank["peak_rss_bytes"] for rank in ranks) / MIB,

@@ -41,6 +41,7 @@ class Experiment:
     claims: Iterable[Claim] = ()
     # It shapes links, limits containers or starts the peers' image, which it cannot do on an inventory.
     needs_testbed: bool = False
+    needs_peers: bool = False
 
 
 def ratio(metric: str, above: tuple[str, str], below: tuple[str, str]) -> Callable[[Median], float]:

@@ -45,7 +45,7 @@ def _measure_all(chosen: Sequence[Experiment], profile: Profile, inventory: Path
     with ExitStack() as stack:
         lab = _open_lab(stack, profile, inventory)
         lab.check_disk()
-        if any(each.name.startswith("peers") for each in chosen):
+        if any(each.needs_peers for each in chosen):
             stack.enter_context(lab.testbed.with_peers())
         ledger.machine = lab.answer_of("python", lab.program("files"), "machine") + f"; {len(lab.hosts)} nodes"
         for experiment in chosen:

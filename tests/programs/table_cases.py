@@ -5,6 +5,7 @@ import math
 import warnings
 from datetime import date, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 
 import duckdb
@@ -55,6 +56,8 @@ def case_pairs_may_have_nulls_decimals_and_dates(folder):
             assert rows_of(Job(reduce=reduce, sort="descending", limit=9), source, split_size=50) == expected[::-1]
     assert rows_of(Job(reduce=MAX), spread([("a", DAY), ("a", date.min)])) == [("a", DAY)]
     assert rows_of(Job(reduce=SUM), spread([("a", 2**63), ("a", 2**63), ("a", -1)])) == [("a", 2**64 - 1)]
+    inexact = [("a", Decimal(1) / 4 / 3 * 3), ("a", Fraction(1, 4)), ("b", 10**20)]
+    assert rows_of(Job(map=lambda _: inexact, reduce=SUM, sort=True), spread([0])) == [("a", 0.5), ("b", 1e20)]
     assert math.isnan(rows_of(Job(reduce=MIN), spread([("a", 1.0), ("a", math.nan)]))[0][1])
 
 
@@ -160,6 +163,17 @@ def case_a_small_side_is_broadcast_whichever_it_is(folder):
         assert result.report.input_bytes == sum((folder / name).find().size for name in ("large", "small"))
 
 
+def case_a_limit_invents_no_unmatched_rows(folder):
+    store(folder / "orders", b"id,n\n" + b"9,0\n" * 5000 + b"1,1\n" * 5000 + b"2,1\n")
+    store(folder / "customers", b"id\n1\n2\n")
+    store(folder / "nothing", b"id,n\n")
+    customers, orders, nothing = (csv(str(folder / name)) for name in ("customers", "orders", "nothing"))
+    assert [row["n"] for row in rows_of(Job(limit=3), join(customers, orders, "id", "left"), split_size=99)] == [1] * 3
+    assert rows_of(Job(reduce={"sum": SUM("n"), "rows": COUNT}), join(customers, nothing, "id", "left")) == [
+        {"sum": None, "rows": 2}
+    ]
+
+
 def case_two_large_sides_with_hot_keys_pass_a_small_budget(folder):
     # The key 0 is hot on the left, 1 on the right, and 2 on both sides; 3 has no match.
     left_keys = [*[0] * 40_000, 1, *[2] * 30, *[3] * 5, *range(10, 50_000)]
@@ -236,7 +250,7 @@ def case_csv_text_and_suffixes(folder):
     parts = [load(folder / f"csv/part-{rank:05}.csv") for rank in range(RANKS)]
     assert b"".join(part.removeprefix(b"region,text,share\n") for part in parts) == b'EU,"a ""b"",\n",1.0\n"",,0.1\n'
     assert sum(len(pd.read_csv(io.BytesIO(part))) for part in parts) == 2
-    assert sorted(rows_of(Job(), csv(str(folder / "csv")))) == sorted(rows)
+    assert [tuple(row.values()) for row in rows_of(Job(by="share", sort=True), csv(str(folder / "csv")))] == rows[::-1]
     Job().run(Result.of(["a\tb", ("c", 1)]), mpiloc.to_text(str(folder / "text")), **QUIET)
     assert load(folder / "text/part-00000.txt") == b"a\tb\nc\t1\n"
 

@@ -109,6 +109,8 @@ def test_a_file_without_quotes_is_read_about_once(tmp_path):
         ("0x1F|12", ["0x1F", "12"]),
         ("9223372036854775808|1", ["9223372036854775808", "1"]),
         ("9007199254740993|0.5", ["9007199254740993", "0.5"]),
+        ("90071992547409.93|0.5", ["90071992547409.93", "0.5"]),
+        ("0.10000000000000001|0.30000000000000004|1.500000000000000000", [0.1, 0.1 + 0.2, 1.5]),
         ("0.1234567890123456789|0.5", ["0.1234567890123456789", "0.5"]),
         ("true|FALSE|", [True, False, None]),
         ("true|1", ["true", "1"]),
@@ -185,6 +187,7 @@ def test_a_fault_is_named_by_its_file_row_and_column(read, row, phrase, split_si
         (b"Sales report,,\na,b,c\n1,2,3\n", {}, "skip="),
         (b"a,b,a\n1,2,3\n", {}, "2 columns named 'a'"),
         (b"1,5;2,5\n3,5;4,5\n", {"header": False}, "name one with separator="),
+        (b"a|b,c\n1|2,3\n", {}, "name one with separator="),
         (b"a,b\n1,2\n", {"schema": {"c": "int8"}}, "has only ['a', 'b']"),
         (b"a,b\n1,2\n", {"names": ["a"]}, "has 2 columns, and 1 are named"),
         (b"a,b\n300,2\n", {"schema": {"a": "int8"}}, "row 1 (line 2): '300' in the column 'a' does not fit int8"),
@@ -201,7 +204,13 @@ def test_what_is_ambiguous_or_wrong_is_refused(read, data, options, phrase):
 
 @pytest.mark.parametrize(
     ("texts", "phrase"),
-    [("1;2;NA", "'NA' is no plain number"), ("1,5;2", "'1,5' is no plain"), ("24.12.2031", "dates")],
+    [
+        ("1;2;NA", "'NA' is no plain number"),
+        ("1,5;2", "'1,5' is no plain"),
+        ("24.12.2031", "dates"),
+        (";" * 600_000, "the sample has no value"),
+    ],
+    ids=["marker", "comma", "date", "empty"],
 )
 def test_text_that_looks_like_numbers_or_dates_is_pointed_out(tmp_path, texts, phrase):
     (tmp_path / "in").write_text("zip|v\n" + "".join(f"007|{text}\n" for text in texts.split(";")))

@@ -7,9 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpiloc.kernels.columns import valid_rows, with_nulls
 from mpiloc.kernels.counts import CountTable
 from mpiloc.kernels.groups import GroupTable, state_type
 from mpiloc.kernels.join import JoinTable
+from mpiloc.kernels.rows import RowCodec
 from mpiloc.kernels.text import split_words
 from tests.strategies import WORDS
 
@@ -103,11 +105,21 @@ def test_a_sum_never_wraps():
         table.add(pa.array([b"a"] * 2), [pa.array([Decimal(10**38 - 1)] * 2, pa.decimal128(38))])
 
 
-@given(st.lists(st.none() | KEYS), st.lists(st.none() | KEYS), st.integers(1, 9), st.booleans())
-def test_a_join_pairs_equal_keys_and_no_nulls(held, streamed, limit, is_outer):
-    pieces = list(
-        JoinTable(pa.array(held * 9, pa.binary())).pairs(pa.array(streamed, pa.binary()), limit, is_outer=is_outer)
-    )
+JOIN_KEYS = [
+    (KEYS, pa.binary()),
+    (st.integers(-5, 5), pa.int32()),
+    (st.integers(-5, 5) | st.integers(-(2**63), 2**63 - 1), pa.int64()),
+]
+
+
+@given(st.sampled_from(JOIN_KEYS), st.integers(1, 9), st.booleans(), st.data())
+def test_a_join_pairs_equal_keys_and_no_nulls(keys, limit, is_outer, data):
+    def encoded(values):
+        column = pa.array(values, keys[1])
+        return with_nulls(RowCodec([column.type]).encode([column]), valid_rows(column))
+
+    held, streamed = (data.draw(st.lists(st.none() | keys[0])) for _ in range(2))
+    pieces = list(JoinTable(encoded(held * 9)).pairs(encoded(streamed), limit, is_outer=is_outer))
     matches = [[at for at, own in enumerate(held * 9) if own == key is not None] for key in streamed]
     expected = [(row, at) for row, each in enumerate(matches) for at in each or [9 * len(held)] * is_outer]
     assert [

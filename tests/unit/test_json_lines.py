@@ -74,3 +74,11 @@ def test_other_json_is_refused_at_every_split_size(read, data):
     for split_size in (2, 100):
         with pytest.raises(MpilocError, match="on each line"):
             read(json_lines, data, split_size)
+
+
+def test_a_new_key_within_a_chosen_column_is_not_dropped(read):
+    usual = b'{"id": 1, "point": {"x": 1}}\n'
+    data = usual * 12_000 + b'{"point": {"x": 1, "y": 2}, "new": 1}\n' + usual * 100_000
+    assert len(read(json_lines, data, columns=["id"])) == 112_001
+    with pytest.raises(MpilocError, match="row 12001"):
+        read(json_lines, data, columns=["point"])

@@ -9,7 +9,7 @@ from mpiloc.kernels.columns import column_with_nulls, fixed_width_array
 
 
 class JoinTable:
-    """Knows the rows of one side by their keys. A null key matches nothing."""
+    """Knows the rows of one side by their keys, which a `RowCodec` has made. A null key matches nothing."""
 
     def __init__(self, keys: pa.Array) -> None:
         self._table = native.JoinTable(column_with_nulls(keys))

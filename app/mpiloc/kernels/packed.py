@@ -1,10 +1,12 @@
 """Python values in Arrow columns, without pickle; src/packed.hpp has the encoding."""
 
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from enum import IntEnum
 from typing import Any
 
 import _mpiloc_native as native
+import numpy as np
 import pyarrow as pa
 
 from mpiloc.kernels.columns import as_column, binary_array, fixed_width_array
@@ -31,7 +33,7 @@ def pack_batches(items: Iterator[Any], shape: Shape, batch_bytes: int) -> Iterat
         keys, values, numbers, are_real, objects = native.pack_some(items, shape, batch_bytes, to_items)
         columns = {} if shape == Shape.VALUES else {"key": _packed_array(keys)}
         if objects:
-            columns["value"] = pack(objects)
+            columns["value"] = pack(map(_measurable, objects))
         elif shape == Shape.PAIRS_WITH_NUMBERS:
             columns["value"] = fixed_width_array(pa.float64() if are_real else pa.int64(), numbers)
         elif shape in (Shape.PAIRS, Shape.VALUES):
@@ -64,3 +66,12 @@ def decode(array: pa.Array) -> list[str]:
 
 def _packed_array(buffers: tuple[memoryview, memoryview]) -> pa.Array:
     return pa.ExtensionArray.from_storage(PACKED, binary_array(buffers))
+
+
+def _measurable(value: Any) -> Any:
+    """A decimal with so many places has come from a division, and is no more exact than a float."""
+    if isinstance(value, Decimal):
+        return value if value.is_finite() and -int(value.as_tuple().exponent) <= 18 else float(value)
+    if isinstance(value, int):
+        return value if -(2**63) <= value < 2**64 else Decimal(value)
+    return float(value) if hasattr(value, "__float__") and not isinstance(value, np.ndarray) else value

@@ -103,13 +103,13 @@ def new_frame(size: int) -> pa.Buffer:
     return pa.py_buffer(np.empty(size, np.uint8))
 
 
-def to_frame(batch: pa.RecordBatch, compression: str | None = None) -> pa.Buffer:
+def to_frame(rows: pa.RecordBatch | pa.Table, compression: str | None = None) -> pa.Buffer:
     """A frame is a whole Arrow IPC stream, so it can be read alone, and frames can be laid end to end."""
 
     def write(sink: pa.NativeFile) -> None:
         options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
-        with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
-            writer.write_batch(batch)
+        with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
+            writer.write(rows)
 
     if compression:
         write(growing := pa.BufferOutputStream())
@@ -139,6 +139,17 @@ def require_same_columns(one: pa.Schema, other: pa.Schema) -> None:
 def python_rows(columns: Sequence[pa.Array]) -> list[Any]:
     """Give the values of a single column, or else a tuple for each row."""
     return to_python(columns[0]) if len(columns) == 1 else list(zip(*map(to_python, columns), strict=True))
+
+
+def with_wide_indices(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The labels of batches that are joined may together outgrow a narrow index."""
+    fields = [
+        field.with_type(pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered))
+        if pa.types.is_dictionary(field.type)
+        else field
+        for field in batch.schema
+    ]
+    return batch if (schema := pa.schema(fields, batch.schema.metadata)) == batch.schema else batch.cast(schema)
 
 
 def is_packed(rows: pa.RecordBatch | pa.Schema) -> bool:
@@ -176,6 +187,8 @@ def typed_values(values: list[Any], name: str) -> pa.Array:
     try:
         if kinds >= {date, datetime}:
             raise ValueError("some are dates, and some have a time of day")
+        if datetime in kinds and len({value.tzinfo is None for value in values if isinstance(value, datetime)}) > 1:
+            raise ValueError("some have a time zone, and some have none")
         if np.ndarray in kinds:
             values = list(map(_nested, values))
         elif kinds >= {Decimal, float}:

@@ -1,6 +1,7 @@
 """Runs one rank's part of a plan."""
 
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
@@ -13,6 +14,9 @@ from mpiloc import cleanup
 from mpiloc.comm.failure import check_launcher, supervised
 from mpiloc.comm.group import Group
 from mpiloc.comm.service import Service
+from mpiloc.errors import MpilocWarning
+from mpiloc.formats.tables.csv.format import Csv
+from mpiloc.formats.tables.json_lines import JsonLines
 from mpiloc.kernels import recycle_memory
 from mpiloc.mapreduce import current
 from mpiloc.mapreduce.batches import Batches, coalesce
@@ -62,10 +66,16 @@ def run_job(
             group.from_root(lambda: save(folders.trace, to_trace([rank.host for rank in report.ranks], spans)))
     if group.rank == 0 and options.progress and sink:
         print(report.summary(), file=sys.stderr)
-    passes_table_on = not (job.shuffles or job.map or job.map_batch) and all(
-        isinstance(each, Result) and each.is_table for each in sources
+    return report if sink else Result(run.kept, comm, report, is_table=_gives_table(job, sources))
+
+
+def _gives_table(job: Request, sources: Sequence[Source]) -> bool:
+    """Parquet's rows stay the tuples that programs expect of them."""
+    if job.shuffles or job.map or job.map_batch:
+        return job.key_columns is not None
+    return all(
+        isinstance(each, Join | Csv | JsonLines) or (isinstance(each, Result) and each.is_table) for each in sources
     )
-    return report if sink else Result(run.kept, comm, report, is_table=job.key_columns is not None or passes_table_on)
 
 
 class _Run:
@@ -125,6 +135,8 @@ class _Run:
         feeder = Feeder(self._scanner, take_tasks, self._routers, self._area, budget)
         is_resumed = bool(self._joins and self._recorder) and self._group.any(bool(self.prepared.restored.states))
         feeds = [feeder.feed(relation, is_resumed=is_resumed) for relation in self.prepared.relations]
+        if self._recorder and self._group.rank == 0 and all(feed.scan is None for feed in feeds):
+            warnings.warn("this job has no checkpoint, since both sides of its join are large", MpilocWarning, 2)
         return [feed.then(mapper) for feed, mapper in zip(feeds, self._plan.mappers, strict=True)]
 
     def _map(self, feeds: Sequence[Feed], service: Service) -> MapPhase:
@@ -140,7 +152,8 @@ class _Run:
             self._queue.stolen(service, prepared.share.holders) if steals else (),
             self._recorder,
             prepared.restored,
-            None if exchanges else self._limit,
+            # A left join knows its unmatched rows only when all is read.
+            None if exchanges or self._joins else self._limit,
         )
 
     def _map_and_exchange(self, mapping: MapPhase, input_bytes: int) -> None:

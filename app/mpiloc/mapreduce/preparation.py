@@ -1,7 +1,7 @@
 """All that comes before the map: find the input, claim the output, look for a checkpoint, and share out the rest."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -66,9 +66,8 @@ def prepare(
             # A glob or a link may lead into the output, where the paths as typed do not.
             read += map(Location.parse, [*paths, *(file.url for _, file in files), *options.also_read])
             files, surveyed = _survey(formats, files, sources)
-        elif any(str(path).startswith("hdfs:") for path in paths):
-            # While rank 0 waits for the NameNode. In the map, the delay would make a rank look slow.
-            import_module("mpiloc.storage.hdfs.filesystem")
+        else:
+            _load_libraries(formats.values())
     relations, empty_batches = _narrowed(relations_of(sources, group.broadcast(surveyed), group), plan, group)
     surveys = {scan.number: scan.found.survey for relation in relations for scan in scans_in(relation)}
     streamed = {scan.number for scan in map(streamed_scan, relations) if scan}
@@ -77,7 +76,7 @@ def prepare(
         checkpoint, restored = None, Restored()
         if (parent := options.checkpoint) and streamed and _can_checkpoint(job, relations, group):
             joins = [
-                (each.left_keys, each.right_keys, each.keeps_left, each.suffix)
+                (each.left_keys, each.right_keys, each.keeps_left, each.suffix, options.budget)
                 if isinstance(each, Join)
                 else isinstance(each, Result)
                 for each in all_within(sources)
@@ -111,6 +110,15 @@ def prepare(
     return Prepared(
         hosts, formats, surveys, relations, empty_batches, share, join_shares, folders, checkpoint, restored
     )
+
+
+def _load_libraries(formats: Iterable[Format]) -> None:
+    """While rank 0 surveys the input. In the map, the delay would make a rank look slow."""
+    for source in formats:
+        if any(str(path).startswith("hdfs:") for path in source.paths):
+            import_module("mpiloc.storage.hdfs.filesystem")
+        if isinstance(source, TableFormat):
+            import_module(source.library)
 
 
 def _survey(

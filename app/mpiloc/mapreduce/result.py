@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from mpiloc.mapreduce.batches import (
     python_rows,
     to_frame,
     unpacked,
+    with_wide_indices,
 )
 from mpiloc.mapreduce.budget import Budget
 from mpiloc.mapreduce.operators.limits import head
@@ -142,5 +144,4 @@ def _tables_in(data: Any) -> list[Any]:
 
 def _batches_of(tables: Iterable[Any]) -> Iterator[pa.RecordBatch]:
     for stream in map(pa.RecordBatchReader.from_stream, tables):
-        yield empty_batch(stream.schema)
-        yield from stream
+        yield from map(with_wide_indices, chain([empty_batch(stream.schema)], stream))

@@ -86,7 +86,10 @@ def fitted(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     if batch.schema == schema:
         return batch
     own = dict(zip(batch.schema.names, batch.columns, strict=True))
-    columns = [converted(own.get(field.name, pa.nulls(len(batch))), field.type, field.name) for field in schema]
+    columns = [
+        converted(own[field.name], field.type, field.name) if field.name in own else pa.nulls(len(batch), field.type)
+        for field in schema
+    ]
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 

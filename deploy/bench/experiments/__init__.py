@@ -1,6 +1,6 @@
 """The experiments, by name. `make bench` runs the default ones, and `ONLY=` any."""
 
-from deploy.bench.experiments import collectives, connector, engine, locality, peers, recovery, scale, storage
+from deploy.bench.experiments import collectives, connector, engine, locality, peers, recovery, scale, storage, tables
 
 DEFAULT = ("connector", "languages", "collectives", "locality", "links", "storage", "scale", "startup")
 
@@ -26,5 +26,7 @@ EXPERIMENTS = {
         peers.ON_FILES,
         peers.WORDCOUNT,
         peers.TERASORT,
+        tables.PEERS,
+        tables.ON_HDFS,
     )
 }

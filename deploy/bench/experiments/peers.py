@@ -24,12 +24,12 @@ def _ours(lab: Lab, *arguments: object, **options: object) -> Metrics:
     return {"seconds": lab.job(*arguments, **options)["seconds"]}  # type: ignore[arg-type]
 
 
-def _cores(lab: Lab) -> int:
+def cores_of(lab: Lab) -> int:
     return int(lab.run("nproc"))
 
 
 def _file_cells(lab: Lab) -> Iterator[Cell]:
-    cores, out, scaled = _cores(lab), f"{lab.folder}/out", lab.profile.scaled
+    cores, out, scaled = cores_of(lab), f"{lab.folder}/out", lab.profile.scaled
     text, small, fasta = (
         lab.local("text", scaled(GIB)),
         lab.local("text", scaled(256 * MIB)),
@@ -57,9 +57,9 @@ def _file_cells(lab: Lab) -> Iterator[Cell]:
         yield Cell(pattern, "seqkit", partial(_peer, lab, fasta, pattern, "seqkit", out, *seqkit), 1)
 
 
-def _hadoop(lab: Lab, program: str, *arguments: object) -> tuple[object, ...]:
+def hadoop_command(lab: Lab, program: str, *arguments: object) -> tuple[object, ...]:
     """The local job runner spares Hadoop YARN's daemons, and a JVM for each task."""
-    cores = _cores(lab)
+    cores = cores_of(lab)
     settings = {
         "mapreduce.local.map.tasks.maximum": cores,
         "mapreduce.local.reduce.tasks.maximum": cores,
@@ -78,10 +78,12 @@ def _hadoop(lab: Lab, program: str, *arguments: object) -> tuple[object, ...]:
 def _check_with_hadoops_own(lab: Lab, rows: Data) -> None:
     """We sort what Hadoop's TeraGen writes, and its TeraValidate must accept that."""
     generated, verdict = f"{lab.hdfs}/hadoop-rows", f"{lab.hdfs}/hadoop-verdict"
-    lab.timed(_hadoop(lab, "teragen", rows.size // 100, generated), output=generated, on_peers=True)
+    lab.timed(hadoop_command(lab, "teragen", rows.size // 100, generated), output=generated, on_peers=True)
     lab.job("terasort", rows._replace(url=generated), "--replication=1", output=lab.hdfs_out)
     lab.timed(
-        _hadoop(lab, "teravalidate", "-Dmapreduce.job.reduces=1", lab.hdfs_out, verdict), output=verdict, on_peers=True
+        hadoop_command(lab, "teravalidate", "-Dmapreduce.job.reduces=1", lab.hdfs_out, verdict),
+        output=verdict,
+        on_peers=True,
     )
     found = lab.run("hdfs", "dfs", "-cat", f"{verdict}/part-*").split()
     if found != ["checksum", f"{int(rows.answers['terasort'].partition(':')[2]):x}"]:
@@ -94,7 +96,7 @@ def _wordcount_cells(lab: Lab) -> Iterator[Cell]:
     count = partial(_peer, lab, text, "wordcount", "lines", lab.hdfs_out)
     yield Cell("word count", "mpiloc", partial(_ours, lab, "wordcount", text, "--replication=1", output=lab.hdfs_out))
     yield Cell("word count", "Spark", partial(count, *spark, "dataframe", text.url, lab.hdfs_out), 1)
-    yield Cell("word count", "Hadoop", partial(count, *_hadoop(lab, "wordcount", text.url, lab.hdfs_out)), 1)
+    yield Cell("word count", "Hadoop", partial(count, *hadoop_command(lab, "wordcount", text.url, lab.hdfs_out)), 1)
 
 
 def _terasort_cells(lab: Lab) -> Iterator[Cell]:
@@ -113,11 +115,11 @@ def _terasort_cells(lab: Lab) -> Iterator[Cell]:
         partial(_peer, lab, rows, "terasort", "sorted-101", lab.hdfs_out, *spark, "sort", rows.url, lab.hdfs_out),
         1,
     )
-    hadoop = _hadoop(lab, "terasort", rows.url, lab.hdfs_out)
+    hadoop = hadoop_command(lab, "terasort", rows.url, lab.hdfs_out)
     yield Cell("TeraSort", "Hadoop", partial(_peer, lab, rows, "terasort", "sorted-100", lab.hdfs_out, *hadoop), 1)
 
 
-def _faster(group: str, peer: str, where: str, least: float) -> Claim:
+def faster(group: str, peer: str, where: str, least: float) -> Claim:
     return Claim(
         f"{group}, {where}: {peer}'s time over mpiloc's", ratio("seconds", (group, peer), (group, "mpiloc")), least
     )
@@ -131,12 +133,13 @@ ON_FILES = Experiment(
     plotted="seconds",
     cells=_file_cells,
     claims=[
-        _faster("word count", "DuckDB", "local", 5),
-        _faster("word count in Python", "PySpark RDD", "local", 3),
-        _faster("RGDS", "seqkit", "local", 6),
-        _faster(MOTIF, "seqkit", "local", 15),
+        faster("word count", "DuckDB", "local", 5),
+        faster("word count in Python", "PySpark RDD", "local", 3),
+        faster("RGDS", "seqkit", "local", 6),
+        faster(MOTIF, "seqkit", "local", 15),
     ],
     needs_testbed=True,
+    needs_peers=True,
 )
 
 _ON_HDFS = (
@@ -151,8 +154,9 @@ WORDCOUNT = Experiment(
     method=_ON_HDFS,
     plotted="seconds",
     cells=_wordcount_cells,
-    claims=[_faster("word count", "Spark", "HDFS", 10), _faster("word count", "Hadoop", "HDFS", 25)],
+    claims=[faster("word count", "Spark", "HDFS", 10), faster("word count", "Hadoop", "HDFS", 25)],
     needs_testbed=True,
+    needs_peers=True,
 )
 
 TERASORT = Experiment(
@@ -161,6 +165,7 @@ TERASORT = Experiment(
     method=_ON_HDFS,
     plotted="seconds",
     cells=_terasort_cells,
-    claims=[_faster("TeraSort", "Spark", "HDFS", 4), _faster("TeraSort", "Hadoop", "HDFS", 6)],
+    claims=[faster("TeraSort", "Spark", "HDFS", 4), faster("TeraSort", "Hadoop", "HDFS", 6)],
     needs_testbed=True,
+    needs_peers=True,
 )

@@ -28,15 +28,36 @@ def without_pattern(fields: list[bytes]) -> bytes:
 
 
 def of_output(url: str, kind: str) -> str:
-    """The kinds are bytes, lines, hits, seqkit, and sorted-N for TeraSort's records at every N bytes."""
+    """The kinds are bytes, lines, hits, seqkit, table, and sorted-N for TeraSort's records at every N bytes."""
     if kind == "bytes":
         return ":".join(hashlib.file_digest(part, "sha1").hexdigest() for part in _parts(url))
+    if kind == "table":
+        return _of_table(url)
     if kind.startswith("sorted-"):
         return _of_sorted(url, int(kind.removeprefix("sorted-")))
     lines = (line for part in _parts(url) for line in part)
     if kind == "seqkit":
         next(lines)
     return of_lines(lines if kind == "lines" else (without_pattern(line.split(b"\t")) for line in lines))
+
+
+def _of_table(url: str) -> str:
+    """The rows of Parquet files, and nine digits of each column's sum, in which a row has a weight that its keys give.
+
+    The keys are the columns that are named as in TPC-H.
+    """
+    from pyarrow.parquet import ParquetFile
+
+    table = pa.concat_tables(ParquetFile(part).read() for part in _parts(url))
+    keys = [name for name in table.column_names if name[1:2] == "_"]
+    rows = zip(*(table[name].to_pylist() for name in keys), strict=True)
+    weights = np.array([zlib.crc32(repr(row).encode()) for row in rows], np.float64)
+    sums = (
+        weights @ np.asarray(table[name].cast(pa.float64(), safe=False))
+        for name in table.column_names
+        if name not in keys
+    )
+    return ":".join([str(len(table)), *(f"{total:.8e}" for total in sums)])
 
 
 def _of_sorted(url: str, width: int) -> str:

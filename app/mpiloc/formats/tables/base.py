@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
@@ -17,6 +17,9 @@ from mpiloc.storage.listing import glob_base
 
 class TableFormat(Format):
     """Its survey is a `Table`, which the engine may narrow to the columns that a job needs."""
+
+    # The module that reads it, which is imported only when needed.
+    library: ClassVar[str]
 
     def __init__(
         self,

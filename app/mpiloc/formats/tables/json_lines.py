@@ -42,6 +42,8 @@ class JsonLines(TableFormat):
     nor the schema, unless only some columns are read.
     """
 
+    library = "pyarrow.json"
+
     def __init__(
         self,
         *paths: PathLike,
@@ -73,30 +75,40 @@ class JsonLines(TableFormat):
         return [file for file, _ in found], Contents([pa.schema(inferred | self._types)])
 
     def _infer(self, text: memoryview) -> pa.Schema:
-        if self.columns is not None:
-            # Arrow cannot leave a column out of its inference.
-            with suppress(ValueError, AttributeError):
-                wanted = self._needed(self.columns)
-                rows = (json.loads(record[0]).items() for record in _RECORD.finditer(text))
-                text = memoryview(
-                    "\n".join(json.dumps({key: value for key, value in row if key in wanted}) for row in rows).encode()
-                )
+        text = text if self.columns is None else _only(text, self._needed(self.columns))
         inferred = _read_json(text, pa.schema(self._types), "infer").schema
         return pa.schema(field.with_type(_replaced(field.type, pa.types.is_timestamp)) for field in inferred)
 
     def _stored_batches(self, split: SplitFile, table: Table, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         schema = pa.schema(field for field in table.stored if field.name in names)
-        parse = partial(self._batch, schema=schema, strangers="error" if table.chosen is None else "ignore")
+        parse = partial(
+            self._batch, schema=schema, is_whole=set(names) >= set(table.stored.names) and self.columns is None
+        )
         return filter(len, _JsonRecords(split, self._reader).parsed(split.start, split.end, parse))
 
-    def _batch(self, text: memoryview, schema: pa.Schema, strangers: str) -> pa.RecordBatch:
-        batch = _read_json(text, schema, strangers)
+    def _batch(self, text: memoryview, schema: pa.Schema, is_whole: bool) -> pa.RecordBatch:
+        batch = _read_json(text, schema, "error" if is_whole else "ignore")
+        if not is_whole and (
+            objects := [field.name for field in schema if field.name not in self._types and "struct" in str(field.type)]
+        ):
+            # Arrow ignores unknown keys at every depth, or at none.
+            _read_json(_only(text, objects), pa.schema(map(schema.field, objects)), "error")
         for name in (name for name in schema.names if name not in self._types and _may_be_rounded(batch[name])):
             for record in _RECORD.finditer(text):
                 if (number := _long_integer(json.loads(record[0]).get(name))) is not None:
                     advice = f"schema={{{name!r}: ...}} sets a type such as uint64 or a decimal"
                     raise Misfit(f"{number} in the column {name!r} would lose digits as a float; {advice}")
         return batch
+
+
+def _only(text: memoryview, names: Sequence[str]) -> memoryview:
+    """Drop the other keys, slowly. A line that is not an object is left for Arrow to refuse."""
+    with suppress(ValueError, AttributeError):
+        rows = (json.loads(record[0]).items() for record in _RECORD.finditer(text))
+        return memoryview(
+            "\n".join(json.dumps({key: value for key, value in row if key in names}) for row in rows).encode()
+        )
+    return text
 
 
 def _read_json(text: memoryview, schema: pa.Schema, strangers: str) -> pa.RecordBatch:

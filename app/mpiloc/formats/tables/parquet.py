@@ -21,20 +21,22 @@ class Parquet(TableFormat):
     The job raises MpilocError for a column that no file has, and for a file that is damaged or not Parquet.
     """
 
+    library = "pyarrow.parquet"
+
     def _look_over(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Contents]:
         return files, Contents(look_into(files, _schema_of))
 
     def _stored_batches(self, split: SplitFile, table: Table, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         split.claim(0, 0)
         with _as_parquet(split):
-            footer = split.notes["footer"] = split.notes.get("footer") or Footer(split)
+            footer = split.notes["footer"] = split.notes.get("footer") or Footer(split, names)
             file = open_parquet(split, footer.metadata)
             in_file = set(file.schema_arrow.names)
             stored = [name for name in names if name in in_file]
             for number in footer.groups_of(split):
                 if self._filter and not self._filter.may_match(footer.ranges(number, self._filter.columns)):
                     continue
-                rows = footer.rows_a_batch(split, number, stored)
+                rows = footer.rows_a_batch(split, number)
                 split.batch_offset = footer.extents[number][0]
                 split.claim(*footer.extents[number])
                 yield from file.iter_batches(rows, [number], stored, use_threads=False)

@@ -32,12 +32,14 @@ def open_parquet(split: SplitFile, metadata: "FileMetaData | None" = None, **opt
 
 
 class Footer:
-    """A row group belongs to the split that holds its middle, and so most of its bytes."""
+    """A row group belongs to the split that holds the middle of its named columns, and so most of their bytes."""
 
-    def __init__(self, split: SplitFile) -> None:
-        self.metadata = open_parquet(split).metadata
-        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
-        self.extents = {number: _extent(group) for number, group in enumerate(groups) if group.num_rows}
+    def __init__(self, split: SplitFile, names: Sequence[str]) -> None:
+        self.metadata = metadata = open_parquet(split).metadata
+        prefixes, leaves = tuple(f"{name}." for name in names), range(metadata.num_columns)
+        self._leaves = [at for at in leaves if f"{metadata.schema.column(at).path}.".startswith(prefixes)]
+        groups = enumerate(map(metadata.row_group, range(metadata.num_row_groups)))
+        self.extents = {number: _extent(group, self._leaves or leaves) for number, group in groups if group.num_rows}
         self._middles = sorted((min(sum(ends) // 2, split.size - 1), number) for number, ends in self.extents.items())
 
     def groups_of(self, split: SplitFile) -> list[int]:
@@ -55,19 +57,17 @@ class Footer:
                     ranges[chunk.path_in_schema] = found.min, found.max
         return ranges
 
-    def rows_a_batch(self, split: SplitFile, number: int, names: Sequence[str]) -> int:
+    def rows_a_batch(self, split: SplitFile, number: int) -> int:
         """The footer tells the encoded size, but a few bits may stand for a dictionary's longest string."""
-        group, prefixes = self.metadata.row_group(number), tuple(f"{name}." for name in names)
-        chunks = [group.column(at) for at in range(group.num_columns)]
-        chunks = [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(prefixes)]
+        chunks = list(map((group := self.metadata.row_group(number)).column, self._leaves))
         rows = BATCH_BYTES * group.num_rows // max(1, sum(chunk.total_uncompressed_size for chunk in chunks))
         coded = {
             each.path_in_schema: each
             for each in chunks
             if each.physical_type == "BYTE_ARRAY" and each.has_dictionary_page
         }
-        peeking = open_parquet(split, self.metadata, read_dictionary=list(coded), buffer_size=64 * KIB)
         longest_row = 8.0 * (1 + len(chunks))
+        peeking: Any = coded and open_parquet(split, self.metadata, read_dictionary=list(coded), buffer_size=64 * KIB)
         for path, chunk in coded.items():
             (first,) = islice(peeking.iter_batches(1, [number], [path], use_threads=False), 1)
             longest_row += max(map(_longest_entry, first.columns), default=0) * chunk.num_values / group.num_rows
@@ -87,7 +87,10 @@ def _longest_entry(column: pa.Array) -> int:
     return _longest_entry(column.values) if pa.types.is_nested(column.type) else 0
 
 
-def _extent(group: "RowGroupMetaData") -> tuple[int, int]:
-    chunks = [group.column(number) for number in range(group.num_columns)]
-    start = min((chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks), default=0)
-    return start, start + sum(chunk.total_compressed_size for chunk in chunks)
+def _extent(group: "RowGroupMetaData", leaves: Sequence[int]) -> tuple[int, int]:
+    chunks = [
+        (chunk.dictionary_page_offset or chunk.data_page_offset, chunk.total_compressed_size)
+        for chunk in map(group.column, leaves)
+    ]
+    # An empty chunk may have no offset.
+    return min((start for start, _ in chunks if start), default=0), max(map(sum, chunks), default=0)

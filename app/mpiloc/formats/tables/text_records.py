@@ -16,7 +16,7 @@ from mpiloc.storage import StoredFile
 
 T = TypeVar("T")
 
-GivenTypes: TypeAlias = pa.Schema | Mapping[str, pa.DataType]
+GivenTypes: TypeAlias = pa.Schema | Mapping[str, pa.DataType | str]
 
 # Arrow's parsers cost a little for each call and each column.
 CHUNK_BYTES = 1 * MIB

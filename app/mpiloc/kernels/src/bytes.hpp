@@ -25,6 +25,9 @@ inline T load(const void* from) {
     return value;
 }
 
+// Into the second-level cache, which can wait for several times as many lines at once as the first.
+inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+
 // Pins a Python buffer for the length of a call. None stands for an empty one. Create and drop it under the GIL.
 class Borrowed {
 public:

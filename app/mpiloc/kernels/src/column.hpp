@@ -55,6 +55,8 @@ public:
     }
 
     size_t rows() const { return rows_; }
+    // 0 unless it is fixed.
+    size_t width() const { return width_; }
     const char* data() const { return data_.data(); }
     size_t data_size() const { return data_.size(); }
     const View* views() const { return layout_ == with_views ? index_.as<View>().data() : nullptr; }

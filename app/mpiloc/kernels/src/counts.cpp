@@ -71,7 +71,7 @@ public:
                     used[count] = cursor;
                     count += table[cursor].count() != 0;
                 }
-                for (size_t at : std::span(used, count)) __builtin_prefetch(table[at].address());
+                for (size_t at : std::span(used, count)) prefetch(table[at].address());
                 for (size_t at : std::span(used, count)) {
                     if (!has_room()) {
                         cursor = at;
@@ -123,7 +123,7 @@ private:
             Slot* slot = begin + home(keys[i].head, keys[i].tail);
             asm("" : "+r"(slot));  // or the compiler would branch, to spare the hash
             homes[i] = is_short(keys[i]) ? slot : &nowhere;
-            __builtin_prefetch(homes[i]);
+            prefetch(homes[i]);
         };
         auto visit = [&](size_t i) {
             const bool is_hit = homes[i]->has_room_for({keys[i].head, keys[i].tail});
@@ -151,12 +151,12 @@ private:
             if (!is_short(keys[i])) {
                 if (keys[i].length()) strays[n] = Key::of_long({text + keys[i].offset(), keys[i].length()});
                 homes[i] = begin + home(strays[n]);
-                __builtin_prefetch(homes[i]);
+                prefetch(homes[i]);
             }
-            __builtin_prefetch(homes[i] + 2);
+            prefetch(homes[i] + 2);
         }
         for (size_t i : std::span(hits, hit_count)) add_to(*homes[i], weights[i]);
-        for (size_t i : std::span(misses, miss_count)) __builtin_prefetch(homes[i]->address());
+        for (size_t i : std::span(misses, miss_count)) prefetch(homes[i]->address());
         for (size_t n = 0; n < miss_count; ++n) {
             const size_t i = misses[n];
             Slot* slot = find(strays[n], keys[i].length(), homes[i]);

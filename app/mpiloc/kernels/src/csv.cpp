@@ -179,9 +179,22 @@ bool read_number(std::string_view text, char, int64_t& value) {
 
 bool keeps_its_digits(std::string_view digits, double value) {
     if (digits.size() <= 15 || digits.find_first_of("eE") != nowhere) return true;
-    if (digits.find('.') == nowhere) return std::abs(value) < 0x1p53;
-    const size_t first = digits.find_first_not_of("0."), last = digits.find_last_not_of("0.");
-    return first == nowhere || std::ranges::count_if(digits.substr(first, last + 1 - first), is_digit) <= 17;
+    if (digits.find('.') == nowhere && std::abs(value) >= 0x1p53) return false;
+    std::string given;
+    std::ranges::copy_if(digits, std::back_inserter(given), is_digit);
+    given.erase(0, given.find_first_not_of('0'));
+    given.erase(given.find_last_not_of('0') + 1);
+    if (given.size() <= 15) return true;
+    if (given.size() > 17) return false;
+    // Both the shortest form of a double, and its rounding to 17 digits, are in use.
+    char printed[32];
+    auto prints_as_given = [&](char* end) {
+        std::string found(printed, std::find(printed, end, 'e'));
+        return found.erase(1, 1) == given;
+    };
+    const auto format = std::chars_format::scientific;
+    return prints_as_given(std::to_chars(printed, printed + 32, std::abs(value), format).ptr) ||
+           prints_as_given(std::to_chars(printed, printed + 32, std::abs(value), format, given.size() - 1).ptr);
 }
 
 bool read_number(std::string_view text, char point, double& value) {

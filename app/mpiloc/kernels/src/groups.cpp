@@ -136,18 +136,21 @@ private:
             capacity_bytes_ = std::bit_ceil(needed);
         }
         uint32_t tags[KeyIndex::stretch];
-        for (size_t i = 0; i < found.size(); ++i) index_.prefetch(tags[i] = KeyIndex::tag_of(keys[first + i]));
-        for (size_t i = 0; i < found.size() && rows_ * record_bytes_ > cached_bytes; ++i) {
-            const char* likely = record(std::min<size_t>(index_.guess(tags[i]), rows_));
-            __builtin_prefetch(likely);
-            __builtin_prefetch(likely + record_bytes_ - 1);
+        for (size_t i = 0; i < found.size(); ++i) index_.prefetch_home(tags[i] = KeyIndex::tag_of(keys[first + i]));
+        uint32_t guesses[KeyIndex::stretch];
+        for (size_t i = 0; i < found.size(); ++i) {
+            const char* likely = record(std::min<size_t>(guesses[i] = index_.guess(tags[i]), rows_));
+            prefetch(likely);
+            prefetch(likely + record_bytes_ - 1);
         }
         for (size_t i = 0; i < found.size(); ++i) {
             const std::string_view key = keys[first + i];
-            uint32_t number = index_.find(tags[i], [&](uint32_t candidate) {
+            auto is_the_key = [&](uint32_t candidate) {
                 const std::string_view kept = key_in(record(candidate));
                 return kept.size() == key.size() && same_bytes(kept.data(), key.data(), key.size());
-            });
+            };
+            uint32_t number = guesses[i];
+            if (number == KeyIndex::none || !is_the_key(number)) number = index_.find(tags[i], is_the_key);
             if (number == KeyIndex::none) {
                 keep_key(record(rows_), key);
                 index_.assign(tags[i], number = rows_++, [](uint32_t) { return false; });
@@ -233,7 +236,6 @@ private:
         }
     }
 
-    static constexpr size_t cached_bytes = 256 << 10;
     static constexpr char encoded_null = 2;
 
     size_t key_width_, record_bytes_, rows_ = 0;

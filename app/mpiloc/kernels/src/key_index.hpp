@@ -3,7 +3,7 @@
 //   a slot   | tag: the upper half of the key's hash | the key's number + 1 |      0 where it is free
 //
 // A tag's upper bits are its home, so the index grows without looking at a key. Its speed is that of the cache's misses,
-// so its users work on a stretch of rows in passes: `prefetch` for all, then `guess` to prefetch their own data, then `find`.
+// so its users work on a stretch of rows in passes: `prefetch_home` for all, then `guess` to prefetch their own data, then `find`.
 #pragma once
 
 #include "hash.hpp"
@@ -31,7 +31,10 @@ public:
         }
     }
 
-    void prefetch(uint32_t tag) const { __builtin_prefetch(slots_ + home(tag)); }
+    void prefetch_home(uint32_t tag) const {
+        prefetch(slots_ + home(tag));
+        prefetch(slots_ + home(tag) + 4);
+    }
 
     // The number of the first key that has this tag, or `none`.
     uint32_t guess(uint32_t tag) const {

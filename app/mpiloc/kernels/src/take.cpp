@@ -26,7 +26,7 @@ Memory take_fixed(const SpreadColumn& column, nb::handle row_buffer) {
             }
             if (i < rows.size()) {
                 source = column[rows[i]].data();
-                for (size_t byte : {size_t{0}, width / 2, width - 1}) __builtin_prefetch(source + byte);
+                for (size_t byte : {size_t{0}, width / 2, width - 1}) prefetch(source + byte);
             }
         }
     }
@@ -48,7 +48,7 @@ nb::tuple take_binary(nb::handle parts, nb::handle row_buffer) {
         if (size > INT32_MAX) throw std::length_error("a column of one batch must stay under 2 GiB");
         taken.data().room(size);
         for (size_t i = 0; i < rows.size(); ++i) {
-            __builtin_prefetch(column[rows[std::min(i + ahead, rows.size() - 1)]].data());
+            prefetch(column[rows[std::min(i + ahead, rows.size() - 1)]].data());
             taken.push(column[rows[i]]);
         }
     }

@@ -53,7 +53,7 @@ class Routers:
 
     def broadcast(self, batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
         """Give every rank all the ranks' rows, in one order. It empties the list, which has one schema."""
-        frame = to_frame(pa.concat_batches(batches), self._options.compress) if batches else b""
+        frame = to_frame(pa.Table.from_batches(batches), self._options.compress) if batches else b""
         batches.clear()
         self._broadcast_bytes += len(frame) * (self.group.size - 1)
         frames = self.group.exchange(dict.fromkeys(range(self.group.size), frame), new_frame)

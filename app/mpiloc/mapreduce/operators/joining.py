@@ -19,7 +19,7 @@ from mpiloc.kernels.row_sizes import RowSizes, cuts, row_sizes
 from mpiloc.kernels.take import row_taker
 from mpiloc.mapreduce.batches import Batches, coalesce, footprint, gathered, null_batch
 from mpiloc.mapreduce.operators.keys import ColumnKeys
-from mpiloc.mapreduce.operators.pairs import without_views
+from mpiloc.mapreduce.operators.pairs import type_without_view
 from mpiloc.mapreduce.operators.reducer import PARTITIONS_A_RANK
 from mpiloc.mapreduce.schemas import common_type, converted, fitted, plain, plain_type
 from mpiloc.mapreduce.spool import BatchStore, Ticket
@@ -43,10 +43,7 @@ class JoinShape:
     def __init__(self, sides: tuple[Side, Side], names: Sequence[str], *, keeps_left: bool) -> None:
         self.keeps_left = keeps_left
         self._key_names = [[field.name for field in side.keys] for side in sides]
-        self._kept = [
-            without_views(null_batch(pa.schema(field.with_nullable(True) for field in side.kept), 0)).schema
-            for side in sides
-        ]
+        self._kept = [pa.schema((field.name, type_without_view(field.type)) for field in side.kept) for side in sides]
         self._keys = ColumnKeys(list(map(_key_field, sides[LEFT].keys, sides[RIGHT].keys)))
         self.schema = pa.schema(zip(names, [*self._kept[LEFT].types, *self._kept[RIGHT].types], strict=True))
 
@@ -100,8 +97,7 @@ class HashJoin:
         # Where the left side is held, its rows that have found a match.
         self.matched = np.zeros(len(keys), np.bool_) if shape.keeps_left and side == LEFT else None
         held = [batch.remove_column(0) for batch in (*self._rows, *([shape.blank(side, 1)] if self._is_outer else []))]
-        whole = pa.concat_batches(held)
-        self._take, self._sizes = row_taker([whole]) if whole.num_columns else None, row_sizes(whole)
+        self._take, self._sizes = row_taker(held) if held[0].num_columns else None, _sizes_of(held)
 
     def probe(self, batch: pa.RecordBatch) -> Batches:
         streamed = batch.remove_column(0)
@@ -122,6 +118,13 @@ class HashJoin:
             rows = np.flatnonzero(~self.matched[start : (start := start + len(batch))])  # type: ignore[index]
             if len(rows):
                 yield self._shape.unmatched(row_taker([batch])(int32_array(rows)))
+
+
+def _sizes_of(batches: Sequence[pa.RecordBatch]) -> RowSizes:
+    sizes = [row_sizes(batch) for batch in batches]
+    if all(isinstance(each, int) for each in sizes):
+        return max(map(int, sizes))
+    return np.concatenate([np.broadcast_to(each, len(batch)) for each, batch in zip(sizes, batches, strict=True)])
 
 
 def _at(sizes: RowSizes, rows: pa.Array) -> RowSizes:

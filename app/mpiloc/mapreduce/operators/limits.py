@@ -72,7 +72,7 @@ def head(batches: Iterable[pa.RecordBatch], limit: int) -> Batches:
 def head_of_all(batches: Iterable[pa.RecordBatch], limit: int, group: "Group", spool: Spool) -> Batches:
     """Give this rank's part of the first rows, in the order of the ranks. Collective."""
     for batch in batches:
-        spool.put(batch)
+        spool.put(batch[: max(0, limit - spool.rows)])
     before = sum(rows for (rows,) in group.allgather_ints(spool.rows)[: group.rank])
     yield from map(empty_batch, spool.schemas[:1])
     yield from head(spool.drain(), max(0, limit - before))

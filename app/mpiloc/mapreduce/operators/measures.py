@@ -25,8 +25,8 @@ class Aggregate:
     name: Literal["count", "count_distinct", "sum", "min", "max", "mean"]
     column: str | None = None
 
-    def __call__(self, column: str) -> Self:
-        if not isinstance(column, str) or self.column is not None:
+    def __call__(self, column: str | None = None) -> Self:
+        if not isinstance(column, str | None) or self.column is not None:
             raise MpilocError(f'{self!r} cannot take {column!r:.80}; write {self.name.upper()}("name of a column")')
         return replace(self, column=column)
 

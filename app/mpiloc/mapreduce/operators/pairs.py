@@ -38,7 +38,7 @@ class PairChecker:
             keys, names = pack(to_python(keys), as_keys=True), ["key", "value"]
             values = [pack(python_rows(values) if values else [None] * len(keys))]
         layout = pa.schema(
-            (name, _PLAIN.get(each.type, each.type)) for name, each in zip(names, [keys, *values], strict=True)
+            (name, type_without_view(each.type)) for name, each in zip(names, [keys, *values], strict=True)
         )
         if self._measures:
             self._measures.check(layout)
@@ -64,6 +64,10 @@ def _measured(values: list[pa.Array], measures: Measures) -> pa.Array:
         if (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) and kind != pa.int64():
             return column.cast(pa.int64())
     return column
+
+
+def type_without_view(kind: pa.DataType) -> pa.DataType:
+    return _PLAIN.get(kind, kind)
 
 
 def without_views(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -66,6 +66,9 @@ def _in_order(rows: pa.RecordBatch, schema: pa.Schema, is_by_name: bool) -> list
         if strangers := set(names) - set(schema.names):
             raise ValueError(f"it has no field {min(strangers)!r}")
         return [batch[name] if name in names else pa.nulls(len(batch)) for name in schema.names]
+    moved = (name for at, name in enumerate(names) if name in schema.names and schema.names.index(name) != at)
+    if names not in (["key", "value"], ["value"]) and (name := next(moved, None)):
+        raise ValueError(f"its names are not theirs, {names}, so they would go by position, but {name!r} has another")
     columns = batch.columns
     while len(columns) < len(schema) and any(map(_is_tuples, columns)):
         columns = [item for column in columns for item in (column.flatten() if _is_tuples(column) else [column])]

@@ -1,7 +1,7 @@
 """Sinks whose parts all have one schema, and which can be partitioned as Hive's tables are."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import chain
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
+from mpiloc.formats.tables.text_records import GivenTypes, given_types
 from mpiloc.kernels.columns import binary_column
 from mpiloc.kernels.delimited import Clash, format_lines
 from mpiloc.mapreduce.batches import Batches, coalesce, empty_batch
@@ -27,12 +28,13 @@ class TableSink(FileSink):
     """The first batch that `write` gets may be empty, and there always is one."""
 
     def __init__(
-        self, path: PathLike, schema: pa.Schema | None, partition_by: str | Sequence[str] | None, suffix: str
+        self, path: PathLike, schema: GivenTypes | None, partition_by: str | Sequence[str] | None, suffix: str
     ) -> None:
         super().__init__(path)
         if not (isinstance(suffix, str) and re.fullmatch(r"([._-][\w.-]{0,40})?", suffix)):
             raise MpilocError(f'suffix= takes the end of a file\'s name, such as ".parquet", not {suffix!r}')
-        self.schema, self.partition_by, self.suffix = schema, names_of(partition_by or (), "partition_by"), suffix
+        self.schema = pa.schema(given_types(schema)) if isinstance(schema, Mapping) else schema
+        self.partition_by, self.suffix = names_of(partition_by or (), "partition_by"), suffix
 
     def deliver(self, batches: Batches, delivery: Delivery) -> None:
         schema, rows = with_one_schema(batches, self.schema, delivery, str(self.path))
@@ -61,7 +63,7 @@ class ParquetSink(TableSink):
         self,
         path: PathLike,
         *,
-        schema: pa.Schema | None = None,
+        schema: GivenTypes | None = None,
         compression: str = "zstd",
         partition_by: str | Sequence[str] | None = None,
         suffix: str | None = None,
@@ -74,12 +76,14 @@ class ParquetSink(TableSink):
 
         groups = coalesce(batches, ROW_GROUP_BYTES)
         first = next(groups)
-        with (
-            WritableFile(str(self.path), nullcontext(part)) as file,
-            ParquetWriter(file, first.schema, compression=self.compression) as writer,
-        ):
-            for batch in filter(len, chain([first], groups)):
-                writer.write_batch(batch)
+        with WritableFile(str(self.path), nullcontext(part)) as file:
+            try:
+                writer = ParquetWriter(file, first.schema, compression=self.compression)
+            except pa.ArrowException as error:
+                raise MpilocError(f"{self.path} cannot be Parquet: {error}") from None
+            with writer:
+                for batch in filter(len, chain([first], groups)):
+                    writer.write_batch(batch)
 
 
 class CsvSink(TableSink):
@@ -95,7 +99,7 @@ class CsvSink(TableSink):
         *,
         header: bool = True,
         separator: str = ",",
-        schema: pa.Schema | None = None,
+        schema: GivenTypes | None = None,
         partition_by: str | Sequence[str] | None = None,
         suffix: str = ".csv",
     ) -> None:
@@ -115,7 +119,7 @@ class CsvSink(TableSink):
 
     def _flat(self, names: Iterable[str], columns: Iterable[pa.Array]) -> Iterable[tuple[str, pa.Array]]:
         for name, column in zip(names, columns, strict=True):
-            if pa.types.is_struct(column.type):
+            if pa.types.is_struct(column.type) and column.type.num_fields:
                 yield from self._flat((f"{name}_{field}" for field in column.type.names), column.flatten())
             elif pa.types.is_nested(column.type):
                 raise MpilocError(

@@ -1,13 +1,14 @@
 """Sinks whose rows need not have one schema."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
+from mpiloc.formats.base import PathLike
 from mpiloc.kernels.columns import fixed_width_bytes
 from mpiloc.kernels.delimited import Clash, format_lines
 from mpiloc.kernels.packed import to_python
@@ -23,7 +24,7 @@ class Tsv(FileSink):
     """
 
     def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
-        for batch in filter(len, batches):
+        for batch in _with_like_keys(batches, self.path):
             try:
                 text = format_lines(batch.columns)
             except ValueError as error:
@@ -37,7 +38,7 @@ class Text(FileSink):
     suffix = ".txt"
 
     def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
-        for batch in filter(len, batches):
+        for batch in _with_like_keys(batches, self.path):
             part.write(format_lines(batch.columns, clash=Clash.KEEP))
 
 
@@ -73,6 +74,20 @@ class RecordsSink(FileSink):
             if not pa.types.is_fixed_size_binary(batch.columns[-1].type) or batch.columns[-1].null_count:
                 raise MpilocError(f"{self.path} takes a last column of fixed-size binary, with no null")
             part.write(memoryview(fixed_width_bytes(batch.columns[-1])))
+
+
+def _with_like_keys(batches: Iterable[pa.RecordBatch], path: PathLike) -> Iterator[pa.RecordBatch]:
+    """Lines have no names, so the values of rows that are dicts must keep their places."""
+    names: list[str] = []
+    for batch in filter(len, batches):
+        if is_packed(batch) and batch.num_columns == 1 and (names or type(to_python(batch.column(0)[:1])[0]) is dict):
+            rows = to_python(batch.column(0))
+            names = names or list(rows[0])
+            if (other := next((row for row in rows if type(row) is not dict or list(row) != names), rows)) is not rows:
+                raise MpilocError(
+                    f"the rows of {path} have the keys {names}, but not {other!r:.80}; write CSV or JSON Lines"
+                )
+        yield batch
 
 
 def _as_json(value: Any) -> Any:

@@ -23,6 +23,8 @@ from mpiloc.storage import StoredFile
 
 # In a file with no quotes, a rank must look so far ahead to know that its first line is not within a field.
 DEFAULT_MAX_ROW = 2 * MIB
+# Deflate's limit. A compressed file that is so much smaller than its sample has surely been read to its end.
+SHRINKING = 1032
 
 
 class _Heads(NamedTuple):
@@ -36,6 +38,8 @@ class Csv(TableFormat):
     Types that `schema` does not give are inferred from a sample. The job raises MpilocError, with the file, the row and
     the column, for a value that does not fit its type, a row with too few or too many fields, or a misplaced quote.
     """
+
+    library = "pyarrow.csv"
 
     def __init__(
         self,
@@ -95,7 +99,12 @@ class Csv(TableFormat):
             for name, column in zip(batch.schema.names, batch.columns, strict=True):
                 texts[name].append(column)
         _check_related(heads, found[0][0].url)
-        inferred = {name: self._values.infer(each) for name, each in texts.items() if name not in self._types}
+        is_whole = len(sizes) == len(files) and all(
+            file.size <= sizes[file.url] // (SHRINKING if file.codec else 1) for file, _, _ in found
+        )
+        inferred = {
+            name: self._values.infer(each, is_whole=is_whole) for name, each in texts.items() if name not in self._types
+        }
         types = {name: inferred[name][0] if name in inferred else self._types[name] for name in texts}
         doubts = {name: reason for name, (_, reason) in inferred.items() if reason}
         return [file for file, _, _ in found], Contents([pa.schema(types)], heads, doubts, self._types)

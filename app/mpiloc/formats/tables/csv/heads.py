@@ -77,7 +77,7 @@ class HeadReader:
             counts[dialect.separator] = [len(_fields(dialect, record)) for record in [first, *(others[:-1] or others)]]
         dividing = {separator: each for separator, each in counts.items() if each[0] > 1}
         even = [separator for separator, each in dividing.items() if len(set(each)) == 1]
-        if len(even) > 1 and not self.has_header:
+        if len(even) > 1:
             raise MpilocError(
                 f"{url} may be divided by {even[0].decode()!r} or by {even[1].decode()!r}; name one with separator="
             )

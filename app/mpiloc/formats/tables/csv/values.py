@@ -62,12 +62,15 @@ class ValueReader:
                     raise Misfit(self._misfit(name, kind, fields[name][0].as_py())) from None  # type: ignore[index]
             raise
 
-    def infer(self, texts: Sequence[pa.Array]) -> tuple[pa.DataType, str]:
+    def infer(self, texts: Sequence[pa.Array], *, is_whole: bool) -> tuple[pa.DataType, str]:
         """Give a column's type, and if that is text against appearances, the reason."""
         column = pa.concat_arrays(texts or [pa.nulls(0, pa.binary())])
         for kind in _NUMBERS:
             if not isinstance(numbers := read_numbers(column, kind, self.point), int):
-                return pa.string() if numbers.null_count == len(numbers) else kind, ""
+                if numbers.null_count < len(numbers):
+                    return kind, ""
+                is_empty = is_whole and column.null_count == len(column)
+                return pa.null() if is_empty else pa.string(), "" if is_whole else "the sample has no value there"
         lines = join_lines(with_nulls(column, None))
         for kind in _OTHERS if _MAY_BE_OTHER.match(lines.lstrip(b"\n")) and lines.count(b"\n") == len(column) else ():
             with suppress(pa.ArrowInvalid):
