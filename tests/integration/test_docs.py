@@ -2,6 +2,8 @@
 
 import re
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.released import BOOK, RELEASES, examples_in
@@ -70,6 +72,29 @@ def planner(cluster, run):
     assert run("print(end=str([rank.input_bytes for rank in result.report.ranks]))") == str([len(BOOK), 0, 0]) * 3
 
 
+def report(cluster, run):
+    orders = "customer,category,amount\n1,books,10\n1,books,20\n2,books,5\n3,toys,7\n4,toys,99\n"
+    (cluster.work / "orders.csv").write_text(orders)
+    pq.write_table(pa.table({"customer": [1, 2, 3], "region": ["north", "north", "south"]}), cluster.work / "customers")
+    cluster.sh("mpiloc copy -n 1 orders.csv hdfs:///orders/1.csv && mpiloc copy -n 1 customers hdfs:///customers")
+    for _ in range(2):
+        run()
+    assert sorted(cluster.names_in("hdfs:///report")) == ["_SUCCESS", "region=north", "region=south"]
+    assert not [name for name in cluster.names_in("hdfs:///") if name.startswith("report.")]
+    cluster.sh("rm -rf report && mpiloc copy -n 1 hdfs:///report report")
+    assert sorted(tuple(row.values()) for row in pq.read_table(cluster.work / "report").to_pylist()) == [
+        ("books", 35, 3, 2, "north"),
+        ("toys", 7, 1, 1, "south"),
+    ]
+
+
+def top_totals(cluster, run):
+    rows = '[{"region": "ns"[n % 2], "category": "toys", "total": n} for n in range(9)]'
+    sink = 'to_parquet("hdfs:///report", partition_by="region")'
+    cluster.sh(f"python -c 'from mpiloc import *; Job().run(Result.of({rows}), {sink}, overwrite=True)'")
+    assert run().splitlines() == ["n toys 8", "s toys 7"]
+
+
 # A block is known by a phrase in it. One without a check fails the collection.
 CHECKS = {
     'tsv("hdfs:///counts")': counts,
@@ -82,6 +107,8 @@ CHECKS = {
     "mpiloc config": listing,
     "round_robin": planner,
     "teravalidate": commands,
+    "sales = join": report,
+    "top.head()": top_totals,
 }
 
 

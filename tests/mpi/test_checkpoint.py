@@ -158,3 +158,29 @@ def test_a_checkpoint_inside_the_output_is_refused(tmp_path):
     done = run(MPILOC, "wordcount", "in", "-o", "out", "--checkpoint", "out/kept", cwd=tmp_path, status=1)
     assert "cannot lie inside the output" in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+JOINED = """
+import os, time
+from mpiloc import SUM, Job, csv, join, tsv
+def rows(batch):
+    if "KILL" in os.environ and batch["n"][0].as_py() > 2700:
+        time.sleep(0.1)
+        os.kill(os.getpid(), 9)
+    return batch
+sales = join(csv("sales.csv"), csv("shops.csv"), "shop", how="left")
+job = Job(map_batch=rows, by="town", reduce=SUM("n"))
+job.run(sales, tsv("out"), checkpoint="kept", split_size=700, overwrite=True)
+"""
+
+
+@pytest.mark.parametrize("town", ["Ely", "York"])
+def test_a_broadcast_join_is_taken_up_unless_its_small_side_has_changed(tmp_path, town):
+    (tmp_path / "sales.csv").write_text("shop,n\n" + "".join(f"{n % 2},{n}\n" for n in range(3000)))
+    (tmp_path / "shops.csv").write_text("shop,town\n1,Ely\n")
+    run(*mpiexec(1), "-c", JOINED, cwd=tmp_path, env={"KILL": ""}, status=None)
+    if town != "Ely":
+        (tmp_path / "shops.csv").write_text(f"shop,town\n1,{town}\n")
+    assert ("the checkpoint spared" in run(*mpiexec(3), "-c", JOINED, cwd=tmp_path).stderr) == (town == "Ely")
+    totals = [f"\t{sum(range(0, 3000, 2))}", f"{town}\t{sum(range(1, 3000, 2))}"]
+    assert sorted(line.decode().rstrip() for line in output_lines(tmp_path / "out")) == totals

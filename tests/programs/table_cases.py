@@ -17,6 +17,7 @@ from resident import WORLD, load, names_in, raises, serve_cases, store
 
 import mpiloc
 from mpiloc import COUNT, COUNT_DISTINCT, MAX, MEAN, MIN, SUM, Job, MpilocError, Result, csv, join, parquet
+from mpiloc.apps.copy import copy_in_parallel
 
 RANK, RANKS = WORLD.rank, WORLD.size
 QUIET = {"progress": False}
@@ -223,6 +224,15 @@ def case_partitioned_output_is_read_by_others_and_replaced_whole(folder):
         assert found == list(zip(regions, [DAY] * 4, [3, 2, 1, 0], strict=True))
     assert sorted(pq.read_table(str(folder / "ParquetSink"))["region"].to_pylist(), key=str) == sorted(regions, key=str)
     assert names_in(folder) == ["CsvSink", "ParquetSink"]
+
+
+def case_a_copy_mixes_no_partitions(folder):
+    for name in ("old", "new"):
+        rows = Result.of(pa.table({"a": [name], "b": [2]}))
+        Job().run(rows, mpiloc.to_parquet(str(folder / name), partition_by="a"), **QUIET)
+    with raises(MpilocError, "another job's output (a=old)"):
+        copy_in_parallel(str(folder / "new"), str(folder / "old"))
+    assert names_in(folder / "old") == ["_SUCCESS", "a=old"]
 
 
 def case_a_users_file_in_a_partition_is_kept(folder):

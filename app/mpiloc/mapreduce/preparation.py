@@ -71,16 +71,12 @@ def prepare(
     relations, empty_batches = _narrowed(relations_of(sources, group.broadcast(surveyed), group), plan, group)
     surveys = {scan.number: scan.found.survey for relation in relations for scan in scans_in(relation)}
     streamed = {scan.number for scan in map(streamed_scan, relations) if scan}
+    joined = [number for number in formats if number not in streamed]
     folders = JobFolders.create(group, sink, Inputs(read), options)
     try:
         checkpoint, restored = None, Restored()
         if (parent := options.checkpoint) and streamed and _can_checkpoint(job, relations, group):
-            joins = [
-                (each.left_keys, each.right_keys, each.keeps_left, each.suffix, options.budget)
-                if isinstance(each, Join)
-                else isinstance(each, Result)
-                for each in all_within(sources)
-            ]
+            joins = _joins_in(sources, options)
             checkpoint = group.from_root(
                 lambda: CheckpointDirectory.open(
                     parent,
@@ -96,17 +92,13 @@ def prepare(
             if group.rank == 0:
                 mapped = [each for each in files if each[0] in streamed]
                 plans = [plan_job(formats, mapped, hosts, options, restored.finished, samples=plan.samples_input)]
-                plans += [
-                    plan_job(formats, [each for each in files if each[0] == number], hosts, options)
-                    for number in formats
-                    if number not in streamed
-                ]
+                plans += [plan_job(formats, [each for each in files if each[0] == at], hosts, options) for at in joined]
         share, *others = group.scatter(list(zip(*plans, strict=True)))
     except BaseException:
         if group.rank == 0:
             folders.discard()
         raise
-    join_shares = dict(zip((number for number in formats if number not in streamed), others, strict=True))
+    join_shares = dict(zip(joined, others, strict=True))
     return Prepared(
         hosts, formats, surveys, relations, empty_batches, share, join_shares, folders, checkpoint, restored
     )
@@ -159,6 +151,16 @@ def _narrowed(
             scan.found.survey.warn_of_doubts()
         schema = relations[0].schema if plan.takes_empty_batch else None
         return narrowed, list(plan.mappers[0](empty_batch(schema))) if schema else []
+
+
+def _joins_in(sources: Sequence[Source], options: Options) -> list[object]:
+    """For a checkpoint's digest. The budget counts, since it decides whether a side can be broadcast."""
+    return [
+        (each.left_keys, each.right_keys, each.keeps_left, each.suffix, options.budget)
+        if isinstance(each, Join)
+        else isinstance(each, Result)
+        for each in all_within(sources)
+    ]
 
 
 def _can_checkpoint(job: Request, relations: Sequence[Relation], group: Group) -> bool:
