@@ -3,6 +3,7 @@
 import sys
 from dataclasses import dataclass, replace
 
+KIB = 1 << 10
 MIB, GIB = 1 << 20, 1 << 30
 
 
