@@ -104,7 +104,10 @@ class Lab:
             if not self.answer_of("python", self.program("files"), "exists", url):
                 self.shape("")
                 # By default a NameNode refuses blocks under 1 MiB.
-                layout = f"--replication={replication}", f"--block-size={min(64 * MIB, max(MIB, size // 16 // KIB * KIB))}"
+                layout = (
+                    f"--replication={replication}",
+                    f"--block-size={min(64 * MIB, max(MIB, size // 16 // KIB * KIB))}",
+                )
                 with step(f"Staging {url}"):
                     self.run("mpiloc", "copy", source.url, url, *layout, *(["-n", ranks] if ranks else []))
             self._data[url] = source._replace(url=url)

@@ -107,6 +107,11 @@ class Pieces(io.RawIOBase):
         return count
 
 
+def borrowed(file: Any) -> Pieces:
+    """For Arrow, which closes the streams that it is given."""
+    return Pieces(iter(lambda: file.read(_READ_BYTES), b""))
+
+
 def _gzip(file: IO[bytes]) -> Any:
     from isal.igzip import IGzipFile
 
@@ -178,8 +183,8 @@ _OPENERS: dict[str, Callable[[Any], Any]] = {
     "gzip": _gzip,
     "bgzf": _gzip,
     "zstd": _zstd,
-    "bz2": lambda file: pa.input_stream(file, compression="bz2", buffer_size=_READ_BYTES),
-    "lz4": lambda file: pa.input_stream(file, compression="lz4", buffer_size=_READ_BYTES),
+    "bz2": lambda file: pa.input_stream(borrowed(file), compression="bz2", buffer_size=_READ_BYTES),
+    "lz4": lambda file: pa.input_stream(borrowed(file), compression="lz4", buffer_size=_READ_BYTES),
     "deflate": lambda file: Pieces(_deflated(file)),
     "Hadoop's block": lambda file: Pieces(_hadoop_blocks(file)),
 }

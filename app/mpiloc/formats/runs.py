@@ -6,14 +6,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import IO, Any, cast
 
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.bgzf import BgzfSplit, ends_as_bgzf
-from mpiloc.formats.codecs import Decompressed, Pieces, codec_named_by
+from mpiloc.formats.codecs import Decompressed, Pieces, borrowed, codec_named_by
 from mpiloc.formats.delimited import CHUNK_BYTES, Delimiter, ReadInto, RecordTooLong, whole_records
 from mpiloc.formats.encodings import HEAD_BYTES, encoding_named, keeps_ascii, refuse_binary, refuse_known_formats
 from mpiloc.formats.split_file import SplitFile
@@ -122,10 +121,7 @@ class TextReader:
             # A small file may have been cut before anyone looked into it. Its first split reads it all.
             return io.BytesIO().readinto, start, start
         split.claim(0, split.size)
-        # Never the split itself, which Arrow would close.
-        stream: Any = (
-            Decompressed(split, codec, split.name) if codec else Pieces(iter(partial(split.read, CHUNK_BYTES), b""))
-        )
+        stream: Any = Decompressed(split, codec, split.name) if codec else borrowed(split)
         if encoding:
             stream = pa.transcoding_input_stream(pa.input_stream(stream, buffer_size=256 * KIB), encoding, "utf-8")
         return stream.readinto, 0, sys.maxsize
