@@ -22,5 +22,11 @@
         <exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion>
       </exclusions>
     </dependency>
+    <!-- Hadoop's Lz4Codec needs it, and leaves it to the site. -->
+    <dependency>
+      <groupId>at.yawk.lz4</groupId>
+      <artifactId>lz4-java</artifactId>
+      <version>1.11.0</version>
+    </dependency>
   </dependencies>
 </project>

@@ -238,7 +238,7 @@ def test_the_files_of_a_table_are_matched_by_name(tmp_path):
 
 
 @pytest.mark.parametrize("codec", ["bz2", "gzip", "lz4", "zstd"])
-def test_a_compressed_file_is_read_for_its_head_its_sample_and_its_rows(codec):
+def test_a_compressed_file_is_read_for_its_head_its_sample_and_its_rows(read, codec):
     with pa.CompressedOutputStream(sink := pa.BufferOutputStream(), codec) as stream:
         stream.write(b"a,b\n1,x\n")
     assert read(csv, sink.getvalue().to_pybytes()) == [{"a": 1, "b": "x"}]
