@@ -58,8 +58,8 @@ BENCH := $(DEPLOY) bench --profile="$$ARG_PROFILE" --runs="$$ARG_RUNS" --scale="
 bench: $(VENV)/.report ## run the experiments, and write work/bench: [ONLY=name,name] [PROFILE=paper] [SCALE=0.1] [RUNS=5]
 	$(BENCH) --only="$$ARG_ONLY"
 
-bench-peers: $(VENV)/.report ## race DuckDB, ClickHouse, seqkit, Spark and Hadoop, into the same report
-	$(BENCH) --only="$${ARG_ONLY:-peers-files,peers-wordcount,peers-terasort,peers-tables}"
+bench-peers: $(VENV)/.report ## race DuckDB, ClickHouse, seqkit, KMC, Jellyfish, Spark and Hadoop, into the same report
+	$(BENCH) --only="$${ARG_ONLY:-peers-files,peers-wordcount,peers-terasort,peers-tables,peers-kmers}"
 
 ifeq ($(shell command -v $(CXX)),)
 test: $(VENV)/.deploy

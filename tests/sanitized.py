@@ -16,6 +16,8 @@ TESTS = [
     "packed",
     "sorting",
     "formats",
+    "fastq",
+    "kmers",
     "motifs",
     "tera",
     "replica",

@@ -3,8 +3,10 @@
 from mpiloc.errors import MpilocError, MpilocWarning
 from mpiloc.formats.base import Format
 from mpiloc.formats.fasta import Fasta as fasta
+from mpiloc.formats.fastq import Fastq as fastq
 from mpiloc.formats.fixed import FixedWidth as fixed_width
 from mpiloc.formats.npy import Npy as npy
+from mpiloc.formats.sequences import Sequences as sequences
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.formats.tables.csv.format import Csv
 from mpiloc.formats.tables.json_lines import JsonLines as json_lines
@@ -50,6 +52,7 @@ __all__ = [
     "SplitFile",
     "count",
     "fasta",
+    "fastq",
     "filesystem",
     "fixed_width",
     "input_position",
@@ -59,6 +62,7 @@ __all__ = [
     "npy",
     "parquet",
     "passages",
+    "sequences",
     "split_words",
     "to_csv",
     "to_fixed_width",

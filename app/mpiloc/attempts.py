@@ -2,7 +2,7 @@
 
 import os
 
-from mpiloc.errors import ConflictError
+from mpiloc.errors import CommandError, ConflictError
 
 # The job's id in hex, an `x`, and the attempt's number from 0.
 _VARIABLE = "MPILOC_JOB"
@@ -34,4 +34,6 @@ def is_first_rank() -> bool:
 
 
 def exit_status(error: BaseException) -> int:
+    if isinstance(error, CommandError):
+        return error.status
     return CONFLICT_STATUS if current() and isinstance(error, ConflictError) else 1

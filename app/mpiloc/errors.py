@@ -5,6 +5,14 @@ class MpilocError(Exception):
     """Something is wrong with the input or the settings, and the message says what."""
 
 
+class CommandError(MpilocError):
+    """A user's command has failed, and the job ends with its `status`."""
+
+    def __init__(self, message: str, status: int = 1) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class MpilocWarning(UserWarning):
     """The work goes on, but with less than was asked for."""
 

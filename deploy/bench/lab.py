@@ -136,6 +136,9 @@ class Lab:
             sys.exit(f"Wrong answer from {shlex.join(map(str, command))}: {result['digest']}, and not {expected}")
         return result
 
+    def digest(self, url: str, kind: str) -> str:
+        return self.run("python", self.program("digest"), url, kind).strip()
+
     def job(
         self, app: str, data: Data, *flags: object, output: str = "", pattern: str = MOTIF, on_peers: bool = False
     ) -> dict[str, float]:

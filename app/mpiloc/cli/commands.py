@@ -56,20 +56,33 @@ def _parser() -> ArgumentParser:
 
     wordcount = add("wordcount", "count the runs of bytes between ASCII white space")
     protein = add("protein", "find peptides and motifs in FASTA")
+    kmers = add("kmers", "count the k-mers of FASTA and FASTQ")
+    stream = add("stream", "run any commands as the mapper and the reducer, as Hadoop Streaming does")
     teragen = add("teragen", "generate Hadoop's records of 100 bytes")
     terasort = add("terasort", "sort records of 100 bytes by their first 10")
     teravalidate = add("teravalidate", "check the records' order, within and across the parts, and their checksum")
     dfsio = add("dfsio", "measure a file system as Hadoop's TestDFSIO does")
 
     teragen.add_argument("rows", type=whole(0, 2**63 - 1), metavar="ROWS")
-    for command in (wordcount, protein, terasort):
+    for command in (wordcount, protein, kmers, stream, terasort):
         flags.add_inputs(command)
-    for command in (wordcount, protein, teragen, terasort):
+    for command in (wordcount, protein, kmers, stream, teragen, terasort):
         flags.add_output(command)
-    protein.add_argument("--pattern", action="append", metavar="P", help="a peptide or a PROSITE motif; it repeats")
-    protein.add_argument("--patterns", metavar="FILE", help="a file with a pattern on each line")
-    for command in (wordcount, protein):
-        flags.add_text_flags(command)
+    flag = protein.add_argument
+    flag("--pattern", action="append", metavar="P", help="a peptide or a PROSITE motif; it repeats")
+    flag("--patterns", metavar="FILE", help="prosite.dat, or a file with a pattern on each line")
+    flag("--scanprosite", action="store_true", help="drop hits within others, and read B and Z as ambiguous")
+    flag = kmers.add_argument
+    flag("-k", type=whole(1, 63), required=True, metavar="K", help="their length, up to 63")
+    flag("--min-count", type=whole(1, 2**63 - 1), metavar="N", help="leave out the k-mers that are rarer")
+    flag("--histogram", metavar="FILE", help="write how many k-mers have each count, the rarer ones too")
+    flag("--forward", action="store_true", help="keep a k-mer apart from its reverse complement")
+    flag = stream.add_argument
+    flag("--mapper", required=True, metavar="CMD", help="a shell command, which is given each split's records")
+    flag("--reducer", metavar="CMD", help="one that is given a rank's lines, sorted by what is before the first tab")
+    flag("--format", dest="input_format", choices=["lines", "fasta", "fastq"], help="the records (default: lines)")
+    for command in (wordcount, protein, kmers, stream):
+        flags.add_text_flags(command, "1GiB" if command is kmers else "64MiB")
     flag = teravalidate.add_argument
     flag("path", metavar="INPUT", help="the sorted records")
     flag("--checksum", type=whole(0, base=0), metavar="SUM", help="in decimal, or in hex after 0x (default: teragen's)")
@@ -79,7 +92,7 @@ def _parser() -> ArgumentParser:
     flag("directory", metavar="DIR", help="the files go into its io_data")
     flag("--files", type=whole(1, 10**6), required=True, metavar="N", help="how many files")
     flag("--size", type=size, required=True, help="the size of each")
-    for command in (wordcount, protein, teragen, terasort, teravalidate, dfsio):
+    for command in (wordcount, protein, kmers, stream, teragen, terasort, teravalidate, dfsio):
         flags.add_job_flags(command)
 
     copy = add("copy", "copy on all the ranks, which spreads the blocks evenly over the nodes")

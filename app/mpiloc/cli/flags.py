@@ -36,10 +36,10 @@ def add_output(command: ArgumentParser, name: str = "OUT", what: str = "director
     command.add_argument("-o", "--output", required=True, metavar=name, help=f"the {what} to create")
 
 
-def add_text_flags(command: ArgumentParser) -> None:
+def add_text_flags(command: ArgumentParser, longest: str) -> None:
     flag = command.add_argument
     flag("--encoding", metavar="NAME", help="turn the input from this encoding into UTF-8 (default: keep its bytes)")
-    flag("--max-record", type=size, metavar="SIZE", help="the longest record to accept (default: 64MiB)")
+    flag("--max-record", type=size, metavar="SIZE", help=f"the longest record to accept (default: {longest})")
 
 
 def add_hostfile(flag: Callable[..., object]) -> None:

@@ -16,7 +16,7 @@ from mpiloc.file.pmpi.library import python_problem
 from mpiloc.storage import Location
 from mpiloc.storage.hdfs.config import HadoopConfig
 
-PACKAGES = ("mpiloc", "mpi4py", "pyarrow", "numpy", "hdfs-native", "hyperscan")
+PACKAGES = ("mpiloc", "mpi4py", "pyarrow", "numpy", "hdfs-native")
 
 
 def facts(peers: list[str]) -> dict[str, Any]:

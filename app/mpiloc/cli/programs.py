@@ -8,6 +8,7 @@ from contextlib import closing
 from typing import Any
 
 from mpiloc.cli.messages import plain_messages
+from mpiloc.sizes import GIB
 
 
 def wordcount(inputs: list[str], output: str, **options: Any) -> None:
@@ -21,15 +22,30 @@ def protein(inputs: list[str], output: str, pattern: Sequence[str] = (), pattern
     from mpi4py import MPI
 
     from mpiloc import fasta, tsv
-    from mpiloc.apps.protein import protein_job, read_patterns
+    from mpiloc.apps.pattern_files import Pattern, read_patterns
+    from mpiloc.apps.protein import protein_job
     from mpiloc.comm.group import Group
 
     with closing(Group(MPI.COMM_WORLD)) as group:
         listed = group.from_root(lambda: read_patterns(patterns)) if patterns else []
         with group.together():
-            job = protein_job([*pattern, *listed])
+            job = protein_job([*map(Pattern, pattern, pattern), *listed], **_take(options, "scanprosite"))
     options["also_read"] = [*options.get("also_read", ()), *([patterns] if patterns else [])]
     job.run(fasta(*inputs, **_take(options, "encoding", "max_record")), tsv(output), **options)
+
+
+def kmers(inputs: list[str], output: str, k: int, max_record: int = GIB, **options: Any) -> None:
+    from mpiloc import sequences
+    from mpiloc.apps.kmers import count_kmers
+
+    count_kmers(sequences(*inputs, max_record=max_record, **_take(options, "encoding")), output, k, **options)
+
+
+def stream(inputs: list[str], output: str, input_format: str = "lines", **options: Any) -> None:
+    import mpiloc
+    from mpiloc.apps import stream
+
+    stream.stream(getattr(mpiloc, input_format)(*inputs, **_take(options, "encoding", "max_record")), output, **options)
 
 
 def teragen(rows: int, output: str, **options: Any) -> None:

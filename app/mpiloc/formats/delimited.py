@@ -22,11 +22,15 @@ ReadInto = Callable[[memoryview], int]
 
 
 class Delimiter(NamedTuple):
-    """A pattern, and how many bytes it looks at before a match's first and after it."""
+    """A pattern, and how many bytes it looks at before a match's first and after it.
+
+    One that looks ahead without a bound has `undecided`, which matches where it may yet match when more text follows.
+    """
 
     pattern: re.Pattern[bytes]
     behind: int = 0
     ahead: int = 1
+    undecided: re.Pattern[bytes] | None = None
 
     @classmethod
     def of(cls, text: bytes) -> Self:
@@ -56,7 +60,7 @@ def whole_records(
     window = _Window(read_into, start, delimiter)
     # Both edges move, so that what the pattern looks back at lies within the split.
     end += delimiter.behind
-    if start > 0 and not window.skip_through(start + delimiter.behind, end):
+    if start > 0 and not window.skip_through(start + delimiter.behind, end, longest):
         return
     is_last = False
     while not is_last:
@@ -89,13 +93,18 @@ class _Window:
         start, self.offset = self.offset, stop
         return self._data[start - self._origin : stop - self._origin]
 
-    def skip_through(self, start: int, end: int) -> bool:
+    def skip_through(self, start: int, end: int, longest: int) -> bool:
         """Drop all up to and with the first delimiter from `start` on, and tell whether one begins before `end`."""
         size = SLACK_BYTES
         while not (found := self._search(start)):
-            start = max(start, self._end - self._delimiter.ahead)
+            start = self._undecided_from(start)
             self.offset = min(start, self._end)
-            if start >= end or not self._grow(min(start + size, end) + self._delimiter.ahead):
+            wanted = min(start + size, end) + self._delimiter.ahead
+            if start < end and self._delimiter.undecided:
+                if self._end - start > longest + SLACK_BYTES:
+                    raise RecordTooLong(start + 1)
+                wanted = max(wanted, self._end + max(SLACK_BYTES, self._end - start))
+            if start >= end or not self._grow(wanted):
                 return False
             size = min(4 * size, CHUNK_BYTES)
         self.offset = found[1]
@@ -103,10 +112,13 @@ class _Window:
 
     def next_delimiter(self, goal: int, give_up: int) -> tuple[int, int]:
         """Give both ends of the first delimiter from `goal` on, or the stream's end, or just past `give_up`."""
-        searched, ahead = goal, self._delimiter.ahead
+        # What decides about a delimiter may be most of the next record.
+        searched, ahead = goal, give_up - goal if self._delimiter.undecided else self._delimiter.ahead
         while not (found := self._search(searched)):
-            searched = max(goal, self._end - ahead)
+            searched = self._undecided_from(searched)
             if not self._grow(min(goal + max(SLACK_BYTES, 2 * (self._end - goal)), give_up + ahead)):
+                if searched < give_up and self._end >= give_up + ahead and self._delimiter.undecided:
+                    raise RecordTooLong(searched + 1)
                 return self._end, self._end
         return found
 
@@ -117,6 +129,13 @@ class _Window:
             if cut - at > longest:
                 raise RecordTooLong(at)
             at = after
+
+    def _undecided_from(self, start: int) -> int:
+        """After a search in vain, give the first place at which more text may still show a delimiter."""
+        if not (undecided := self._delimiter.undecided):
+            return max(start, self._end - self._delimiter.ahead)
+        match = undecided.search(self._data, min(start - self._origin, len(self._data)))
+        return self._origin + match.start() if match else max(start, self._end)
 
     def _search(self, start: int) -> tuple[int, int] | None:
         match = self._delimiter.pattern.search(self._data, min(start - self._origin, len(self._data)))

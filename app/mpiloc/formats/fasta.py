@@ -8,11 +8,14 @@ import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.delimited import Delimiter
+from mpiloc.formats.runs import place_in
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.formats.text import DelimitedText
 from mpiloc.kernels.fasta import NotFasta, split_fasta
 from mpiloc.kernels.packed import decode
 from mpiloc.sizes import MIB
+
+_COMMENTS = re.compile(rb"^(?:\s|[;#][^\r\n]*)*+")
 
 
 class FastaRecord(NamedTuple):
@@ -31,8 +34,11 @@ class Fasta(DelimitedText):
 
     def check_head(self, head: bytes, url: str) -> None:
         super().check_head(head, url)
-        if head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in b">;":
-            raise MpilocError(f"{url} is not FASTA: it does not begin with '>'")
+        first = _COMMENTS.sub(b"", head.removeprefix(codecs.BOM_UTF8))[:1]
+        if first not in b">":
+            raise MpilocError(
+                f"{url} is not FASTA: it does not begin with '>'{', but as FASTQ does' * (first == b'@')}"
+            )
 
     def parse(self, text: memoryview, split: SplitFile) -> pa.RecordBatch:
         try:
@@ -40,8 +46,8 @@ class Fasta(DelimitedText):
         except NotFasta as fault:
             found = bytes(text[fault.offset : fault.offset + 20])
             raise MpilocError(
-                f"{split.name} is not FASTA: {found!r} at byte {split.batch_offset + fault.offset} is no part of a "
-                "sequence, and a header needs '>' at the start of a line"
+                f"{split.name} is not FASTA: {found!r} at {place_in(split, split.batch_offset + fault.offset)} is no "
+                "part of a sequence, and a header needs '>' at the start of a line"
             ) from None
 
     def records(self, batch: pa.RecordBatch) -> list[Any]:

@@ -99,7 +99,8 @@ class TextReader:
             for split.batch_offset, text in runs:
                 yield text
         except RecordTooLong as error:
-            raise MpilocError(f"{split.name}: the {self._record_name} at byte {error.offset} {self.too_long}") from None
+            place = place_in(split, error.offset)
+            raise MpilocError(f"{split.name}: the {self._record_name} at {place} {self.too_long}") from None
 
     @property
     def too_long(self) -> str:
@@ -125,6 +126,13 @@ class TextReader:
         if encoding:
             stream = pa.transcoding_input_stream(pa.input_stream(stream, buffer_size=256 * KIB), encoding, "utf-8")
         return stream.readinto, 0, sys.maxsize
+
+
+def place_in(split: SplitFile, offset: int) -> str:
+    """Say where an offset such as `batch_offset` lies."""
+    if split.codec == "bgzf" and offset >= split.start << 16 > 0:
+        return f"byte {offset - (split.start << 16)} of the text in the BGZF blocks from byte {split.start} on"
+    return f"byte {offset}{' of the decompressed text' * bool(split.codec)}"
 
 
 def with_codec(split: SplitFile) -> StoredFile:

@@ -2,7 +2,6 @@
 
 import re
 from abc import abstractmethod
-from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -12,7 +11,7 @@ from mpiloc.formats.base import Format, PathLike
 from mpiloc.formats.delimited import CHUNK_BYTES, LINE_BREAK, Delimiter
 from mpiloc.formats.runs import DEFAULT_MAX_RECORD, TextReader, with_codec
 from mpiloc.formats.split_file import SplitFile, look_into
-from mpiloc.kernels.columns import binary_array
+from mpiloc.kernels.columns import single_row
 from mpiloc.kernels.packed import decode
 from mpiloc.kernels.text import split_lines
 from mpiloc.sizes import MIB
@@ -61,8 +60,12 @@ class DelimitedText(Format):
     def records(self, batch: pa.RecordBatch) -> list[Any]:
         return decode(batch.column(0))
 
+    def runs(self, split: SplitFile) -> Iterator[memoryview]:
+        """Give the split's whole records, as they stand in the file's text."""
+        return self._reader.runs(split, split.start, split.end, self.chunk_bytes, self.check_head)
+
     def read(self, split: SplitFile) -> Iterator[pa.RecordBatch]:
-        for text in self._reader.runs(split, split.start, split.end, self.chunk_bytes, self.check_head):
+        for text in self.runs(split):
             yield self.parse(text, split)
 
 
@@ -106,5 +109,4 @@ class Passages(DelimitedText):
     chunk_bytes = MIB
 
     def parse(self, text: memoryview, split: SplitFile) -> pa.RecordBatch:
-        offsets = memoryview(array("i", [0, len(text)]).tobytes())
-        return pa.RecordBatch.from_arrays([binary_array((offsets, text))], ["text"])
+        return pa.RecordBatch.from_arrays([single_row(text)], ["text"])

@@ -76,6 +76,11 @@ def binary_column(values: Iterable[bytes]) -> pa.Array:
     return binary_array((memoryview(offsets).cast("B"), memoryview(b"".join(listed))))
 
 
+def single_row(data: memoryview) -> pa.Array:
+    """Give a binary column whose one value is these bytes, uncopied."""
+    return binary_array((memoryview(array("i", [0, len(data)])).cast("B"), data))
+
+
 def fixed_width_array(kind: pa.DataType, data: memoryview | pa.Buffer) -> pa.Array:
     return pa.Array.from_buffers(kind, len(data) // kind.byte_width, [None, pa.py_buffer(data)])
 

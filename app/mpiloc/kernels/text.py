@@ -25,3 +25,14 @@ def join_lines(lines: pa.Array) -> bytes:
 def split_lines(text: bytes | memoryview, delimiter: bytes | None = None) -> pa.Array:
     """Give the lines without their delimiter, which by default is LF, CRLF or CR."""
     return binary_array(native.split_lines(text) if delimiter is None else native.split_at(text, delimiter))
+
+
+def with_line_feeds(text: memoryview) -> bytes | memoryview:
+    """Give the lines with a line feed after each, in the place of CRLF or CR."""
+    is_ready = bytes(text[-1:]) == b"\n" and not native.has_carriage_return(text)
+    return text if is_ready else join_lines(split_lines(text))
+
+
+def first_fields(lines: pa.Array) -> pa.Array:
+    """Give each line up to its first tab."""
+    return binary_array(native.first_fields(as_column(lines)))

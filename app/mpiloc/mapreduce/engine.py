@@ -83,6 +83,7 @@ class _Run:
         self, job: Request, sources: Sequence[Source], sink: FileSink | None, options: Options, group: Group
     ) -> None:
         self._limit, self._sink, self._options, self._group = job.limit, sink, options, group
+        self._ends_in_batch_function = job.reduce_batches is not None
         self.timeline, self._area = Timeline(with_splits=bool(options.trace)), SpillArea(options.scratch)
         self._joins = sum(isinstance(each, Join) for each in all_within(sources))
         # Joins share one half, and a sink that sorts its rows has a quarter of the rest.
@@ -193,6 +194,7 @@ class _Run:
             rows = head_of_all(rows, self._limit, group, Spool(self._area, self._budget.total // 8))
         if self._sink:
             is_uniform = bool(self._plan.exchanges) or (bool(prepared.empty_batches) and bool(prepared.formats))
+            is_uniform &= not self._ends_in_batch_function
             parts = prepared.folders.parts(group.rank, self._options)
             self._sink.deliver(rows, Delivery(group, parts, self.kept, self._area, self._sink_budget, is_uniform))
         else:

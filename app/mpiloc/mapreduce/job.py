@@ -9,7 +9,7 @@ from mpiloc.errors import MpilocError
 from mpiloc.mapreduce.exchange.partitioning import PartitionFunction
 from mpiloc.mapreduce.inputs.sources import Source
 from mpiloc.mapreduce.operators.grouping import ReduceFunction
-from mpiloc.mapreduce.operators.mapping import BatchMap, RecordMap
+from mpiloc.mapreduce.operators.mapping import BatchMap, BatchReduce, RecordMap
 from mpiloc.mapreduce.operators.measures import COUNT, COUNT_DISTINCT, Aggregate
 from mpiloc.mapreduce.report.figures import Report
 from mpiloc.mapreduce.result import Result
@@ -28,7 +28,9 @@ class Job:
     column is the key. Either may be a list, with a function for each input. With neither, the records are the pairs.
     `reduce` is a built-in aggregate, or a function of a key and an iterator over its values; so is `combine`, which
     may run on any of a key's values beforehand. `partition(key, ranks)` gives a key's rank. `sort` orders the output
-    by key, and `limit` keeps its first rows. A job with no `by`, `reduce`, `sort` or `partition` only maps.
+    by key, and `limit` keeps its first rows. A job with no `by`, reduce, `sort` or `partition` only maps.
+    In the place of `reduce`, `reduce_batches` takes an iterator over a rank's pairs, as Arrow batches in the order of
+    their keys, and gives batches.
 
     With `by`, rows have named columns, of which those are the key: `map` yields dicts, and `reduce` may be a dict such
     as `{"total": SUM("amount")}`. Arguments that do not go together raise MpilocError.
@@ -39,6 +41,7 @@ class Job:
     by: str | Sequence[str] | None = None
     combine: ReduceFunction | None = None
     reduce: Aggregate | Mapping[str, Aggregate] | ReduceFunction | None = None
+    reduce_batches: BatchReduce | None = None
     partition: PartitionFunction | None = None
     sort: bool | Literal["ascending", "descending"] = False
     limit: int | None = None
@@ -54,6 +57,10 @@ class Job:
             raise MpilocError(
                 "combine is a function, and goes with a reduce function of pairs; aggregates combine by themselves"
             )
+        if self.reduce_batches is not None and not (
+            callable(self.reduce_batches) and self.reduce is None and self.by is None
+        ):
+            raise MpilocError("reduce_batches is a function, and goes with neither reduce nor by")
         if isinstance(self.sort, str) and self.sort not in ("ascending", "descending"):
             raise MpilocError(f'sort is True, "ascending" or "descending", not {self.sort!r}; by= names the columns')
         if self.limit is not None and not (isinstance(self.limit, Integral) and self.limit >= 0):
@@ -99,8 +106,12 @@ class Job:
         return None if isinstance(self.reduce, Aggregate | Mapping) else self.reduce
 
     @property
+    def reduces(self) -> bool:
+        return self.reduce is not None or self.reduce_batches is not None
+
+    @property
     def shuffles(self) -> bool:
-        return bool(self.sort) or any(each is not None for each in (self.by, self.reduce, self.partition))
+        return self.reduces or bool(self.sort) or self.by is not None or self.partition is not None
 
     @overload
     def run(self, source: Source | Sequence[Source], sink: FileSink, **options: Any) -> Report: ...

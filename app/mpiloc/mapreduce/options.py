@@ -39,6 +39,7 @@ class Options:
     checkpoint: PathLike | None = None
     progress: bool = True
     also_read: Sequence[PathLike] = ()
+    also_write: Sequence[PathLike] = ()
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
@@ -62,8 +63,9 @@ class Options:
             raise MpilocError(f"{self.shuffle!r} is not a shuffle; choose from {', '.join(SHUFFLES)}")
         if self.compress not in (None, "lz4", "zstd"):
             raise MpilocError(f"the shuffle is compressed with lz4 or zstd, not {self.compress!r}")
-        if isinstance(self.also_read, str | os.PathLike):
-            raise MpilocError("also_read is a list of paths")
+        for name, paths in (("also_read", self.also_read), ("also_write", self.also_write)):
+            if isinstance(paths, str | os.PathLike):
+                raise MpilocError(f"{name} is a list of paths")
         self.striping.check()
 
     @property

@@ -1,6 +1,18 @@
 """The experiments, by name. `make bench` runs the default ones, and `ONLY=` any."""
 
-from deploy.bench.experiments import collectives, connector, engine, locality, peers, recovery, scale, storage, tables
+from deploy.bench.experiments import (
+    collectives,
+    connector,
+    engine,
+    locality,
+    peers,
+    recovery,
+    scale,
+    sequences,
+    storage,
+    streaming,
+    tables,
+)
 
 DEFAULT = ("connector", "languages", "collectives", "locality", "links", "storage", "scale", "startup")
 
@@ -28,5 +40,9 @@ EXPERIMENTS = {
         peers.TERASORT,
         tables.PEERS,
         tables.ON_HDFS,
+        sequences.RACE,
+        sequences.KMERS,
+        sequences.MOTIFS,
+        streaming.STREAM,
     )
 }

@@ -1,7 +1,8 @@
-"""Digests of a job's output, which do not depend on how it is divided into parts."""
+"""digest.py URL KIND: digests of a job's output, which do not depend on how it is divided into parts."""
 
 import hashlib
 import io
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 import mpiloc
-from mpiloc.kernels.columns import fixed_width_array
+from mpiloc.kernels.columns import fixed_width_array, fixed_width_bytes
 from mpiloc.kernels.tera import tera_checksum
 from mpiloc.storage import Location, find_files
 
@@ -28,11 +29,13 @@ def without_pattern(fields: list[bytes]) -> bytes:
 
 
 def of_output(url: str, kind: str) -> str:
-    """The kinds are bytes, lines, hits, seqkit, table, and sorted-N for TeraSort's records at every N bytes."""
+    """The kinds are bytes, lines, hits, seqkit, table, kmers, and sorted-N for TeraSort's records at every N bytes."""
     if kind == "bytes":
         return ":".join(hashlib.file_digest(part, "sha1").hexdigest() for part in _parts(url))
     if kind == "table":
         return _of_table(url)
+    if kind == "kmers":
+        return _of_kmers(url)
     if kind.startswith("sorted-"):
         return _of_sorted(url, int(kind.removeprefix("sorted-")))
     lines = (line for part in _parts(url) for line in part)
@@ -60,6 +63,24 @@ def _of_table(url: str) -> str:
     return ":".join([str(len(table)), *(f"{total:.8e}" for total in sums)])
 
 
+def _of_kmers(url: str) -> str:
+    """The rows of 21-mers, and the sum of their counts, each weighted by a hash. Line by line would be too slow."""
+    from pyarrow import csv
+
+    rows = total = 0
+    reading, parsing = csv.ReadOptions(column_names=["kmer", "count"]), csv.ParseOptions(delimiter="\t")
+    converting = csv.ConvertOptions(column_types={"kmer": pa.binary(21), "count": pa.uint64()})
+    for part in (part for part in _parts(url) if part.peek(1)):
+        for batch in csv.open_csv(part, reading, parsing, converting):
+            hashes = np.zeros(len(batch), np.uint64)
+            for offset in (0, 8, 13):
+                hashes += np.ndarray(len(batch), np.uint64, fixed_width_bytes(batch["kmer"]), offset, (21,))
+                hashes *= np.uint64(0x9E3779B97F4A7C15)
+                hashes ^= hashes >> np.uint64(29)
+            rows, total = rows + len(batch), total + int(hashes @ np.from_dlpack(batch["count"]))
+    return f"{rows}:{total % 2**64}"
+
+
 def _of_sorted(url: str, width: int) -> str:
     count, total, last = 0, 0, b""
     for part in _parts(url):
@@ -79,3 +100,7 @@ def _parts(url: str) -> Iterator[io.BufferedReader]:
     for entry in find_files(location):
         with mpiloc.open(location.origin + entry.path) as part:
             yield part
+
+
+if __name__ == "__main__":
+    print(of_output(*sys.argv[1:]))

@@ -9,8 +9,6 @@ namespace {
 
 bool is_letter(char byte) { return static_cast<uint8_t>((byte | 32) - 'a') < 26; }
 
-bool is_blank(char byte) { return byte == ' ' || byte == '\t'; }
-
 bool all_letters(std::string_view bytes) {
     uint8_t others = 0;
     for (char byte : bytes) others |= !is_letter(byte);
@@ -53,12 +51,6 @@ X86_PATH size_t append_plain_lines(Output<char>& out, std::string_view text) {
 }
 #endif
 
-std::string_view trimmed(std::string_view bytes) {
-    while (!bytes.empty() && is_blank(bytes.front())) bytes.remove_prefix(1);
-    while (!bytes.empty() && is_blank(bytes.back())) bytes.remove_suffix(1);
-    return bytes;
-}
-
 // Drops the spaces and position numbers of a sequence pasted from GenBank. Gives the first byte that cannot stand.
 const char* append_residues(Output<char>& out, std::string_view line) {
     for (const char& byte : line) {
@@ -86,13 +78,12 @@ nb::tuple split_fasta(nb::handle buffer) {
             std::string_view line = lines.next();
             if (line.starts_with('>')) {
                 if (ids.rows()) sequences.end_row();
-                std::string_view header = trimmed(line.substr(1));
-                auto id_end = std::ranges::find_if(header, is_blank);
-                ids.push({header.begin(), id_end});
-                descriptions.push(trimmed({id_end, header.end()}));
+                const auto [id, description] = first_word_and_rest(line.substr(1));
+                ids.push(id);
+                descriptions.push(description);
             } else if (ids.rows() && all_letters(line)) {
                 sequences.data().append(line.data(), line.size());
-            } else if (!line.starts_with(';') && !trimmed(line).empty()) {
+            } else if (!line.starts_with(';') && (ids.rows() || !line.starts_with('#')) && !trimmed(line).empty()) {
                 fault = ids.rows() ? append_residues(sequences.data(), line) : line.data();
             }
         }

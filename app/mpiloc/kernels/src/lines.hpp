@@ -4,6 +4,20 @@
 #include <algorithm>
 #include <string_view>
 
+inline bool is_blank(char byte) { return byte == ' ' || byte == '\t'; }
+
+inline std::string_view trimmed(std::string_view bytes) {
+    while (!bytes.empty() && is_blank(bytes.front())) bytes.remove_prefix(1);
+    while (!bytes.empty() && is_blank(bytes.back())) bytes.remove_suffix(1);
+    return bytes;
+}
+
+inline std::pair<std::string_view, std::string_view> first_word_and_rest(std::string_view line) {
+    line = trimmed(line);
+    const auto word_end = std::ranges::find_if(line, is_blank);
+    return {{line.begin(), word_end}, trimmed({word_end, line.end()})};
+}
+
 class Lines {
 public:
     explicit Lines(std::string_view text) : text_(text), feed_(find_feed()) {}

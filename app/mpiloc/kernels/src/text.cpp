@@ -133,6 +133,21 @@ nb::tuple split_at(nb::handle buffer, nb::bytes delimiter_bytes) {
     return records.release();
 }
 
+nb::tuple first_fields(nb::handle parts) {
+    Column lines(parts);
+    ColumnBuilder fields;
+    {
+        nb::gil_scoped_release unlocked;
+        for (size_t row = 0; row < lines.rows(); ++row) fields.push(lines[row].substr(0, lines[row].find('\t')));
+    }
+    return fields.release();
+}
+
+bool has_carriage_return(nb::handle buffer) {
+    Borrowed text(buffer);
+    return std::memchr(text.data(), '\r', text.size());
+}
+
 nb::object join_lines(nb::handle parts) {
     Column lines(parts);
     size_t size = lines.rows();
@@ -153,5 +168,7 @@ void bind_text(nb::module_& module) {
     module.def("split_words", split_words);
     module.def("split_lines", split_lines);
     module.def("split_at", split_at);
+    module.def("first_fields", first_fields);
+    module.def("has_carriage_return", has_carriage_return);
     module.def("join_lines", join_lines);
 }

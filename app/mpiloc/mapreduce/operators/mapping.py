@@ -13,6 +13,7 @@ from mpiloc.sizes import KIB
 
 RecordMap = Callable[[Any], Iterable[Any] | None]
 BatchMap = Callable[[pa.RecordBatch], pa.RecordBatch | pa.Table | Iterable[pa.RecordBatch] | None]
+BatchReduce = Callable[[Iterator[pa.RecordBatch]], pa.RecordBatch | pa.Table | Iterable[pa.RecordBatch] | None]
 
 # Small enough to be combined while it is still in cache.
 PACKED_BYTES = 256 * KIB
@@ -20,13 +21,17 @@ PACKED_BYTES = 256 * KIB
 
 def per_batch(function: BatchMap, prepare: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Mapper:
     def mapper(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        result = function(prepare(batch))
-        for each in () if result is None else [result] if isinstance(result, pa.RecordBatch | pa.Table) else result:
-            if not isinstance(each, pa.RecordBatch | pa.Table) or not each.num_columns:
-                raise TypeError(f"map_batch must give Arrow batches or tables with columns, not {each!r:.80}")
-            yield from each.to_batches() if isinstance(each, pa.Table) else [each]
+        yield from batches_in(function(prepare(batch)), "map_batch")
 
     return mapper
+
+
+def batches_in(result: Any, function_name: str) -> Iterator[pa.RecordBatch]:
+    """Take what a user's function gives: nothing, a batch or a table, or many."""
+    for each in () if result is None else [result] if isinstance(result, pa.RecordBatch | pa.Table) else result:
+        if not isinstance(each, pa.RecordBatch | pa.Table) or not each.num_columns:
+            raise TypeError(f"{function_name} must give Arrow batches or tables with columns, not {each!r:.80}")
+        yield from each.to_batches() if isinstance(each, pa.Table) else [each]
 
 
 def per_record(function: RecordMap, to_records: Callable[[pa.RecordBatch], list[Any]], shape: Shape) -> Mapper:

@@ -15,6 +15,7 @@ from mpiloc.mapreduce.operators.aggregates import AggregateReducer, PartialTable
 from mpiloc.mapreduce.operators.combining import Combiner
 from mpiloc.mapreduce.operators.grouping import ReduceFunction
 from mpiloc.mapreduce.operators.limits import Cutoff
+from mpiloc.mapreduce.operators.mapping import BatchReduce
 from mpiloc.mapreduce.operators.measures import Aggregate, State
 from mpiloc.mapreduce.operators.reducer import Reducer
 from mpiloc.mapreduce.operators.sorting import DescendingSorter, Sorter
@@ -37,6 +38,8 @@ class Request(Protocol):
     @property
     def reduce(self) -> Aggregate | Mapping[str, Aggregate] | ReduceFunction | None: ...
     @property
+    def reduce_batches(self) -> BatchReduce | None: ...
+    @property
     def partition(self) -> PartitionFunction | None: ...
     @property
     def sort(self) -> bool | str: ...
@@ -48,6 +51,8 @@ class Request(Protocol):
     def aggregates(self) -> Mapping[str, Aggregate] | None: ...
     @property
     def reduce_function(self) -> ReduceFunction | None: ...
+    @property
+    def reduces(self) -> bool: ...
     @property
     def shuffles(self) -> bool: ...
 
@@ -107,7 +112,7 @@ class Stages:
         if self.job.partition:
             return ByFunction(self.job.partition, self.group, self.python_keys)
         if self.job.sort:
-            return ByRange(self.group, self._sort_keys, may_split_keys=self.job.reduce is None)
+            return ByRange(self.group, self._sort_keys, may_split_keys=not self.job.reduces)
         return ByHash(self.group)
 
     def sorter(self, budget: Budget | None = None) -> Sorter:

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from mpiloc.kernels.packed import Shape
 from mpiloc.mapreduce import current
-from mpiloc.mapreduce.batches import Batches, Mapper, mapped, unpacked
+from mpiloc.mapreduce.batches import Batches, Mapper, Step, mapped, unpacked
 from mpiloc.mapreduce.inputs.sources import Source
 from mpiloc.mapreduce.operators.grouping import FunctionCombiner, reduce_sorted
-from mpiloc.mapreduce.operators.mapping import per_batch, per_record
+from mpiloc.mapreduce.operators.mapping import batches_in, per_batch, per_record
 from mpiloc.mapreduce.operators.measures import COUNT, Aggregate, Measures
 from mpiloc.mapreduce.operators.pairs import PairChecker, without_views
 from mpiloc.mapreduce.operators.wide_rows import narrowed, widened
@@ -24,10 +24,7 @@ def plan_map(job: Request, sources: Sequence[Source]) -> Plan:
     layout = Layout()
 
     def checked(mapper: Mapper, batch: pa.RecordBatch) -> Batches:
-        """Fields that changed places from batch to batch would make nonsense of a TSV."""
-        for output in mapper(batch):
-            layout.agree(pa.schema((name, pa.null()) for name in output.schema.names))
-            yield output
+        return _with_like_names(layout, mapper(batch))
 
     mappers = [partial(checked, mapper) for mapper in users_mappers(job, sources, Shape.VALUES)]
     return Plan(mappers, layout, takes_empty_batch=len(sources) == 1 and not (job.map or job.map_batch))
@@ -46,11 +43,11 @@ def plan_pairs(job: Request, sources: Sequence[Source], stages: Stages) -> Plan:
     else:
         checker, shape = PairChecker(None, packing=job.combine is not None), Shape.PAIRS
         combiner = FunctionCombiner(job.combine, stages.budget) if job.combine else None
-        reduce = partial(reduce_sorted, job.reduce_function, size=stages.budget.batch) if job.reduce_function else iter
+        reduce = _reduce_step(job, stages.budget.batch)
         exchange = Exchange(
             combiner, stages.partitioner(), stages.sorter(), lambda rows: reduce(widened(rows, checker.layout.schema))
         )
-        cutoff = iter if job.reduce or job.limit is None else stages.cutoff()
+        cutoff = iter if job.reduces or job.limit is None else stages.cutoff()
 
         def keyed(pairs: pa.RecordBatch) -> Batches:
             return mapped(narrowed, cutoff(iter([pairs if job.limit is None else without_views(pairs)])))
@@ -60,6 +57,19 @@ def plan_pairs(job: Request, sources: Sequence[Source], stages: Stages) -> Plan:
             yield from keyed(checker.check(_without_path_columns(output, batch)))
 
     return Plan([partial(checked, mapper) for mapper in users_mappers(job, sources, shape)], checker.layout, [exchange])
+
+
+def _reduce_step(job: Request, batch_bytes: int) -> Step:
+    if function := job.reduce_batches:
+        return lambda rows: _with_like_names(Layout(), batches_in(function(map(unpacked, rows)), "reduce_batches"))
+    return partial(reduce_sorted, job.reduce_function, size=batch_bytes) if job.reduce_function else iter
+
+
+def _with_like_names(layout: Layout, batches: Batches) -> Batches:
+    """Fields that changed places from batch to batch would make nonsense of a TSV."""
+    for batch in batches:
+        layout.agree(pa.schema((name, pa.null()) for name in batch.schema.names))
+        yield batch
 
 
 def users_mappers(job: Request, sources: Sequence[Source], shape: Shape) -> list[Mapper]:

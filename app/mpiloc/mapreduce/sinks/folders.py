@@ -47,6 +47,11 @@ class JobFolders:
         trace = _claim("trace", options.trace, target, inputs) if options.trace else None
         if report and trace and same_place(report.target, trace.target):
             raise MpilocError(f"the report and the trace cannot both be {trace.target}")
+        for claim in (_claim("file", each, target, inputs) for each in options.also_write):
+            if claim.old and not options.overwrite:
+                raise MpilocError(f"{claim.target} exists; add --overwrite (overwrite=True in Python) to replace it")
+            if any(other and same_place(other.target, claim.target) for other in (report, trace)):
+                raise MpilocError(f"{claim.target} cannot be the report or the trace as well")
         output = shuffle = None
         with ExitStack() as on_error:
             if target:

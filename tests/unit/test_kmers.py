@@ -1,0 +1,57 @@
+import re
+from collections import Counter, defaultdict
+from random import Random
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpiloc.kernels import kmers
+from mpiloc.kernels.kmers import KmerCounter, binned_kmers
+
+pytestmark = pytest.mark.usefixtures("each_path")
+COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
+
+
+def plain_count(sequences, k, canonical=True):
+    stretches = [stretch for sequence in sequences for stretch in re.findall(b"[ACGT]+", sequence.upper())]
+    found = (stretch[at : at + k] for stretch in stretches for at in range(len(stretch) - k + 1))
+    return Counter(min(kmer, kmer.translate(COMPLEMENT)[::-1]) if canonical else kmer for kmer in found)
+
+
+def count(sequences, k, canonical=True, table_bytes=1 << 26, bin_of=lambda number: number):
+    bins = defaultdict(list)
+    for batch in binned_kmers(pa.array([b"ACGT" * 20, *sequences], pa.binary())[1:], k):
+        for row, number in enumerate(batch["bin"].to_pylist()):
+            bins[bin_of(number)].append(batch["kmers"][row : row + 1])
+    counter = KmerCounter(k, canonical=canonical, table_bytes=table_bytes)
+    rows = [
+        row for each in bins.values() for entries in counter.count(each) for row in counter.rows(entries).to_pylist()
+    ]
+    counts = {row["kmer"]: row["count"] for row in rows}
+    assert len(counts) == len(rows)
+    return counts
+
+
+@st.composite
+def reads(draw):
+    """Pieces of one genome, from both strands, so that long k-mers repeat."""
+    random = Random(draw(st.integers(0, 1000)))
+    genome = bytes(random.choices(draw(st.sampled_from([b"ACGT", b"A", b"AT", b"ACGT" * 30 + b"acgtNU-"])), k=2500))
+    pieces = [genome[at : at + size] for at, size in draw(st.lists(st.tuples(*[st.integers(0, 2500)] * 2), max_size=5))]
+    return [piece.translate(COMPLEMENT)[::-1] if random.random() < 0.5 else piece for piece in pieces]
+
+
+@given(reads(), st.integers(1, 63) | st.sampled_from([31, 32, 33, 63]), st.booleans(), st.sampled_from([97, 1 << 20]))
+def test_counts_are_those_of_plain_python(sequences, k, canonical, step):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kmers, "BASES_A_BATCH", step)
+        assert count(sequences, k, canonical) == plain_count(sequences, k, canonical)
+
+
+@pytest.mark.parametrize("k", [11, 32, 63])
+def test_a_bin_that_overflows_its_table_is_divided(k):
+    genome = bytes(Random(k).choices(b"ACGT", k=30_000))
+    sequences = [genome, genome[:9000], b"A" * 500]
+    assert count(sequences, k, table_bytes=1, bin_of=lambda _: 0) == plain_count(sequences, k)
