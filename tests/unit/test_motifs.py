@@ -66,7 +66,7 @@ def test_long_sequences_and_wide_motifs():
     sequences = ["".join(random.choices("AACCGGW", k=size)) for size in (8190, 0, 5, 30_000, 8192)]
     patterns = ["W-x(300)-W-W", "W-W-x(250,260)-[AW](3)", "A-x(0,2)-C", "<x(2,900)-W-W", "W-x(70)-W-x(70)-W-x(0,9)-G"]
     # Enough of them for the index of words.
-    patterns += [f"G-x(1,2)-{'-'.join(random.choices('ACGW', k=6))}-x-[CG]" for _ in range(200)]
+    patterns += [f"G-x(1,2)-{'-'.join(random.choices('ACGW', k=6))}-x-[CG]" for _ in range(220)]
     expressions = {pattern: pattern.translate(str.maketrans("x()<", ".{}^", "-")) for pattern in patterns}
     assert hits(list(expressions), sequences) == hits_of_re(expressions.items(), sequences)
 

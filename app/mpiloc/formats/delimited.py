@@ -117,8 +117,6 @@ class _Window:
         while not (found := self._search(searched)):
             searched = self._undecided_from(searched)
             if not self._grow(min(goal + max(SLACK_BYTES, 2 * (self._end - goal)), give_up + ahead)):
-                if searched < give_up and self._end >= give_up + ahead and self._delimiter.undecided:
-                    raise RecordTooLong(searched + 1)
                 return self._end, self._end
         return found
 
@@ -126,6 +124,9 @@ class _Window:
         at = self.offset
         while at < stop:
             cut, after = self._search(at) or (stop, stop)
+            if cut == stop and self._delimiter.undecided:
+                # The next record may be the long one, and have kept its delimiter from showing.
+                after = (cut := min(stop, self._undecided_from(at))) + 1
             if cut - at > longest:
                 raise RecordTooLong(at)
             at = after

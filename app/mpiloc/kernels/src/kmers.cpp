@@ -5,6 +5,8 @@
 // meet there, and one bin's table tends to fit the cache.
 //
 //   a super-k-mer   | 4 * k-mers + bases to skip | the bases, 2 bits each, the first one lowest |
+#include <functional>
+#include <numeric>
 #include <vector>
 
 #include "column.hpp"
@@ -35,7 +37,9 @@ class Binner {
 public:
     static constexpr size_t bins = 2048;
 
-    explicit Binner(size_t k) : k_(checked(k)), word_(std::min(k, 8 + k / 16)) {}
+    Binner(size_t k, size_t bases) : k_(checked(k)), word_(std::min(k, 8 + k / 16)) {
+        for (Output<char>& bin : bins_) bin.room(3 * bases / bins + 2 * most_bytes);
+    }
 
     // Takes the k-mers of a sequence.
     void add(std::string_view letters) {
@@ -49,11 +53,11 @@ public:
     nb::tuple release() {
         Output<int64_t> numbers;
         ColumnBuilder column;
+        column.data().room(std::transform_reduce(bins_.begin(), bins_.end(), size_t{0}, std::plus(), std::mem_fn(&Output<char>::size)));
         for (size_t bin = 0; bin < bins; ++bin) {
             if (!bins_[bin].size()) continue;
             numbers.push(bin);
             column.push({bins_[bin].data(), bins_[bin].size()});
-            bins_[bin].retreat(bins_[bin].size());
         }
         return nb::make_tuple(numbers.release(), column.release());
     }
@@ -135,7 +139,7 @@ X86_PATH void add_range_avx2(Binner& binner, const Column& sequences, size_t k, 
 
 nb::tuple bin_kmers(nb::handle parts, size_t k, size_t start, size_t end) {
     Column sequences(parts);
-    Binner binner(k);
+    Binner binner(k, std::min(end - start, sequences.data_size()));
     {
         nb::gil_scoped_release unlocked;
         auto add = add_range;

@@ -2,8 +2,9 @@
 //
 // The filter looks at a motif's anchor: the most telling stretch of it whose residues lie at fixed distances.
 //
-//   probes   A tile of text becomes a bit vector for each class of residues. Shifting a few of those and joining them
-//            by AND tests hundreds of places at once, so a motif costs a small and fixed time for each place.
+//   probes   A tile of text becomes a bit vector for each class of residues, and the AND of a few of those tests
+//            hundreds of places at once. Bit b of byte i is place i of the tile's b-th stripe, so that looking some
+//            places ahead is no shift, but only another address.
 //   words    Where many anchors begin with five given residues, as peptides do, one hash lookup serves them all.
 #include <map>
 #include <numeric>
@@ -16,9 +17,8 @@
 namespace {
 
 // Places in a tile, and how far beyond it the filter may look.
-constexpr int64_t tile = 8192, margin = 256;
-constexpr size_t tile_words = tile / 64, vector_words = (tile + margin) / 64 + 4;
-using Bits = std::array<uint64_t, vector_words>;
+constexpr int64_t stripe = 1024, tile = 8 * stripe, margin = 64;
+using Bits = std::array<uint8_t, stripe + margin>;
 
 constexpr uint32_t bit_of(char residue) { return 1u << (residue & 31); }
 
@@ -82,83 +82,112 @@ public:
         Test test{motif, {}};
         // Below this chance, one more probe costs more than the verifications that it spares.
         for (double chance = 1; uint32_t offset : offsets) {
-            if (chance < 5e-5 || Anchor::chance_of(anchor.classes[offset]) == 1 || test.probes.size() == 12) break;
+            if (chance < 2e-5 || Anchor::chance_of(anchor.classes[offset]) == 1 || test.probes.size() == 12) break;
             chance *= Anchor::chance_of(anchor.classes[offset]);
-            const uint32_t residues = as_filtered(anchor.classes[offset]);
-            test.probes.push_back({numbers_.try_emplace(residues, numbers_.size()).first->second, offset});
-            letters_used_ |= residues;
+            test.probes.push_back(sizeof(Bits) * number_of(as_filtered(anchor.classes[offset])) + offset);
         }
+        while (test.probes.empty() || test.probes.size() % 3) test.probes.push_back(0);
         tests_.push_back(std::move(test));
-        classes_.resize(numbers_.size());
     }
 
     // Calls `pass(motif, place)`, for each motif in the order of the places. The text has a whole tile and its margin.
-    void run(const char* text, auto split_bits, auto pass) {
+    void run(const char* text, auto pass) {
         if (tests_.empty()) return;
-        classify(text, split_bits);
+        classify(reinterpret_cast<const uint8_t*>(text));
+        const uint8_t* const bits = reinterpret_cast<const uint8_t*>(vectors_.data());
         for (const Test& test : tests_) {
-            uint64_t passed[tile_words];
-            std::ranges::fill(passed, ~uint64_t{0});
-            for (const auto [number, offset] : test.probes) {
-                const uint64_t* bits = classes_[number].data() + offset / 64;
-                const uint64_t down = offset % 64, up = 63 - down;
-                for (size_t at = 0; at < tile_words; ++at) passed[at] &= bits[at] >> down | bits[at + 1] << 1 << up;
+            alignas(32) uint8_t passed[stripe];
+            uint8_t stripes = 0;
+            for (size_t next = 0; next < test.probes.size(); next += 3) {
+                const uint8_t *a = bits + test.probes[next], *b = bits + test.probes[next + 1], *c = bits + test.probes[next + 2];
+                const uint8_t* before = next ? passed : a;
+                stripes = 0;
+#pragma GCC ivdep
+                for (size_t at = 0; at < stripe; ++at) stripes |= passed[at] = before[at] & a[at] & b[at] & c[at];
+                if (!stripes) break;
             }
-            for (size_t first = 0; first < tile_words; first += 16) {
-                if (!std::reduce(passed + first, passed + first + 16, uint64_t{0}, std::bit_or())) continue;
-                uint32_t words = 0;
-                for (size_t at = 0; at < 16; ++at) words |= (passed[first + at] != 0) << at;
-                for (; words; words &= words - 1) {
-                    const size_t at = first + std::countr_zero(words);
-                    for (uint64_t bits = passed[at]; bits; bits &= bits - 1) pass(test.motif, 64 * at + std::countr_zero(bits));
+            if (stripes) report(passed, stripes, [&](int64_t place) { pass(test.motif, place); });
+        }
+    }
+
+private:
+    struct Test {
+        uint32_t motif;
+        // Offsets into all the vectors. 0 is that of one whose bits are all set.
+        std::vector<uint32_t> probes;
+    };
+
+    // A class of several letters is made of two smaller ones, which come before it.
+    struct Class {
+        uint32_t residues, one, other;
+    };
+
+    uint32_t number_of(uint32_t residues) {
+        if (const auto known = numbers_.find(residues); known != numbers_.end()) return known->second;
+        const uint32_t rest = residues & (residues - 1);
+        classes_.push_back(rest ? Class{residues, number_of(residues ^ rest), number_of(rest)} : Class{residues, 0, 0});
+        vectors_.emplace_back();
+        return numbers_[residues] = classes_.size();
+    }
+
+    void classify(const uint8_t* text) {
+        vectors_[0].fill(255);
+        Bits planes[5];
+        for (size_t at = 0; at < sizeof(Bits); at += 32) {
+            using Lanes = uint64_t __attribute__((vector_size(32)));
+            Lanes made[5] = {};
+            for (int row = 0; row < 8; ++row) {
+                Lanes bytes;
+                std::memcpy(&bytes, text + row * stripe + at, sizeof bytes);
+                for (int bit = 0; bit < 5; ++bit) made[bit] |= (bytes >> bit & 0x0101010101010101) << row;
+            }
+            for (int bit = 0; bit < 5; ++bit) std::memcpy(&planes[bit][at], made + bit, sizeof(Lanes));
+        }
+        for (size_t number = 0; const auto [residues, one, other] : classes_) {
+            uint8_t* const made = vectors_[++number].data();
+            if (one) {
+                const uint8_t *a = vectors_[one].data(), *b = vectors_[other].data();
+#pragma GCC ivdep
+                for (size_t at = 0; at < sizeof(Bits); ++at) made[at] = a[at] | b[at];
+                continue;
+            }
+            uint8_t flips[5];
+            for (int bit = 0; bit < 5; ++bit) flips[bit] = (std::countr_zero(residues) >> bit & 1) - 1;
+            for (size_t at = 0; at < sizeof(Bits); ++at) {
+                uint8_t is_the_letter = 255;
+                for (int bit = 0; bit < 5; ++bit) is_the_letter &= planes[bit][at] ^ flips[bit];
+                made[at] = is_the_letter;
+            }
+        }
+    }
+
+    static void report(const uint8_t* passed, uint8_t stripes, auto pass) {
+        uint16_t words[stripe / 8];
+        size_t count = 0;
+        for (size_t at = 0; at < stripe; at += 8) {
+            words[count] = at;
+            count += load<uint64_t>(passed + at) != 0;
+        }
+        for (; stripes; stripes &= stripes - 1) {
+            const int row = std::countr_zero(stripes);
+            for (size_t at : std::span(words, count)) {
+                for (uint64_t bytes = load<uint64_t>(passed + at) >> row & 0x0101010101010101; bytes; bytes &= bytes - 1) {
+                    pass(row * stripe + at + std::countr_zero(bytes) / 8);
                 }
             }
         }
     }
 
-private:
-    struct Probe {
-        uint32_t class_number, offset;
-    };
-    struct Test {
-        uint32_t motif;
-        std::vector<Probe> probes;
-    };
-
-    void classify(const char* text, auto split_bits) {
-        for (size_t at = 0; at < vector_words; ++at) {
-            for (int bit = 0; bit < 5; ++bit) planes_[bit][at] = split_bits(text + 64 * at, bit);
-        }
-        for (uint32_t rest = letters_used_; rest; rest &= rest - 1) {
-            const int code = std::countr_zero(rest);
-            Bits& letter = letters_[code];
-            letter.fill(~uint64_t{0});
-            for (int bit = 0; bit < 5; ++bit) {
-                const uint64_t flip = code >> bit & 1 ? 0 : ~uint64_t{0};
-                for (size_t at = 0; at < vector_words; ++at) letter[at] &= planes_[bit][at] ^ flip;
-            }
-        }
-        for (const auto [residues, number] : numbers_) {
-            Bits either{};
-            for (uint32_t rest = residues; rest; rest &= rest - 1) {
-                const Bits& letter = letters_[std::countr_zero(rest)];
-                for (size_t at = 0; at < vector_words; ++at) either[at] |= letter[at];
-            }
-            classes_[number] = either;
-        }
-    }
-
     std::vector<Test> tests_;
     std::map<uint32_t, uint32_t> numbers_;
-    uint32_t letters_used_ = 0;
-    Bits planes_[5], letters_[32];
-    std::vector<Bits> classes_;
+    std::vector<Class> classes_;
+    std::vector<Bits> vectors_{1};
 };
 
 class Words {
 public:
     // Fewer are quicker as probes.
-    static constexpr size_t least_count = 150;
+    static constexpr size_t least_count = 200;
 
     // Up to eight codes, of which the first five are hashed. `mask` has those that are given.
     struct Word {
@@ -209,24 +238,6 @@ private:
     int shift_ = 0;
 };
 
-// One of the bits of each of 64 bytes.
-uint64_t split_bits_portably(const char* bytes, int bit) {
-    uint64_t bits = 0;
-    for (int at = 0; at < 64; at += 8) bits |= ((load<uint64_t>(bytes + at) >> bit & 0x0101010101010101) * 0x0102040810204080 >> 56) << at;
-    return bits;
-}
-
-#if HAS_X86_PATHS
-X86_PATH inline uint64_t split_bits_avx2(const char* bytes, int bit) {
-    uint64_t bits = 0;
-    for (int half : {0, 32}) {
-        const __m256i loaded = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes + half));
-        bits |= uint64_t{static_cast<uint32_t>(_mm256_movemask_epi8(_mm256_slli_epi16(loaded, 7 - bit)))} << half;
-    }
-    return bits;
-}
-#endif
-
 struct Hit {
     int32_t start, motif, end, row;
     auto operator<=>(const Hit&) const = default;
@@ -266,9 +277,9 @@ public:
             text_ = {text.data(), text.size()}, offsets_ = offsets.as<int32_t>(), hits_ = &hits;
             for (Search& search : searches_) search.progress = {};
 #if HAS_X86_PATHS
-            simd_enabled ? filter_avx2() : filter<split_bits_portably>();
+            simd_enabled ? filter_avx2() : filter();
 #else
-            filter<split_bits_portably>();
+            filter();
 #endif
             for (uint32_t number = 0; number < searches_.size(); ++number) verify(number);
             std::sort(hits.data(), hits.data() + hits.size());
@@ -286,9 +297,8 @@ private:
         } progress = {};
     };
 
-    template <auto split_bits>
     void filter() {
-        char padded[64 * vector_words];
+        char padded[tile + margin];
         const int64_t size = offsets_.back();
         for (int64_t base = offsets_.front(); base < size; base += tile) {
             const char* text = text_.data() + base;
@@ -301,13 +311,13 @@ private:
             auto pass = [&](uint32_t motif, int64_t place) {
                 if (base + place < size) propose(motif, base + place, row_ends);
             };
-            probes_.run(text, [](const char* bytes, int bit) { return split_bits(bytes, bit); }, pass);
+            probes_.run(text, pass);
             words_.run(text, pass);
         }
     }
 
 #if HAS_X86_PATHS
-    X86_PATH void filter_avx2() { filter<split_bits_avx2>(); }
+    X86_PATH void filter_avx2() { filter(); }
 #endif
 
     // Joins the starts that an anchor's place allows with those that wait, where verifying them apart would repeat work.
