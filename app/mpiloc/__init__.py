@@ -15,6 +15,8 @@ from mpiloc.comm import exits as _exits
 # MPICH's wheel copies large messages straight out of the sender's memory, which containers and Ubuntu's ptrace rules
 # forbid. This counts only if MPI has not started yet.
 os.environ.setdefault("MPIR_CVAR_CH4_CMA_ENABLE", "0")
+# Or the threads of NumPy's BLAS spin for 2^28 cycles after its import, on cores that other ranks need.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 _exits.install()
 
 if TYPE_CHECKING:

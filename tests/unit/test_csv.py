@@ -242,3 +242,24 @@ def test_a_compressed_file_is_read_for_its_head_its_sample_and_its_rows(read, co
     with pa.CompressedOutputStream(sink := pa.BufferOutputStream(), codec) as stream:
         stream.write(b"a,b\n1,x\n")
     assert read(csv, sink.getvalue().to_pybytes()) == [{"a": 1, "b": "x"}]
+
+
+@given(
+    st.lists(st.lists(FIELDS, min_size=4, max_size=4), min_size=1, max_size=12),
+    st.lists(st.sampled_from("abcd"), min_size=1, max_size=2, unique=True),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    st.booleans(),
+)
+def test_some_columns_are_those_of_the_whole_table(read, rows, columns, ending, is_trimmed):
+    def written(field):
+        return '"' + field.replace('"', '""') + '"' if field[:1] == '"' or set(field) & set(",\r\n") else field
+
+    text = ending.join(",".join(map(written, row)) for row in ["abcd", *rows]) + ending * (not is_trimmed)
+    expected = [[row["abcd".index(name)] for name in columns] for row in rows]
+    assert as_texts(read, text.encode(), 50, "abcd", columns=columns, separator=",") == expected
+
+
+@pytest.mark.parametrize("row", ["1,2,3", "1,2,3,4,5"])
+def test_the_fields_of_columns_that_are_left_out_are_counted(read, row):
+    with pytest.raises(MpilocError, match=r"row 2 .* fields, and the file has 4 columns"):
+        read(csv, f"a,b,c,d\n1,2,3,4\n{row}\n".encode(), columns=["a"], schema=dict.fromkeys("abcd", "int64"))

@@ -123,7 +123,10 @@ class _Window:
     def check_lengths(self, stop: int, longest: int) -> None:
         at = self.offset
         while at < stop:
-            cut, after = self._search(at) or (stop, stop)
+            # Many short records are passed in one step.
+            cut, after = self._search(min(stop, at + longest // 2)) or (stop, stop)
+            if cut - at > longest:
+                cut, after = self._search(at) or (stop, stop)
             if cut == stop and self._delimiter.undecided:
                 # The next record may be the long one, and have kept its delimiter from showing.
                 after = (cut := min(stop, self._undecided_from(at))) + 1

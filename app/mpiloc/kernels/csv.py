@@ -33,6 +33,14 @@ class Dialect(NamedTuple):
         starts: memoryview = native.CsvDialect(*self).record_starts(text)
         return starts.cast("q") if len(starts) else ()
 
+    def narrowed(self, text: memoryview, kept: Sequence[bool]) -> memoryview | None:
+        """Give the records with only some fields and an empty last one, or None if one has another number of fields.
+
+        It takes only a separator of one byte, and no escape.
+        """
+        narrow: memoryview | None = native.CsvDialect(*self).narrowed(text, bytes(kept))
+        return narrow
+
     def to_standard(self, text: memoryview) -> memoryview:
         """Give the same records with commas and double quotes."""
         standard: memoryview = native.CsvDialect(*self).to_standard(text)

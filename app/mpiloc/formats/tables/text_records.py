@@ -19,7 +19,7 @@ T = TypeVar("T")
 GivenTypes: TypeAlias = pa.Schema | Mapping[str, pa.DataType | str]
 
 # Arrow's parsers cost a little for each call and each column.
-CHUNK_BYTES = 1 * MIB
+CHUNK_BYTES = 2 * MIB
 # Types are inferred from about so much of the input, in so many pieces. A smaller input is sampled whole.
 SAMPLE_BYTES = 2 * MIB
 SAMPLE_PIECES = 8

@@ -25,6 +25,13 @@ inline T load(const void* from) {
     return value;
 }
 
+// Packs 64 flags, each 0 or 1.
+inline uint64_t bits_of(const uint8_t* flags) {
+    uint64_t bits = 0;
+    for (int i = 0; i < 64; i += 8) bits |= (load<uint64_t>(flags + i) * 0x0102040810204080 >> 56) << i;
+    return bits;
+}
+
 // Into the second-level cache, which can wait for several times as many lines at once as the first.
 inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 

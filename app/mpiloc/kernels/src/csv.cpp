@@ -87,7 +87,70 @@ public:
         return out.release();
     }
 
+    // Gives whole records with only the fields whose flag is set, and a separator after each; or None if a record has
+    // more or fewer fields than there are flags. The separator must be one byte, and there must be no escape.
+    nb::object narrowed(nb::handle buffer, nb::bytes flags) const {
+        Borrowed borrowed(buffer);
+        Output<char> out;
+        bool is_even;
+        {
+            nb::gil_scoped_release unlocked;
+            is_even = copy_fields({borrowed.data(), borrowed.size()}, {flags.c_str(), flags.size()}, out);
+        }
+        return is_even ? nb::cast(out.release()) : nb::none();
+    }
+
 private:
+    bool copy_fields(std::string_view text, std::string_view is_kept, Output<char>& copy) const {
+        const char separator = separator_[0], quote = quote_.empty() ? separator : quote_[0];
+        // A record grows by two bytes at most, and has at least as many.
+        char* const first = copy.room(2 * text.size() + 32);
+        char* out = first;
+        size_t field = 0, start = 0;
+        auto end_field = [&](size_t end) {
+            if (is_kept[field]) {
+                const bool is_short = end - start <= 16 && start + 16 <= text.size();
+                is_short ? std::memcpy(out, text.data() + start, 16) : std::memcpy(out, text.data() + start, end - start);
+                out += end - start;
+                *out++ = separator;
+            }
+            start = end + 1;
+            return ++field < is_kept.size();
+        };
+        auto end_record = [&](size_t end) {
+            if (!field && start == end) return ++start, true;
+            if (end_field(end)) return false;
+            *out++ = '\n', field = 0;
+            return true;
+        };
+        for (size_t at = 0; at < text.size();) {
+            const size_t block = std::exchange(at, at + 64);
+            for (uint64_t marks = marks_in(text.substr(block), separator, quote); marks; marks &= marks - 1) {
+                const size_t mark = block + std::countr_zero(marks);
+                if (text[mark] == separator) {
+                    if (!end_field(mark)) return false;
+                } else if (is_line_break(text[mark])) {
+                    if (!end_record(mark)) return false;
+                } else if (mark == start) {
+                    if (!(at = closing_quote(text, mark + 1) + 1)) return false;
+                    break;
+                }
+            }
+        }
+        if (!end_record(text.size())) return false;
+        copy.advance(out - first);
+        return true;
+    }
+
+    // Bit i says whether byte i of up to 64 is a line break, or one of the two given.
+    static uint64_t marks_in(std::string_view text, char one, char other) {
+        char bytes[64] = {};
+        text.size() >= 64 ? std::memcpy(bytes, text.data(), 64) : std::memcpy(bytes, text.data(), text.size());
+        uint8_t flags[64];
+        for (int i = 0; i < 64; ++i) flags[i] = (bytes[i] == one) | (bytes[i] == other) | (bytes[i] == '\n') | (bytes[i] == '\r');
+        return bits_of(flags);
+    }
+
     bool is_quote(char byte) const { return !quote_.empty() && byte == quote_[0]; }
     bool is_escape(char byte) const { return !escape_.empty() && byte == escape_[0]; }
 
@@ -241,6 +304,7 @@ void bind_csv(nb::module_& module) {
         .def(nb::init<nb::bytes, nb::bytes, nb::bytes>())
         .def("scan", &Dialect::scan)
         .def("record_starts", &Dialect::record_starts)
+        .def("narrowed", &Dialect::narrowed)
         .def("to_standard", &Dialect::to_standard);
     module.def("read_integers", read_numbers<int64_t>);
     module.def("read_floats", read_numbers<double>);

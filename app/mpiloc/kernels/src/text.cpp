@@ -10,9 +10,7 @@ struct PortableSpaces {
     static uint64_t of(const char* bytes) {
         uint8_t flags[64];
         for (int i = 0; i < 64; ++i) flags[i] = (bytes[i] == ' ') | (static_cast<uint8_t>(bytes[i] - 9) < 5);
-        uint64_t mask = 0;
-        for (int i = 0; i < 64; i += 8) mask |= (load<uint64_t>(flags + i) * 0x0102040810204080 >> 56) << i;
-        return mask;
+        return bits_of(flags);
     }
 };
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from mpiloc.formats.tables.csv.records import Head
 from mpiloc.formats.tables.text_records import Misfit
 from mpiloc.kernels.columns import with_nulls
-from mpiloc.kernels.csv import read_numbers
+from mpiloc.kernels.csv import Dialect, read_numbers
 from mpiloc.kernels.packed import to_python
 from mpiloc.kernels.text import join_lines
 
@@ -100,9 +100,13 @@ class ValueReader:
     def _arrow(
         self, text: memoryview, head: Head, types: Mapping[str, pa.DataType], *, quoted_nulls: bool = False
     ) -> pa.RecordBatch:
-        separator, quote, escape = head.dialect
-        if len(separator) > 1 or escape:
-            text, separator, quote = head.dialect.to_standard(text), b",", b'"'
+        dialect, names = head.dialect, head.names
+        if len(dialect.separator) > 1 or dialect.escape:
+            text, dialect = dialect.to_standard(text), Dialect(b",", b'"', b"")
+        # Arrow goes through a field that it drops as slowly as through one that it keeps.
+        if 2 * len(types) <= len(names) and (narrow := dialect.narrowed(text, [name in types for name in names])):
+            text, names = narrow, (*(name for name in names if name in types), "_".join([*types, "end"]))
+        separator, quote, _ = dialect
         parsing = {"delimiter": separator.decode(), "quote_char": quote.decode() or False, "newlines_in_values": True}
         converting = {
             "null_values": self.nulls,
@@ -110,7 +114,7 @@ class ValueReader:
             "decimal_point": self.point,
         }
         try:
-            return _read_csv(text, head.names, parsing, types, **converting)
+            return _read_csv(text, names, parsing, types, **converting)
         except pa.ArrowInvalid as error:
             if not (counts := re.search(r"Expected (\d+) columns, got (\d+)", str(error))):
                 raise Misfit(str(error)) from None
