@@ -1,5 +1,6 @@
 """Runs every `python` and `sh` block of the manual, and of each release's manual, and checks what it gives."""
 
+import gzip
 import re
 
 import pyarrow as pa
@@ -49,7 +50,16 @@ def arrays(cluster, run):
 
 
 def commands(cluster, run):
+    (cluster.work / "reads.fq.gz").write_bytes(gzip.compress(b"@r\n%s\n+\n%s\n" % (b"T" * 25, b"I" * 25)))
+    cluster.sh("mpiloc copy -n 1 reads.fq.gz hdfs:///reads.fq.gz")
     assert "checksum 21555350172850" in run()
+    # The first release's manual has neither command.
+    if "mpiloc kmers" in (cluster.work / "example").read_text():
+        assert cluster.counts("hdfs:///kmers") == {b"A" * 21: 5}
+        assert (cluster.work / "spectrum.tsv").read_text() == "5\t1\n"
+        assert {
+            word: int(count) for count, word in map(bytes.split, cluster.cat("hdfs:///words").splitlines())
+        } == COUNTS
     assert cluster.counts("hdfs:///counts") == COUNTS
     records = cluster.sh("mpiloc copy -n 1 hdfs:///proteins.fasta . && cat proteins.fasta").stdout.split(">")[1:]
     expected = [

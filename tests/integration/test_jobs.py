@@ -1,11 +1,15 @@
 import gzip
+import json
 import shlex
 from collections import Counter
+from random import Random
 
 import pytest
 
 from tests.integration.cluster import new_name
 from tests.mpi.test_commands import NAMES, write
+from tests.unit.test_codecs import bgzf
+from tests.unit.test_kmers import plain_count
 
 TEXT = b" ".join(b"w%d" % (number * 7919 % 50_021) for number in range(300_000))
 
@@ -76,3 +80,18 @@ def test_protein_on_hdfs(cluster):
     cluster.sh(f"mpiloc protein {url} --pattern KLAC --pattern '<M-x>' -o {url}.hits")
     rows = Counter(tuple(row.split(b"\t")[:2]) for row in cluster.cat(f"{url}.hits").splitlines())
     assert rows == {(b"long", b"KLAC"): 2999, (b"short", b"<M-x>"): 999}
+
+
+def test_kmers_of_one_bgzf_file_are_counted_where_it_lies(cluster):
+    random = Random(1)
+    genome = bytes(random.choices(b"ACGT", k=5000))
+    reads = [genome[at : at + 40] for at in random.choices(range(4960), k=5000)]
+    # Names that do not shrink make the file large enough to be split.
+    text = b"".join(b"@%s\n%s\n+\n%s\n" % (random.randbytes(1700).hex().encode(), read, b"@" * 40) for read in reads)
+    url = cluster.stage(bgzf(text, 60_000))
+    cluster.sh(f"mpiloc kmers {url} -k 33 -o {url}.kmers --histogram {url}.bins --report kmers.json")
+    assert cluster.counts(f"{url}.kmers") == (expected := plain_count(reads, 33))
+    assert cluster.counts(f"{url}.bins") == Counter(b"%d" % count for count in expected.values())
+    report = json.loads((cluster.work / "kmers.json").read_text())
+    assert all(rank["input_bytes"] for rank in report["ranks"])
+    assert report["local_bytes"] > 0.8 * report["input_bytes"]

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from decimal import Decimal
+from itertools import groupby
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -93,6 +94,20 @@ def case_a_partitioner_chooses_the_rank(folder):
     result = job.run(Result.of((number, None) for number in range(50)), **QUIET)
     assert sorted(result) == [(number, RANKS) for number in range(RANK, 50, RANKS)]
     assert (result.count(), len(result.gather())) == (50, 0 if RANK else 50)
+
+
+def case_a_batch_reducer_gets_each_key_whole_and_in_order(folder):
+    def runs(batches):
+        keys = [key for batch in batches for key in batch["key"].to_pylist()]
+        for key, run in groupby(keys):
+            yield pa.table({"key": [key], "rows": [len(list(run))]})
+
+    pairs = spread([(7 if number % 2 else number % 10, "x") for number in range(3000)])
+    result = Job(reduce_batches=runs, sort=True).run(pairs, memory="1MiB", **QUIET)
+    assert everything(result) == [(0, 300), (2, 300), (4, 300), (6, 300), (7, 1500), (8, 300)]
+    assert everything(Job(reduce_batches=runs, sort="descending", limit=2).run(pairs, **QUIET)) == [(8, 300), (7, 1500)]
+    with raises(MpilocError, "goes with neither"):
+        Job(reduce_batches=runs, reduce=COUNT)
 
 
 def case_map_only_with_counters_and_idle_ranks(folder):

@@ -14,12 +14,13 @@ FORMS = ("plain", "BGZF")
 # Each peer's count, and the dump that is needed only to check it. They take the reads, a folder and the cores.
 PEERS = {
     "KMC": (
-        f'kmc -k{K} -ci1 -cs65535 -fq -r -hp -m12 -t"$3" "$1" "$2/counts" "$2"',
+        # With -t in the place of -sf, -sp and -sr, it takes a third longer.
+        f'kmc -k{K} -ci1 -cs65535 -fq -r -hp -m2 -p7 -sf1 -sp"$3" -sr"$3" "$1" "$2/counts" "$2"',
         'kmc_tools -hp transform "$2/counts" dump "$2/dump"',
     ),
     "Jellyfish": (
-        f'case "$1" in *.gz) bgzip -dc "$1" ;; *) cat "$1" ;; esac | jellyfish count -m {K} -C -s 64M -t "$3" '
-        '-o "$2/counts" /dev/stdin',
+        f'count="jellyfish count -m {K} -C -s 32M -t $3"; case "$1" in '
+        '*.gz) bgzip -dc "$1" | $count -o "$2/counts" /dev/stdin ;; *) $count -o "$2/counts" "$1" ;; esac',
         'jellyfish dump -c -t -o "$2/dump" "$2/counts"',
     ),
 }
