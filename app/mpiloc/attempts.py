@@ -35,5 +35,5 @@ def is_first_rank() -> bool:
 
 def exit_status(error: BaseException) -> int:
     if isinstance(error, CommandError):
-        return error.status
+        return 1 if current() and error.status == CONFLICT_STATUS else error.status
     return CONFLICT_STATUS if current() and isinstance(error, ConflictError) else 1

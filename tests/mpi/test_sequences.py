@@ -39,6 +39,7 @@ def test_kmers_of_fasta_and_fastq(tmp_path, k, flags):
     [
         (["--histogram", "in/reads", "--overwrite"], "would replace the input"),
         (["--histogram", "notes"], "notes exists"),
+        (["--histogram", "out/bins"], "cannot lie inside the output"),
         (["notes"], "notes is neither FASTA nor FASTQ"),
         (["-k", 64], "up to 63"),
     ],
@@ -78,3 +79,9 @@ def test_prosite_as_scanprosite_reads_it(tmp_path):
     run(*command, "-o", "theirs", "--scanprosite", cwd=tmp_path)
     assert output_lines(tmp_path / "theirs") == [b"one\tPS90001\t2\t5\tAAKC", b"two\tR-G-D\t3\t5\tRGB"]
     assert json.loads((tmp_path / "report").read_text())["input_bytes"] == (tmp_path / "in").stat().st_size
+
+
+def test_kmers_of_a_chromosome_on_one_line(tmp_path):
+    (tmp_path / "in").write_bytes(b">chr1\n" + b"N" * 70_000_000 + b"ACGTA\n")
+    run(MPILOC, "kmers", "in", "-k", 5, "-o", "out", "-n", 2, cwd=tmp_path)
+    assert read_counts(tmp_path / "out") == {b"ACGTA": 1}

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from deploy.bench.experiments.streaming import MAPPER, REDUCER
-from tests.support import MPILOC, output_lines, read_counts, run
+from tests.support import MPILOC, output_lines, read_counts, run, started, wait_until
 
 
 def stream(folder, data, *flags, ranks=2, **options):
@@ -106,6 +106,7 @@ def test_counter_lines_are_summed_and_others_shown(tmp_path):
             127,
             "the reducer, `no-such-command`, ended with status 127",
         ),
+        (["--mapper", "sleep 1000 & exit 4"], 4, "ended with status 4"),
         (["--mapper", "kill -9 $$"], 137, "was killed (Killed)"),
         (["--mapper", "yes | tr -d '\\n'", "--max-record", "1MiB"], 1, "wrote a line of more than 1"),
     ],
@@ -114,3 +115,15 @@ def test_a_command_that_fails_ends_the_job(tmp_path, ranks, flags, status, phras
     done = stream(tmp_path, b"a\nb\n", *flags, ranks=ranks, status=status)
     assert (done.stderr.count(phrase), "Traceback" in done.stderr) == (1, False)
     assert [path.name for path in tmp_path.iterdir()] == ["in $(touch oops)"]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_pipeline_does_not_outlive_its_job(tmp_path, ranks):
+    (tmp_path / "in").write_text("a\n")
+    command = [MPILOC, "stream", "in", "-o", "out", "-n", ranks, "--mapper", "sh -c 'echo $$ >pid; exec sleep 99' | cat"]
+    with started(command, cwd=tmp_path) as job:
+        wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text(), 30)
+        job.terminate()
+        assert job.wait(30)
+        state = ["ps", "-o", "stat=", "-p", (tmp_path / "pid").read_text().strip()]
+        wait_until(lambda: run(*state, status=...).stdout[:1] in ("", "Z"), 10)

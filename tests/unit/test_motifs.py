@@ -26,8 +26,8 @@ ENDS = st.sampled_from([("", ""), (".", ""), (">", "$"), ("-[G>]", "(?:G|$)")])
 @st.composite
 def motifs(draw):
     elements = draw(st.lists(st.tuples(ATOMS, REPEATS), max_size=4))
-    elements += draw(st.lists(STARS, max_size=1))
     elements.insert(draw(st.integers(0, len(elements))), (draw(ATOMS), ("", "")))
+    elements[-1:-1] = draw(st.lists(STARS, max_size=1))
     start, end = draw(STARTS), draw(ENDS)
     return tuple(
         start[side] + glue.join(atom[side] + repeat[side] for atom, repeat in elements) + end[side]
@@ -77,6 +77,7 @@ def test_long_sequences_and_wide_motifs():
         ("S-K-L>", "MAASKL*", [(4, 6)], [(4, 6)]),
         ("N-{P}-[ST]-{P}", "MANAS*", [], []),
         ("KL*", "MAASKL*", [(5, 7)], [(5, 7)]),
+        ("S-K-[LM]*", "MSKASKL*", [(5, 8)], [(5, 8)]),
         ("<{C}*>", "MAK", [(1, 3)], [(1, 3)]),
         ("<{C}*>", "MCK", [], []),
         ("<{C}*>", "*", [], []),
@@ -109,7 +110,7 @@ def test_thousands_of_peptides_in_one_pass():
 @pytest.mark.parametrize(
     ("pattern", "position"),
     [("", 1), ("N-{P-[ST]", 5), ("A--G", 3), ("A-", 3), ("x(4,2)", 3), ("A(2", 4), ("[]", 2), ("A-<G", 3), ("R.D", 2),
-     ("[G>]-A", 1), ("x(0,3)", 1), ("A-x(99999)", 5), ("Ä", 1)],
+     ("[G>]-A", 1), ("x(0,3)", 1), ("A-x(99999)", 5), ("Ä", 1), ("RG\udce9", 3)],
 )  # fmt: skip
 def test_a_bad_pattern_is_refused_with_the_position_of_its_fault(pattern, position):
     with pytest.raises(MpilocError, match=f"at position {position}:"):
@@ -142,7 +143,7 @@ def test_a_file_of_patterns(tmp_path):
         (b"RGD\nA-[\n", "line 2: bad pattern"),
         ("RGD".encode("utf-16"), "UTF-16"),
         (b"RGD KDEL", "a name goes first"),
-        (b"R-G-D\tintegrin", "a name goes first"),
+        (b"C-x(2)-C\tzinc", "a name goes first"),
         (ENTRY[: ENTRY.index("-{P}.")].encode(), "line 1: the entry PS00001 is cut short"),
         ((ENTRY[:-3] + ENTRY).encode(), "has no //"),
         (ENTRY[:-3].encode() + b"KDEL\n", "has no // before 'KDEL'"),

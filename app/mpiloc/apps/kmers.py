@@ -36,10 +36,8 @@ def count_kmers(
     )
     reducer = _Reducer(counter, min_count, keeps_spectrum=bool(histogram))
     job = mpiloc.Job(map_batch=lambda records: binned_kmers(records["sequence"], k), reduce_batches=reducer)
-    job.run(source, mpiloc.tsv(output), memory=memory, also_write=[histogram] if histogram else [], **options)
-    if histogram and (spectra := MPI.COMM_WORLD.gather(reducer.spectrum)):
-        with mpiloc.open(histogram, "w") as file:
-            file.writelines(f"{count}\t{kmers}\n" for count, kmers in sorted(sum(spectra, Counter()).items()))
+    also_write = {histogram: reducer.histogram} if histogram else {}
+    job.run(source, mpiloc.tsv(output), memory=memory, also_write=also_write, **options)
 
 
 @dataclass
@@ -58,6 +56,14 @@ class _Reducer:
                 if self.keeps_spectrum:
                     self.spectrum.update(dict(np.column_stack(np.unique(counts, return_counts=True)).tolist()))
                 yield counter.rows(entries[counts >= self.min_count] if self.min_count > 1 else entries)
+
+    def histogram(self) -> str:
+        """Collective."""
+        spectrum = sum(MPI.COMM_WORLD.gather(self.spectrum) or (), Counter[int]())
+        return "".join(f"{count}\t{kmers}\n" for count, kmers in sorted(spectrum.items()))
+
+    def __getstate__(self) -> None:
+        """A checkpoint holds only the map's work, so it serves a later run with another budget too."""
 
 
 def _by_bin(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.Array]]:

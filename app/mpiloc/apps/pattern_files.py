@@ -51,7 +51,8 @@ def _line(line: str) -> Pattern | None:
         return Pattern(line, line) if line else None
     name, text = filter(None, named.groups())
     # Most words are peptides too, so the two could be taken for each other.
-    if ("\t" not in line or (name.isupper() and not text.replace("x", "").isupper())) and _is_pattern(name):
+    is_capitalised = [each.replace("x", "").isupper() for each in (name, text)]
+    if ("\t" not in line or is_capitalised == [True, False]) and _is_pattern(name):
         raise MpilocError(f"{line!r} begins with a pattern; a name goes first, before a tab, and a comment after '#'")
     return Pattern(name, text)
 

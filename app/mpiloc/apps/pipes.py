@@ -12,6 +12,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from itertools import chain
 
+from mpi4py import MPI
+
 import mpiloc
 from mpiloc.errors import CommandError, MpilocError
 from mpiloc.formats.delimited import CHUNK_BYTES, Delimiter, RecordTooLong, whole_records
@@ -51,9 +53,11 @@ def piped(
 class _Process:
     def __init__(self, command: str, pieces: Iterator[bytes | memoryview], variables: Mapping[str, str]) -> None:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_OF_THE_LAUNCHER)}
-        pipe = subprocess.PIPE
-        self._child = child = subprocess.Popen(
-            command, 0, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, env=inherited | dict(variables)
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        # A launcher ends a rank's whole process group. A lone rank must end a pipeline by itself.
+        self._has_own_group = MPI.COMM_WORLD.size == 1
+        self._child = child = subprocess.Popen(  # type: ignore[call-overload]
+            command, 0, shell=True, env=inherited | dict(variables), process_group=0 if self._has_own_group else None, **pipes
         )
         assert child.stdin and child.stdout and child.stderr
         self._input, self._output, self._errors = child.stdin, child.stdout, child.stderr
@@ -69,10 +73,12 @@ class _Process:
                 fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
 
     def read_into(self, buffer: memoryview) -> int:
-        """Give 0 when all three pipes are closed."""
+        """Give 0 when all three pipes are closed, or the command has failed and left them to a child."""
         count = 0
         while not count and self._selector.get_map():
-            for key, _ in self._selector.select():
+            if not (events := self._selector.select(1)) and self._child.poll():
+                break
+            for key, _ in events:
                 if key.fileobj is self._output:
                     is_open = bool(count := os.readv(key.fd, [buffer]))
                 else:
@@ -83,12 +89,12 @@ class _Process:
         return count
 
     def wait(self) -> int:
-        return self._child.wait()
+        return int(self._child.wait())
 
     def close(self) -> None:
         self._selector.close()
-        with self._child:
-            self._child.kill()
+        with self._child, suppress(ProcessLookupError):
+            os.killpg(self._child.pid, signal.SIGKILL) if self._has_own_group else self._child.kill()
 
     def _feed(self) -> bool:
         if not self._unsent:

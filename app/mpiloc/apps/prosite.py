@@ -10,7 +10,7 @@ from mpiloc.kernels.motifs import UNBOUNDED, Element, Motif
 
 MOST_REPEATS = 1000
 
-# After a plain letter, a star is the next element: a stop.
+# After a plain letter, and as a pattern's last character, a star is the next element: a stop.
 _ELEMENT = re.compile(
     r"(?:(?P<one>[a-z*])|\[(?P<start><)?(?P<among>[a-z*]+)(?P<end>>)?\]|\{(?P<other>[a-z*]+)\})"
     r"(?:\((?P<least>\d{1,9})(?:, ?(?P<most>\d{1,9}))?\)|(?<=[]}x])(?P<star>\*))?",
@@ -71,6 +71,8 @@ def _element(text: str) -> Element:
 def _elements(text: str, at: int, end: int) -> Iterator[re.Match[str]]:
     while True:
         element = _ELEMENT.match(text, at, end)
+        if element and element["star"] and text[element.end() :] in ("", "."):
+            element = _ELEMENT.match(text, at, element.start("star"))
         if element is None:
             beginning = _BEGINNING.match(text, at, end)
             fault = beginning.end() if beginning else at

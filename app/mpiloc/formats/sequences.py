@@ -1,5 +1,6 @@
 """FASTA and FASTQ as one input."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,11 +8,11 @@ import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import Format, PathLike
+from mpiloc.formats.delimited import Delimiter
 from mpiloc.formats.fasta import Fasta, FastaRecord
 from mpiloc.formats.fastq import Fastq
 from mpiloc.formats.runs import DEFAULT_MAX_RECORD, TextReader, with_codec
 from mpiloc.formats.split_file import SplitFile, look_into
-from mpiloc.formats.text import Passages
 from mpiloc.sizes import KIB
 from mpiloc.storage import StoredFile
 
@@ -27,7 +28,8 @@ class Sequences(Format):
     ) -> None:
         super().__init__(*paths)
         self._fasta, self._fastq = (kind(*paths, encoding=encoding, max_record=max_record) for kind in (Fasta, Fastq))
-        self._words = TextReader(Passages.delimiter, "word", encoding=encoding)
+        # It cuts after any whole character, since a line may be a chromosome.
+        self._heads = TextReader(Delimiter(re.compile(rb"[\0-\x7f]")), encoding=encoding)
 
     def survey(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], frozenset[str]]:
         """Give the URLs of the FASTQ files."""
@@ -46,7 +48,7 @@ class Sequences(Format):
 
     def _look(self, split: SplitFile) -> tuple[StoredFile, bool]:
         split.stored = with_codec(split)
-        heads = (bytes(text).lstrip() for text in self._words.runs(split, 0, split.size, 4 * KIB))
+        heads = (bytes(text).lstrip() for text in self._heads.runs(split, 0, split.size, 4 * KIB))
         first = next(filter(None, heads), b"")[:1]
         if first not in b"@>;#":
             raise MpilocError(f"{split.name} is neither FASTA nor FASTQ: it begins with neither '>' nor '@'")

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -64,6 +65,8 @@ def run_job(
         if options.trace:
             spans = group.gather(run.timeline.spans)
             group.from_root(lambda: save(folders.trace, to_trace([rank.host for rank in report.ranks], spans)))
+        for claim, make_text in zip(folders.also_written, options.also_write.values(), strict=True):
+            group.from_root(partial(save, claim, make_text()))
     if group.rank == 0 and options.progress and sink:
         print(report.summary(), file=sys.stderr)
     return report if sink else Result(run.kept, comm, report, is_table=_gives_table(job, sources))

@@ -1,8 +1,8 @@
 """The settings of one run."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from mpiloc.errors import MpilocError
@@ -39,11 +39,11 @@ class Options:
     checkpoint: PathLike | None = None
     progress: bool = True
     also_read: Sequence[PathLike] = ()
-    also_write: Sequence[PathLike] = ()
+    also_write: Mapping[PathLike, Callable[[], str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
-        names = [field.name for field in fields(cls)]
+        names = [each.name for each in fields(cls)]
         if unknown := settings.keys() - set(names):
             if unknown & {"retries", "ranks", "hostfile"}:
                 advice = "the launcher starts a script's ranks; only the mpiloc command has that flag"
@@ -63,9 +63,10 @@ class Options:
             raise MpilocError(f"{self.shuffle!r} is not a shuffle; choose from {', '.join(SHUFFLES)}")
         if self.compress not in (None, "lz4", "zstd"):
             raise MpilocError(f"the shuffle is compressed with lz4 or zstd, not {self.compress!r}")
-        for name, paths in (("also_read", self.also_read), ("also_write", self.also_write)):
-            if isinstance(paths, str | os.PathLike):
-                raise MpilocError(f"{name} is a list of paths")
+        if isinstance(self.also_read, str | os.PathLike):
+            raise MpilocError("also_read is a list of paths")
+        if not (isinstance(self.also_write, Mapping) and all(map(callable, self.also_write.values()))):
+            raise MpilocError("also_write is a dict from paths to functions that give their text")
         self.striping.check()
 
     @property

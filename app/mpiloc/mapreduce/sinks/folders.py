@@ -23,6 +23,7 @@ class JobFolders:
     shuffle: Staging | None
     report: Claim | None
     trace: Claim | None
+    also_written: list[Claim]
 
     @classmethod
     def create(cls, group: Group, sink: FileSink | None, inputs: Inputs, options: Options) -> Self:
@@ -47,7 +48,10 @@ class JobFolders:
         trace = _claim("trace", options.trace, target, inputs) if options.trace else None
         if report and trace and same_place(report.target, trace.target):
             raise MpilocError(f"the report and the trace cannot both be {trace.target}")
-        for claim in (_claim("file", each, target, inputs) for each in options.also_write):
+        others = [_claim("file", each, target, inputs) for each in options.also_write]
+        for claim in others:
+            if target and holds(target, claim.target):
+                raise MpilocError(f"{claim.target} cannot lie inside the output, where it would be read as a part")
             if claim.old and not options.overwrite:
                 raise MpilocError(f"{claim.target} exists; add --overwrite (overwrite=True in Python) to replace it")
             if any(other and same_place(other.target, claim.target) for other in (report, trace)):
@@ -71,7 +75,7 @@ class JobFolders:
                 on_error.callback(shuffle.discard)
                 _stripe(shuffle.directory, options)
             on_error.pop_all()
-        return cls(output, shuffle, report, trace)
+        return cls(output, shuffle, report, trace, others)
 
     @property
     def _stagings(self) -> dict[str, Staging]:
