@@ -26,7 +26,7 @@ def _stream(lab: Lab, text: Data, expected: str, *flags: str) -> Metrics:
 
 def _cells(lab: Lab) -> Iterator[Cell]:
     large, small = (lab.local("text", lab.profile.scaled(size)) for size in (2 * GIB, 256 * MIB))
-    yield Cell("cat", "mpiloc", partial(_stream, lab, large, lab.digest(large.url, "lines"), "--mapper=cat"), 5)
+    yield Cell("cat", "mpiloc", partial(_stream, lab, large, lab.digest(large.url, "input"), "--mapper=cat"), 5)
     commands = f"--mapper={MAPPER}", f"--reducer={REDUCER}"
     yield Cell("awk word count", "mpiloc", partial(_stream, lab, small, small.answers["wordcount"], *commands))
 

@@ -29,7 +29,10 @@ def without_pattern(fields: list[bytes]) -> bytes:
 
 
 def of_output(url: str, kind: str) -> str:
-    """The kinds are bytes, lines, hits, seqkit, table, kmers, and sorted-N for TeraSort's records at every N bytes."""
+    """The kinds are bytes, lines, hits, seqkit, table, kmers, sorted-N and input.
+
+    The last two are TeraSort's records at every N bytes, and lines of which the last may lack its line feed.
+    """
     if kind == "bytes":
         return ":".join(hashlib.file_digest(part, "sha1").hexdigest() for part in _parts(url))
     if kind == "table":
@@ -39,6 +42,8 @@ def of_output(url: str, kind: str) -> str:
     if kind.startswith("sorted-"):
         return _of_sorted(url, int(kind.removeprefix("sorted-")))
     lines = (line for part in _parts(url) for line in part)
+    if kind == "input":
+        return of_lines(line.removesuffix(b"\n") + b"\n" for line in lines)
     if kind == "seqkit":
         next(lines)
     return of_lines(lines if kind == "lines" else (without_pattern(line.split(b"\t")) for line in lines))
