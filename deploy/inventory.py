@@ -24,6 +24,7 @@ class Inventory:
     slots: int = 1
     python: str = "python3"
     mpich: bool = True
+    kerberos: bool = False
     setup: str = "true"
     identity_file: str | None = None
     known_hosts: str | None = None
@@ -58,21 +59,33 @@ class InventoryLauncher(Launcher):
         connection.client.load_system_host_keys(inventory.known_hosts and str(Path(inventory.known_hosts).expanduser()))
         connection.client.set_missing_host_key_policy(paramiko.RejectPolicy())
         open_or_exit(connection, inventory.launcher, "make `ssh` reach it with no prompt first")
-        settings = {"HYDRA_HOST_FILE": f"{self._home}/hostfile", **inventory.environment}
+        settings = {
+            "HYDRA_HOST_FILE": f"{self._home}/hostfile",
+            # Open MPI 4 and 5. Unlike MPICH's, their launchers pass on only the variables that are named.
+            "OMPI_MCA_orte_default_hostfile": f"{self._home}/slots",
+            "PRTE_MCA_prte_default_hostfile": f"{self._home}/slots",
+            "OMPI_MCA_mca_base_env_list": ";".join(["PATH", *inventory.environment]),
+            **inventory.environment,
+        }
         exports = shlex.join(f"{name}={value}" for name, value in settings.items())
         venv, work = shlex.quote(f"{self._home}/venv/bin"), shlex.quote(inventory.work)
         prelude = (
             f'{inventory.setup} || exit; export {exports} PATH={venv}:"$PATH"; mkdir -p {work} && cd {work} || exit'
         )
         super().__init__(connection, prelude, inventory.work)
-        # Both MPICH and Open MPI take a host once for each slot; in turns, so that a few ranks spread out.
         self.check("mkdir", "-p", self._home)
-        hostfile = "".join(f"{node}\n" for node in inventory.nodes * inventory.slots)
-        self.connection.sftp().putfo(io.BytesIO(hostfile.encode()), f"{self._home}/hostfile")
+        hostfiles = {
+            # In turns, so that a few ranks spread out.
+            "hostfile": "".join(f"{node}\n" for node in inventory.nodes * inventory.slots),
+            "slots": "".join(f"{node} slots={inventory.slots}\n" for node in inventory.nodes),
+        }
+        for name, text in hostfiles.items():
+            self.connection.sftp().putfo(io.BytesIO(text.encode()), f"{self._home}/{name}")
 
     def install(self, wheels: Path | None) -> None:
         """Make one environment in the shared directory: from this checkout, or from wheels and with no index."""
-        extra, sftp = "[mpich]" if self._inventory.mpich else "", self.connection.sftp()
+        extras = ["kerberos"] * self._inventory.kerberos + ["mpich"] * self._inventory.mpich
+        extra, sftp = f"[{','.join(extras)}]" if extras else "", self.connection.sftp()
         with step(f"Installing mpiloc in {self._home}/venv"), self.scratch() as scratch:
             if wheels:
                 for wheel in wheels.glob("*.whl"):

@@ -186,3 +186,9 @@ def test_a_planner_of_ones_own_and_the_trace_of_its_job(tmp_path):
         ("local split", 10, 8),
     ]
     assert all(began <= span["ts"] <= span["ts"] + span["dur"] <= began + phases["map"]["dur"] for span in splits)
+
+
+@pytest.mark.parametrize("inherited", [{"PMI_SIZE": "1"}, {"PMI_SIZE": "16", "SLURM_PTY_PORT": "1"}])
+def test_a_shell_that_srun_has_started_is_no_rank(tmp_path, inherited):
+    run(MPILOC, "teragen", 9, "-o", "out", "-n", 3, cwd=tmp_path, env={"PMI_RANK": "0", "PMI_FD": "9", **inherited})
+    assert len(list(tmp_path.glob("out/part-*"))) == 3

@@ -17,11 +17,22 @@ def plain(count, size, magic=0x0BD10BD0, pool=b""):
     return struct.pack("<IIQQIHH", magic, 1, 7, 0x200000400, size, count, 0) + pool
 
 
-def composite(*layouts):
+def composite(*layouts, last_flags=0x10):
     header = struct.pack("<IIIHHHBBHHQ", 0x0BD60BD0, 0, 1, 0, len(layouts), 0, 0, 0, 0, 0, 0)
     offsets = [32 + 48 * len(layouts) + sum(map(len, layouts[:number])) for number in range(len(layouts))]
     entries = [
-        struct.pack("<IIQQIIIQI", number, 0x10, number * MIB, 2**64 - 1, offset, len(layout), 0, 0, 0)
+        struct.pack(
+            "<IIQQIIIQI",
+            number,
+            last_flags if layout is layouts[-1] else 0x10,
+            number * MIB,
+            2**64 - 1,
+            offset,
+            len(layout),
+            0,
+            0,
+            0,
+        )
         for number, (offset, layout) in enumerate(zip(offsets, layouts, strict=True))
     ]
     return b"".join([header, *entries, *layouts])
@@ -33,6 +44,7 @@ def composite(*layouts):
         (plain(4, MIB), (4, MIB)),
         (plain(0xFFFF, 4 * MIB, 0x0BD30BD0, b"flash".ljust(16, b"\0")), (-1, 4 * MIB)),
         (composite(plain(1, MIB) + bytes(24), plain(8, 16 * MIB)), (8, 16 * MIB)),
+        (composite(plain(8, 16 * MIB), plain(0, 65536), last_flags=0x40), (8, 16 * MIB)),
         (plain(4, MIB, magic=0x0BD70BD0), None),
         (composite(plain(1, MIB))[:60], None),
     ],

@@ -5,6 +5,7 @@ import re
 import shlex
 import socket
 import subprocess
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -27,6 +28,14 @@ def read_hostfile(path: str) -> list[tuple[str, str]]:
     if not entries:
         raise MpilocError(f"the hostfile {path} names no host")
     return entries
+
+
+def slots_in(hostfile: str) -> Counter[str]:
+    """A line without a number is one slot, as MPICH has it."""
+    slots = Counter[str]()
+    for host, line in read_hostfile(hostfile):
+        slots[host] += int(number[1]) if (number := re.search(r"(?:^[^:\s]+:|\sslots\s*=\s*)(\d+)", line)) else 1
+    return slots
 
 
 def forwarded_variables() -> list[str]:

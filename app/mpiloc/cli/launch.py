@@ -8,18 +8,22 @@ import signal
 import sys
 import sysconfig
 import time
+from collections import Counter
 from collections.abc import Container, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from mpiloc import attempts
-from mpiloc.cli.hosts import SSH_OPTIONS, default_hostfile, forwarded_variables, read_hostfile, silent_hosts
+from mpiloc.cli.hosts import SSH_OPTIONS, default_hostfile, forwarded_variables, read_hostfile, silent_hosts, slots_in
 from mpiloc.cli.messages import plain_messages
 from mpiloc.cli.supervisor import run_launcher
 from mpiloc.errors import MpilocError
 
-_SET_BY_LAUNCHERS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
+_RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
+_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+# Within a job of Slurm, LSF, Grid Engine, PBS or LoadLeveler, Hydra starts its proxies through that, and not by ssh.
+_OF_SCHEDULERS = ("SLURM_JOB_ID", "LSB_MCPU_HOSTS", "PE_HOSTFILE", "PBS_NODEFILE", "LOADL_HOSTFILE")
 # Time for a restarted server to come back, and for the NameNode to miss a DataNode.
 RETRY_PAUSE_SECONDS = 5
 
@@ -27,7 +31,7 @@ RETRY_PAUSE_SECONDS = 5
 def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile: str | None, retries: int) -> None:
     """Run one of mpiloc's own programs."""
     hostfile = hostfile or default_hostfile()
-    if _is_launched(retries) or (not hostfile and ranks in (None, 1) and not retries):
+    if _joins_launched_ranks(ranks, retries) or (not hostfile and ranks in (None, 1) and not retries):
         from mpiloc.cli.programs import run_program
 
         run_program(program, arguments)
@@ -77,7 +81,7 @@ def execute(words: list[str], ranks: int | None, hostfile: str | None, retries: 
             raise MpilocError(f"{words[0]} is no program that can be run; one in this directory needs a ./ before it")
         # One word, since mpiexec would take an argument `:` for its own.
         line = f"export {shlex.join(map('='.join, settings.items()))}; exec {shlex.join(words)}"
-        if not _is_launched(retries):
+        if not _joins_launched_ranks(ranks, retries):
             sys.exit(_run_ranks(["/bin/sh", "-c", line], ranks, hostfile, retries))
         # Python ignores them, and the program would inherit that.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -85,12 +89,25 @@ def execute(words: list[str], ranks: int | None, hostfile: str | None, retries: 
         os.execv("/bin/sh", ["sh", "-c", line])
 
 
-def _is_launched(retries: int) -> bool:
-    launched = any(name in os.environ for name in _SET_BY_LAUNCHERS)
-    launched |= int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1
-    if launched and retries:
+def _joins_launched_ranks(ranks: int | None, retries: int) -> bool:
+    """A shell that srun has started has a rank's variables too. If this process is no rank, they are removed."""
+    rank = max(
+        (int(os.environ[name]) for name in _RANK_VARIABLES if os.environ.get(name, "").isdecimal()), default=None
+    )
+    size = next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.environ.get(name, "").isdecimal()), 1)
+    if rank is None and size == 1:
+        return False
+    if "SLURM_PTY_PORT" in os.environ or (size == 1 and not rank and (ranks or 1) > 1):
+        for name in [
+            name for name in os.environ if name.startswith(("PMI_", "PMIX_", "OMPI_COMM_", "SLURM_STEP_NUM_TASKS"))
+        ]:
+            del os.environ[name]
+        return False
+    if retries:
         sys.exit("mpiloc: --retries starts the ranks itself, so run it without mpiexec or srun")
-    return launched
+    if ranks not in (None, size) and size > 1 and not rank:
+        print(f"mpiloc: warning: the launcher has started {size} ranks, so -n {ranks} is ignored", file=sys.stderr)
+    return True
 
 
 def _run_ranks(
@@ -114,17 +131,29 @@ def _start_ranks(rank_command: list[str], ranks: int | None, hostfile: str | Non
 def mpiexec(ranks: int | None, hostfile: str | None) -> list[str]:
     """Give the launcher's part of a command line, and set what it needs in the environment."""
     path = _find_mpiexec(one_host=not hostfile)
-    command = [path, *(["-n", str(ranks or 1)] if ranks or not hostfile else [])]
-    if hostfile:
-        read_hostfile(hostfile)
-        command += ["-hostfile", hostfile]
+    slots = slots_in(hostfile) if hostfile else None
     if Path(path).with_name("ompi_info").exists() and Path(path).resolve().name != "mpiexec.hydra":
-        # Unlike MPICH's, Open MPI's launcher passes on only the variables named, and counts cores.
-        command += ["--oversubscribe", "--bind-to", "none"]
-        command += [word for name in forwarded_variables() for word in ("-x", name)]
-    elif hostfile and "SLURM_JOB_ID" not in os.environ and "HYDRA_LAUNCHER" not in os.environ:
+        return [path, *_open_mpi_flags(ranks, slots)]
+    is_by_ssh = os.environ.get("HYDRA_LAUNCHER", "" if os.environ.keys() & set(_OF_SCHEDULERS) else "ssh") == "ssh"
+    if hostfile and is_by_ssh:
         os.environ.setdefault("HYDRA_LAUNCHER_EXTRA_ARGS", " ".join(SSH_OPTIONS))
-    return command
+    return [
+        path,
+        *(["-n", str(ranks or 1)] if ranks or not hostfile else []),
+        *(["-hostfile", hostfile] if hostfile else []),
+    ]
+
+
+def _open_mpi_flags(ranks: int | None, slots: Counter[str] | None) -> list[str]:
+    """Unlike MPICH's, its launcher counts a host's cores as its slots, and passes on only the variables named."""
+    flags = ["-n", str(ranks or (slots.total() if slots else 1)), "--oversubscribe", "--bind-to", "none"]
+    if slots:
+        flags += ["--host", ",".join(f"{host}:{count}" for host, count in slots.items())]
+        for name in ("OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile"):
+            os.environ.pop(name, None)
+    # Open MPI 4 refuses this list beside -x.
+    listed = filter(None, os.environ.pop("OMPI_MCA_mca_base_env_list", "").split(";"))
+    return flags + [word for name in dict.fromkeys([*listed, *forwarded_variables()]) for word in ("-x", name)]
 
 
 def _find_mpiexec(*, one_host: bool) -> str:

@@ -21,9 +21,11 @@ _PLAIN_MAGICS = (0x0BD10BD0, 0x0BD30BD0)
 _COMPOSITE_MAGIC = 0x0BD60BD0
 # lov_user_md: magic, pattern, object id, stripe size, stripe count.
 _PLAIN = struct.Struct("<II16xIh")
-# lov_comp_md_v1 has the number of its entries, and each entry the offset of a plain layout.
+# lov_comp_md_v1 has the number of its entries, and each entry its flags and the offset of a plain layout.
 _COMPOSITE = struct.Struct("<14xH16x")
-_COMPONENT = struct.Struct("<24xI20x")
+_COMPONENT = struct.Struct("<4xI16xI20x")
+# Such a component is only room for the one before it to grow, and has the size of a step where a stripe's would be.
+_IS_EXTENSION = 0x40
 
 
 class Striping(NamedTuple):
@@ -71,9 +73,10 @@ def parse_layout(layout: bytes) -> Striping | None:
         magic, _, unit, factor = _PLAIN.unpack_from(layout)
         if magic == _COMPOSITE_MAGIC:
             (count,) = _COMPOSITE.unpack_from(layout)
-            (offset,) = _COMPONENT.unpack_from(layout, _COMPOSITE.size + (count - 1) * _COMPONENT.size)
+            components = (_COMPONENT.unpack_from(layout, _COMPOSITE.size + at * _COMPONENT.size) for at in range(count))
+            *_, offset = (offset for flags, offset in components if not flags & _IS_EXTENSION)
             magic, _, unit, factor = _PLAIN.unpack_from(layout, offset)
-    except struct.error:
+    except (struct.error, ValueError):
         return None
     return Striping(factor, unit) if magic in _PLAIN_MAGICS else None
 
