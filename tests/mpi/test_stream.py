@@ -120,7 +120,17 @@ def test_a_command_that_fails_ends_the_job(tmp_path, ranks, flags, status, phras
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_pipeline_does_not_outlive_its_job(tmp_path, ranks):
     (tmp_path / "in").write_text("a\n")
-    command = [MPILOC, "stream", "in", "-o", "out", "-n", ranks, "--mapper", "sh -c 'echo $$ >pid; exec sleep 99' | cat"]
+    command = [
+        MPILOC,
+        "stream",
+        "in",
+        "-o",
+        "out",
+        "-n",
+        ranks,
+        "--mapper",
+        "sh -c 'echo $$ >pid; exec sleep 99' | cat",
+    ]
     with started(command, cwd=tmp_path) as job:
         wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text(), 30)
         job.terminate()

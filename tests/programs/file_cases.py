@@ -333,7 +333,7 @@ def read_column_bands(location, rows, **hints):
         fh.Read_all(band)
     fh.Close()
     assert (band == grid[:, RANK]).all()
-    return np.sum(WORLD.allgather(np.sum(counts, axis=0)), axis=0).tolist()
+    return np.sum(WORLD.allgather(np.sum(counts, axis=0)), axis=0).tolist()[:2]
 
 
 def case_interleaved_collective_reads_read_each_byte_once_and_locally(folder):

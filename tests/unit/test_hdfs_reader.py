@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiloc import MpilocWarning
-from mpiloc.storage.hdfs.reader import HdfsReader
+from mpiloc.storage.hdfs.reader import HdfsReader, LocalWay
 from mpiloc.storage.hdfs.remote import DataNodeStream
-from mpiloc.storage.hdfs.replica import replica_path
+from mpiloc.storage.hdfs.replica import open_in_folders, replica_path
 from mpiloc.storage.protocol import Block, BlockId, StoredFile
 from mpiloc.storage.versions import changed
 
@@ -54,8 +54,8 @@ class Cluster:
 
     def reader(self, direct=True, file=FILE):
         stream = DataNodeStream(FILE, lambda: self)
-        folders = [self.folder] * direct
-        return HdfsReader(file, "here", folders, stream, lambda at, size: DATA[at : at + size], self.check_version)
+        ways = [LocalWay("direct", lambda block, _: open_in_folders([self.folder], block))] * direct
+        return HdfsReader(file, "here", ways, stream, lambda at, size: DATA[at : at + size], self.check_version)
 
 
 @pytest.fixture
@@ -119,7 +119,7 @@ def test_a_damaged_replica_is_read_elsewhere_with_one_warning(cluster, damage):
         closing(cluster.reader()) as reader,
         pytest.warns(MpilocWarning, match="no sound replica of block 0") as caught,
     ):
-        assert [read(reader, 0, 4748) for _ in range(2)] == [(2048, 2700)] * 2
+        assert [read(reader, 0, 4748) for _ in range(2)] == [(2048, 2700, 2048, 0)] * 2
     assert len(caught) == 1
 
 

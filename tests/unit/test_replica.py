@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpiloc.storage.hdfs.replica import LocalReplica, replica_path
+from mpiloc.storage.hdfs.replica import LocalReplica, open_in_folders, replica_path
 from mpiloc.storage.protocol import BlockId
 
 pytestmark = pytest.mark.usefixtures("each_path")
@@ -38,7 +38,7 @@ def write_replica(folder, kind=2):
 
 def read(folder, offset, length, shift=0):
     buffer = memoryview(mmap.mmap(-1, 2 * len(DATA)))[offset + shift :][:length]
-    with closing(LocalReplica([folder / "another disk", folder], BLOCK, len(DATA))) as replica:
+    with closing(LocalReplica(open_in_folders([folder / "another disk", folder], BLOCK), len(DATA))) as replica:
         replica.read_into(offset, buffer)
     return buffer
 

@@ -69,9 +69,10 @@ def test_a_name_stays_text(serve):
 
 
 def test_the_active_namenode_is_found_and_remembered(serve):
-    (standby, asked), (active, _) = serve(refusal("StandbyException")), serve(STATUS)
-    web = client_of([standby, active])
-    assert ([web.file_id("/f"), web.file_id("/f")], len(asked)) == ([16386] * 2, 1)
+    # An Observer, and a standby that is too old to know /isActive.
+    (observer, asked), (standby, _) = serve((405, b""), STATUS), serve((404, b""), refusal("StandbyException"))
+    web = client_of([observer, standby, serve(STATUS)[0]])
+    assert ([web.file_id("/f"), web.file_id("/f")], asked) == ([16386] * 2, [("/isActive", {})])
 
 
 @pytest.mark.parametrize(

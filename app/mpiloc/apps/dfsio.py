@@ -44,11 +44,13 @@ def write(directory: str, files: int, size: int, **options: Any) -> dict[str, fl
         with writing(claim_file(folder / f"test_io_{number}"), replication=settings.replication) as file:
             for offset in range(0, size, MIB):
                 file.write(_content(number, offset).data.cast("B")[: size - offset])
-            file.sync()
+            if can_sync:
+                file.sync()
         yield time.perf_counter() - began
 
     with closing(Group(MPI.COMM_WORLD)) as group:
         folder = group.from_root(prepare)
+        can_sync = group.from_root(lambda: folder.fs.can_sync(folder.path))
     return _figures(Job(map=write_one).run(Result.of(range(group.rank, files, group.size)), **options), size)
 
 

@@ -57,7 +57,12 @@ class _Process:
         # A launcher ends a rank's whole process group. A lone rank must end a pipeline by itself.
         self._has_own_group = MPI.COMM_WORLD.size == 1
         self._child = child = subprocess.Popen(  # type: ignore[call-overload]
-            command, 0, shell=True, env=inherited | dict(variables), process_group=0 if self._has_own_group else None, **pipes
+            command,
+            0,
+            shell=True,
+            env=inherited | dict(variables),
+            process_group=0 if self._has_own_group else None,
+            **pipes,
         )
         assert child.stdin and child.stdout and child.stderr
         self._input, self._output, self._errors = child.stdin, child.stdout, child.stderr

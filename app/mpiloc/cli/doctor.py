@@ -104,22 +104,23 @@ def _checks(hostfile: str | None) -> Iterator[Check]:
             "put the mpiexec of the library that mpi4py loads first on PATH, and open the firewall between the hosts; "
             "in containers set MPIR_CVAR_CH4_NETMOD=ofi and FI_PROVIDER=tcp",
         )
-    if HadoopConfig().get("fs.defaultFS").startswith("hdfs:"):
-        yield from _hdfs_checks(here, facts, nodes)
+    if origin := HadoopConfig().some_origin():
+        yield from _hdfs_checks(origin, here, facts, nodes)
     else:
         print("     HDFS was not checked: HADOOP_CONF_DIR has no core-site.xml with an hdfs:// in fs.defaultFS")
 
 
-def _hdfs_checks(here: str, facts: Facts, nodes: Facts) -> Iterator[Check]:
+def _hdfs_checks(origin: str, here: str, facts: Facts, nodes: Facts) -> Iterator[Check]:
     yield Check(
         "the NameNode answers",
         {host: found["namenode"] for host, found in facts.items()},
-        "start it, and give every host the cluster's core-site.xml and hdfs-site.xml in HADOOP_CONF_DIR",
+        "start it, and give every host the cluster's core-site.xml and hdfs-site.xml in HADOOP_CONF_DIR; "
+        "under Kerberos each also needs a ticket",
     )
     if facts.get(here, {}).get("namenode"):
         return
     try:
-        state, problem = Hdfs("hdfs://").state(), None
+        state, problem = Hdfs(origin).state(), None
     except (OSError, MpilocError) as error:
         state, problem = {}, describe(error)
     yield Check(
@@ -153,11 +154,23 @@ def _hdfs_checks(here: str, facts: Facts, nodes: Facts) -> Iterator[Check]:
         },
         f"list DataNodes in the hostfile ({', '.join(sorted(datanodes)[:3])}, ...), or set dfs.datanode.hostname",
     )
+    holders = {host: found for host, found in nodes.items() if found["name"] in datanodes}
+    ways = {
+        "through DataNodes"
+        if found["direct"] and found["short circuit"]
+        else "by short circuit"
+        if found["direct"]
+        else "directly"
+        for found in holders.values()
+    }
     yield Check(
-        "local replicas can be read directly",
-        {host: found["replicas"] for host, found in nodes.items() if found["name"] in datanodes},
-        "set mpiloc.read.direct=true and dfs.datanode.data.dir.perm=750 in hdfs-site.xml, and add this user to the "
-        "DataNode's group; until then local reads go through the DataNode",
+        f"local replicas are read {' or '.join(sorted(ways)) or 'nowhere'}",
+        {
+            host: found["direct"] and found["short circuit"] and f"{found['short circuit']}; {found['direct']}"
+            for host, found in holders.items()
+        },
+        "turn on Hadoop's short-circuit reads (dfs.client.read.shortcircuit and dfs.domain.socket.path); or set "
+        "mpiloc.read.direct=true and dfs.datanode.data.dir.perm=750, and add this user to the DataNode's group",
     )
 
 

@@ -15,6 +15,7 @@ from mpiloc.errors import MpilocError, describe
 from mpiloc.file.pmpi.library import python_problem
 from mpiloc.storage import Location
 from mpiloc.storage.hdfs.config import HadoopConfig
+from mpiloc.storage.hdfs.short_circuit import ShortCircuit
 
 PACKAGES = ("mpiloc", "mpi4py", "pyarrow", "numpy", "hdfs-native")
 
@@ -35,7 +36,8 @@ def facts(peers: list[str]) -> dict[str, Any]:
         "libmpiloc": _library_problem(),
         "mpicc": _compiler_problem(name),
         "namenode": _namenode_problem(),
-        "replicas": _replica_problem(),
+        "direct": _replica_problem(),
+        "short circuit": _short_circuit_problem(),
     }
 
 
@@ -66,7 +68,7 @@ def _compiler_problem(vendor: str) -> str | None:
 
 def _namenode_problem() -> str | None:
     try:
-        Location.parse("hdfs:///").fs.stat("/")
+        Location.parse(f"{HadoopConfig().some_origin()}/").fs.stat("/")
     except (OSError, MpilocError) as error:
         return describe(error)
     return None
@@ -82,6 +84,16 @@ def _replica_problem() -> str | None:
             replica = next((at for pool in pools for at in (pool / "current/finalized").rglob("blk_*")), None)
             if replica:
                 Path(replica).open("rb").close()
+    except OSError as error:
+        return describe(error)
+    return None
+
+
+def _short_circuit_problem() -> str | None:
+    if not (path := HadoopConfig().datanode_socket()):
+        return "dfs.client.read.shortcircuit is not true"
+    try:
+        ShortCircuit(path).check()
     except OSError as error:
         return describe(error)
     return None

@@ -65,6 +65,7 @@ class OpenFile:
         with self.group.together():
             check_amode(self.amode)
             hints = Hints().updated(info)
+            self.location.fs.log_in()
         everyone = self.group.allgather((self.group.host, hints, self.amode, self.location))
         if len({(amode, location) for *_, amode, location in everyone}) > 1:
             raise FileError(MPI.ERR_NOT_SAME, "all the ranks must open the same file, in the same mode")

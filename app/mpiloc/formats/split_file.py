@@ -25,6 +25,10 @@ _last_notes = WeakKeyDictionary[StoredFile, dict[str, Any]]()
 class ReadTally:
     local_bytes: int = 0
     remote_bytes: int = 0
+    # The three ways to read from HDFS.
+    direct_bytes: int = 0
+    short_circuit_bytes: int = 0
+    datanode_bytes: int = 0
     # Read outside a split, to finish its last record; another split counts the same bytes as its own.
     overlap_bytes: int = 0
     read_seconds: float = 0.0
@@ -86,6 +90,9 @@ class SplitFile(ReadableFile):
         other = super()._read(offset + own_length, buffer[own_length:]) if own_length < len(buffer) else ReadCount()
         self._tally.local_bytes += own.local
         self._tally.remote_bytes += own.remote
+        self._tally.direct_bytes += own.direct
+        self._tally.short_circuit_bytes += own.short_circuit
+        self._tally.datanode_bytes += (own.total - own.direct - own.short_circuit) * self.name.startswith("hdfs:")
         self._tally.overlap_bytes += other.total
         self._tally.read_seconds += time.perf_counter() - began
         return ReadCount(own.local + other.local, own.remote + other.remote)

@@ -68,6 +68,8 @@ def prepare(
             files, surveyed = _survey(formats, files, sources)
         else:
             _load_libraries(formats.values())
+        for place in map(Location.parse, [*paths, *([sink.path] if sink else [])]):
+            place.fs.log_in()
     relations, empty_batches = _narrowed(relations_of(sources, group.broadcast(surveyed), group), plan, group)
     surveys = {scan.number: scan.found.survey for relation in relations for scan in scans_in(relation)}
     streamed = {scan.number for scan in map(streamed_scan, relations) if scan}
@@ -107,8 +109,6 @@ def prepare(
 def _load_libraries(formats: Iterable[Format]) -> None:
     """While rank 0 surveys the input. In the map, the delay would make a rank look slow."""
     for source in formats:
-        if any(str(path).startswith("hdfs:") for path in source.paths):
-            import_module("mpiloc.storage.hdfs.filesystem")
         if isinstance(source, TableFormat):
             import_module(source.library)
 

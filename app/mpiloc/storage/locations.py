@@ -33,12 +33,20 @@ class Location:
         if not text:
             raise MpilocError("a path cannot be empty")
         # pathlib and Hadoop both write hdfs:///p with one slash.
-        match = _WITH_SCHEME.fullmatch(re.sub(r"^(hdfs|file|lustre):/(?!/)", r"\1:///", text, flags=re.IGNORECASE))
+        match = _WITH_SCHEME.fullmatch(
+            re.sub(r"^(hdfs|viewfs|file|lustre):/(?!/)", r"\1:///", text, flags=re.IGNORECASE)
+        )
         if match is None:
             return cls("", str(Path(text).absolute()))
         scheme, authority, path = match[1].lower(), match[2], match[3]
+        if scheme == "viewfs":
+            from mpiloc.storage.hdfs.mounts import mounted_url
+
+            return cls.parse(mounted_url(authority, posixpath.normpath("/" + path.lstrip("/"))))
         if scheme not in ("hdfs", "file", "lustre"):
-            raise MpilocError(f"{text}: {scheme}:// is not supported; use hdfs://, lustre://, file:// or a local path")
+            raise MpilocError(
+                f"{text}: {scheme}:// is not supported; use hdfs://, viewfs://, lustre://, file:// or a local path"
+            )
         if not path or (scheme != "hdfs" and authority not in ("", "localhost")):
             raise MpilocError(
                 f"{text}: what follows {scheme}:// is a host, not a path; did you mean {scheme}:///{authority}{path}?"

@@ -88,6 +88,12 @@ class PosixFileSystem:
             if not os.fstat(file.fileno()).st_nlink:
                 raise ConflictError(errno.EBUSY, "Another program has replaced the file since it was opened", path)
 
+    def log_in(self) -> None:
+        pass
+
+    def can_sync(self, path: str) -> bool:
+        return True
+
     def check_access(self, path: str, *, write: bool) -> None:
         if not Path(path).is_dir():
             _refuse_other_than_file(path)

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, Self
 
 from mpiloc.storage.hosts import HostNames
@@ -48,10 +48,18 @@ class Block(NamedTuple):
     hosts: tuple[str, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class Token:
+    """The NameNode's leave to read a block. It is a secret, and so is never shown."""
+
+    text: str = field(repr=False)
+
+
 class BlockId(NamedTuple):
     pool: str
     number: int
     stamp: int
+    token: Token | None = None
 
 
 _NO_ID = BlockId("", 0, 0)
@@ -121,8 +129,12 @@ class StoredFile:
 
 
 class ReadCount(NamedTuple):
+    """On HDFS, the bytes that were read neither directly nor by short circuit have come through a DataNode."""
+
     local: int = 0
     remote: int = 0
+    direct: int = 0
+    short_circuit: int = 0
 
     @property
     def total(self) -> int:
@@ -149,6 +161,9 @@ class Writer(Protocol):
 
 
 class FileSystem(Protocol):
+    def log_in(self) -> None:
+        """Raise PermissionError now, and not in the middle of a job, if this host lacks a Kerberos ticket."""
+
     def stat(self, path: str) -> Entry: ...
 
     def listdir(self, path: str) -> list[Entry]: ...
@@ -181,6 +196,9 @@ class FileSystem(Protocol):
 
     def append(self, path: str) -> AbstractContextManager[Writer]:
         """Write on at the end of a file."""
+
+    def can_sync(self, path: str) -> bool:
+        """Give False for an erasure-coded file or directory, where nothing is durable before a file is closed."""
 
     def check_access(self, path: str, *, write: bool) -> None:
         """Raise PermissionError unless this user may read the path, or write it."""

@@ -187,7 +187,7 @@ def _prepare_on_lustre(comm: MPI.Intracomm, url: Any, amode: int, info: MPI.Info
 def _locate(filename: Any) -> Location | str:
     """Give a location on HDFS, or else the name for the MPI library, which has prefixes of its own like `ufs:`."""
     name = os.fsdecode(filename)
-    if not name.lower().startswith(("hdfs:", "file:/", "lustre://")):
+    if not name.lower().startswith(("hdfs:", "viewfs:", "file:/", "lustre://")):
         return name
     with as_mpi_errors():
         location = Location.parse(name)

@@ -81,6 +81,8 @@ class FlushingWriter:
     def _begin(self) -> tuple[Location, Hashable, Claim]:
         """Show a new file at once."""
         target = self._target
+        if not target.empty.fs.can_sync(target.empty.path):
+            raise unsupported(f"{target.location}: HDFS cannot flush an erasure-coded file; use WRITE_ON_CLOSE")
         own_id, claim = target.empty.fs.file_id(target.empty.path), target.claim
         if target.old is None:
             claim = Claim(target.location, target.empty.find())

@@ -22,6 +22,9 @@ class RankReport:
     input_bytes: int
     local_bytes: int
     remote_bytes: int
+    direct_bytes: int
+    short_circuit_bytes: int
+    datanode_bytes: int
     overlap_bytes: int
     read_seconds: float
     restored_bytes: int
@@ -55,6 +58,19 @@ class Report:
         return sum(rank.remote_bytes for rank in self.ranks)
 
     @property
+    def direct_bytes(self) -> int:
+        return sum(rank.direct_bytes for rank in self.ranks)
+
+    @property
+    def short_circuit_bytes(self) -> int:
+        return sum(rank.short_circuit_bytes for rank in self.ranks)
+
+    @property
+    def datanode_bytes(self) -> int:
+        """What was read from HDFS neither directly nor by short circuit, locally or not."""
+        return sum(rank.datanode_bytes for rank in self.ranks)
+
+    @property
     def shuffle_bytes(self) -> int:
         return sum(rank.shuffle_bytes for rank in self.ranks)
 
@@ -82,6 +98,9 @@ class Report:
             "input_bytes",
             "local_bytes",
             "remote_bytes",
+            "direct_bytes",
+            "short_circuit_bytes",
+            "datanode_bytes",
             "shuffle_bytes",
             "spill_bytes",
             "stolen_bytes",
@@ -95,10 +114,14 @@ class Report:
         read = self.local_bytes + self.remote_bytes
         restored = f"; the checkpoint spared {format_size(self.restored_bytes)}" * (self.restored_bytes > 0)
         phases = ", ".join(f"{phase} {seconds:.2f}" for phase, seconds in self.seconds.items() if phase != "total")
+        ways = {"directly": self.direct_bytes, "by short circuit": self.short_circuit_bytes}
+        ways["through DataNodes"] = self.datanode_bytes
+        used = ", ".join(f"{format_size(size)} {way}" for way, size in ways.items() if size)
+        on_hdfs = f"HDFS     {used}\n" if used else ""
         return (
             f"time     {self.seconds['total']:.2f} s ({phases})\n"
             f"read     {format_size(self.local_bytes)} local ({self.local_bytes / read if read else 1:.1%}), "
-            f"{format_size(self.remote_bytes)} remote{restored}\n"
+            f"{format_size(self.remote_bytes)} remote{restored}\n{on_hdfs}"
             f"moved    {format_size(self.shuffle_bytes)} shuffled, {format_size(self.spill_bytes)} spilled, "
             f"{format_size(self.stolen_bytes)} of input stolen\n"
             f"balance  the busiest of {len(self.ranks)} ranks had {self.imbalance:.2f} times the mean input"

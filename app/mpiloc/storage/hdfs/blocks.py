@@ -6,10 +6,12 @@ from typing import Any
 
 from mpiloc.storage.hdfs.web import WebHdfs
 from mpiloc.storage.hosts import HostNames
-from mpiloc.storage.protocol import Block, BlockId, StoredFile
+from mpiloc.storage.protocol import Block, BlockId, StoredFile, Token
 
 
-def with_blocks(file: StoredFile, path: str, web: WebHdfs, hosts: HostNames) -> StoredFile:
+def with_blocks(
+    file: StoredFile, path: str, web: WebHdfs, hosts: HostNames, *, with_tokens: bool = False
+) -> StoredFile:
     """Add the blocks' hosts and ids to a file, and count the bytes of a block that is still being written."""
     located = web.located_blocks(path)
     entries, size, unfinished = located["locatedBlocks"], located["fileLength"], 0
@@ -23,7 +25,7 @@ def with_blocks(file: StoredFile, path: str, web: WebHdfs, hosts: HostNames) -> 
             blocks = [block for block in blocks if block.offset < last["startOffset"]]
             if unfinished:
                 blocks.append(Block(last["startOffset"], unfinished, _hosts(last, hosts)))
-        file = replace(file, blocks=blocks, block_ids=[_block_id(entry["block"]) for entry in entries])
+        file = replace(file, blocks=blocks, block_ids=[_block_id(entry, with_tokens) for entry in entries])
     version = file.version._replace(fingerprint=fingerprint(located, size), of_blocks=True)
     return replace(file, size=size, unfinished=unfinished, version=version)
 
@@ -40,5 +42,12 @@ def _hosts(located: dict[str, Any], hosts: HostNames) -> tuple[str, ...]:
     return tuple(sorted({hosts.spell(node["hostName"], node["ipAddr"]) for node in located["locations"]}))
 
 
-def _block_id(block: dict[str, Any]) -> BlockId:
-    return BlockId(block["blockPoolId"], block["blockId"], block["generationStamp"])
+def new_token(path: str, web: WebHdfs, offset: int) -> Token:
+    """Give one for the block that now lies at an offset, which opens no other."""
+    entries = web.located_blocks(path, offset=offset, length=1)["locatedBlocks"]
+    return Token(entries[0]["blockToken"]["urlString"] if entries else "")
+
+
+def _block_id(located: dict[str, Any], with_token: bool) -> BlockId:
+    block, token = located["block"], Token(located["blockToken"]["urlString"]) if with_token else None
+    return BlockId(block["blockPoolId"], block["blockId"], block["generationStamp"], token)

@@ -29,6 +29,7 @@ class Client:
         self._config = config
         self._authority = origin.removeprefix("hdfs://") or config.default_authority()
         self._guard = StallGuard(config.namenodes(self._authority))
+        self._is_logged_in = False
 
     @cached_property
     def _native(self) -> hdfs_native.Client:
@@ -37,7 +38,12 @@ class Client:
     def _connect(self) -> hdfs_native.Client:
         # One thread a core in every rank would oversubscribe a node many times.
         os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
-        return hdfs_native.Client(f"hdfs://{self._authority}", self._config.client_settings())
+        # It gets all the settings resolved, and no folder in which to read them otherwise.
+        return hdfs_native.Client(*self._config.for_native_client(self._authority), os.devnull)
+
+    def log_in(self) -> None:
+        if self._config.uses_kerberos and not self._is_logged_in:
+            self._is_logged_in = bool(self.stat("/"))
 
     def await_end_of_safe_mode(self) -> None:
         """Raise OSError if it lasts too long."""

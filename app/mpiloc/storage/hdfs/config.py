@@ -1,53 +1,57 @@
-"""Hadoop's settings, from the folder where every Hadoop client looks."""
+"""What Hadoop's settings mean for a client."""
 
-import os
 import re
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
-from xml.etree import ElementTree
 
 from mpiloc.errors import MpilocError
+from mpiloc.storage.hdfs.settings import site_settings
 
+# Unless the site says otherwise, give up on a silent server in seconds, where Hadoop would wait minutes.
 _IMPATIENT = {
     "dfs.client.socket-timeout": "8000",
     "dfs.client.failover.max.attempts": "8",
     "dfs.client.failover.sleep.max.millis": "2000",
 }
+_PROVIDERS = "org.apache.hadoop.hdfs.server.namenode.ha"
 
 
 class HadoopConfig:
     def __init__(self) -> None:
-        self._values = {"hadoop.tmp.dir": "/tmp/hadoop-${user.name}", "user.name": os.environ.get("USER", "")}
-        home = os.environ.get("HADOOP_HOME")
-        folder = os.environ.get("HADOOP_CONF_DIR") or (home and f"{home}/etc/hadoop")
-        for file in (Path(folder, "core-site.xml"), Path(folder, "hdfs-site.xml")) if folder else ():
-            if file.exists():
-                self._load(file)
-
-    def _load(self, file: Path) -> None:
-        try:
-            root = ElementTree.parse(file).getroot()
-        except ElementTree.ParseError as error:
-            raise MpilocError(f"{file}: {error}") from None
-        for setting in root.iter("property"):
-            self._values[setting.findtext("name", "").strip()] = setting.findtext("value", "").strip()
+        self._values = site_settings()
 
     def get(self, name: str, default: str = "") -> str:
-        """Give a value, with its `${other.name}` references filled in."""
-        value = self._values.get(name, default)
-        for _ in range(20):  # Hadoop's own limit, which ends a cycle
-            value = re.sub(r"\$\{([^}]+)\}", lambda match: self._values.get(match[1], match[0]), value)
-        return value
+        return self._values.get(name) or default
+
+    def below(self, prefix: str) -> dict[str, str]:
+        """Give the settings whose names begin so, by the rest of their names."""
+        return {name.removeprefix(prefix): value for name, value in self._values.items() if name.startswith(prefix)}
+
+    @property
+    def default_file_system(self) -> str:
+        return self.get("fs.defaultFS") or self.get("fs.default.name")
+
+    @property
+    def uses_kerberos(self) -> bool:
+        return self.get("hadoop.security.authentication", "simple").lower() != "simple"
 
     def default_authority(self) -> str:
-        match = re.fullmatch(r"hdfs://([^/]+)/?", self.get("fs.defaultFS"))
+        if self.default_file_system.startswith("viewfs:"):
+            raise MpilocError(f"the default file system is {self.default_file_system}: write viewfs:/// for hdfs:///")
+        match = re.fullmatch(r"hdfs://([^/]+)/?", self.default_file_system)
         if match is None:
             raise MpilocError(
                 "hdfs:/// needs a default file system: point HADOOP_CONF_DIR at a core-site.xml that sets "
                 "fs.defaultFS, or write hdfs://host:port/path"
             )
         return match[1]
+
+    def some_origin(self) -> str:
+        """Give `hdfs://`, or under ViewFs that of a mount, or "" if the settings name no HDFS."""
+        if not self.default_file_system.startswith("viewfs:"):
+            return "hdfs://" * self.default_file_system.startswith("hdfs:")
+        return min(re.findall(r"hdfs://[^/ ]+", " ".join(self.below("fs.viewfs.mounttable.").values())), default="")
 
     def namenodes(self, authority: str) -> list[tuple[str, int]]:
         """The host and the port of the NameNode, or of each NameNode of a name service."""
@@ -67,17 +71,33 @@ class HadoopConfig:
         )
         settings = [self.get(f"dfs.namenode.{scheme}-address{suffix}", default) for suffix in self._suffixes(authority)]
         return [
-            f"{scheme}://{f'[{host}]' if ':' in host else host}:{setting.rpartition(':')[2]}"
+            f"{scheme}://{_address(host, setting.rpartition(':')[2])}"
             for (host, _), setting in zip(self.namenodes(authority), settings, strict=True)
         ]
 
-    def _suffixes(self, authority: str) -> list[str]:
-        members = self.get(f"dfs.ha.namenodes.{authority}").replace(",", " ").split()
-        return [f".{authority}.{member}" for member in members] or [""]
+    def for_native_client(self, authority: str) -> tuple[str, dict[str, str]]:
+        """Give its URL and its settings. It neither trims a list, nor knows a default port."""
+        settings = _IMPATIENT | {name: value for name, value in self._values.items() if value}
+        settings["hadoop.security.authentication"] = "kerberos" if self.uses_kerberos else "simple"
+        addresses = [_address(*each) for each in self.namenodes(authority)]
+        service, members = self._name_service(authority)
+        if not members:
+            return f"hdfs://{addresses[0]}", settings
+        settings[f"dfs.ha.namenodes.{service}"] = ",".join(members)
+        settings |= {
+            f"dfs.namenode.rpc-address.{service}.{name}": at for name, at in zip(members, addresses, strict=True)
+        }
+        # An Observer may not yet know what another rank has just written.
+        settings[f"dfs.client.failover.proxy.provider.{service}"] = f"{_PROVIDERS}.ConfiguredFailoverProxyProvider"
+        return f"hdfs://{service}", settings
 
-    def client_settings(self) -> dict[str, str]:
-        """Unless the site says otherwise, give up on a silent server in seconds, where Hadoop would wait minutes."""
-        return {name: value for name, value in _IMPATIENT.items() if name not in self._values}
+    def _name_service(self, authority: str) -> tuple[str, list[str]]:
+        service = authority.removesuffix(":8020")
+        return service, self.get(f"dfs.ha.namenodes.{service}").replace(",", " ").split()
+
+    def _suffixes(self, authority: str) -> list[str]:
+        service, members = self._name_service(authority)
+        return [f".{service}.{member}" for member in members] or [""]
 
     @cached_property
     def umask(self) -> int:
@@ -101,3 +121,14 @@ class HadoopConfig:
             return []
         listed = self.get("dfs.datanode.data.dir", "${hadoop.tmp.dir}/dfs/data").split(",")
         return [Path(re.sub(r"^(\[\w+\])?\s*(file:(//)?)?", "", folder.strip())) for folder in listed]
+
+    def datanode_socket(self) -> str | None:
+        """Where this host's DataNode takes requests for short-circuit reads, if the site has them on."""
+        if self.get("dfs.client.read.shortcircuit").lower() != "true":
+            return None
+        port = self.get("dfs.datanode.address", ":9866").rpartition(":")[2]
+        return self.get("dfs.domain.socket.path").replace("_PORT", port) or None
+
+
+def _address(host: str, port: int | str) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

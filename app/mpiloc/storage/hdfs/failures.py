@@ -3,8 +3,10 @@
 import errno
 import os
 import re
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Self
 
 _ERRNO_OF_JAVA_CLASS = {
     "AccessControlException": errno.EACCES,
@@ -21,9 +23,18 @@ _ERRNO_OF_JAVA_CLASS = {
 # How hdfs-native prints a remote exception: RPCError("java.class", "message\n\tat stack...").
 _RPC_ERROR = re.compile(r'RPCError\("([\w.$]+)", "(.*?)(?:\\n|"\)$)')
 
+_GSSAPI_ERROR = re.compile(r'GSSAPIError\((.*), \d+, "(.*)"\)')
+
 
 class NameNodeUnreachable(ConnectionError):
     """Unlike a DataNode's failure, this one is not worth another try."""
+
+
+class NoTicket(PermissionError):
+    @classmethod
+    def here(cls, reason: str) -> Self:
+        host = socket.gethostname()
+        return cls(errno.EACCES, f"{host} has no valid Kerberos ticket ({reason}): run kinit there")
 
 
 def from_java(java_class: str, message: str, url: str) -> OSError:
@@ -56,6 +67,8 @@ def translated(url: str, namenode: str | None = None) -> Iterator[None]:
     except RuntimeError as error:
         if remote := _RPC_ERROR.search(str(error)):
             raise from_java(remote[1], remote[2].replace('\\"', '"'), url) from None
+        if refusal := _GSSAPI_ERROR.search(str(error)):
+            raise NoTicket.here(refusal[2] or refusal[1]) from None
         # What follows this phrase is a page of the DataNodes' statistics.
         raise OSError(errno.EIO, re.sub(r".*(All DataNodes failed).*", r"\1", str(error))[:400], url) from None
 

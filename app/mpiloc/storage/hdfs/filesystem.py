@@ -1,6 +1,7 @@
 """HDFS as a FileSystem: the native client, and WebHDFS for what that lacks."""
 
 import errno
+import math
 import os
 import posixpath
 import time
@@ -15,27 +16,32 @@ from typing import Any
 import hdfs_native
 
 from mpiloc import attempts
-from mpiloc.errors import MpilocWarning
+from mpiloc.errors import MpilocWarning, describe
 from mpiloc.storage.hdfs import blocks
 from mpiloc.storage.hdfs.client import Client
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.hdfs.failures import NameNodeUnreachable, translated
-from mpiloc.storage.hdfs.reader import HdfsReader
+from mpiloc.storage.hdfs.reader import HdfsReader, LocalWay
 from mpiloc.storage.hdfs.remote import DataNodeStream
+from mpiloc.storage.hdfs.replica import open_in_folders
 from mpiloc.storage.hdfs.resuming import ResumingWriter
+from mpiloc.storage.hdfs.short_circuit import Refused, ShortCircuit
 from mpiloc.storage.hdfs.web import WebHdfs, concat_batches
 from mpiloc.storage.hosts import HostNames
-from mpiloc.storage.protocol import Entry, Reader, Reread, StoredFile, Writer
+from mpiloc.storage.protocol import Entry, Reader, Reread, StoredFile, Token, Writer
 from mpiloc.storage.versions import Version, changed, sample
 
 LOCATIONS_SECONDS = 5
+# The client never renews its block tokens, and a site may let them last as little as a minute.
+TOKEN_SECONDS = 30
 
 
 class Hdfs(Client):
     def __init__(self, origin: str) -> None:
         super().__init__(origin, config := HadoopConfig())
         self._folders = config.replica_folders()
-        self._web = WebHdfs(config.web_urls(self._authority), origin, self._guard)
+        self._short_circuit = ShortCircuit(path) if (path := config.datanode_socket()) else None
+        self._web = WebHdfs(config.web_urls(self._authority), origin, self._guard, uses_kerberos=config.uses_kerberos)
         # An encryption zone is a directory, so one answer serves all its files.
         self._is_encrypted = cache(self._web.is_encrypted)
         self._has_warned = False
@@ -66,10 +72,10 @@ class Hdfs(Client):
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), file.url)
         if hosts is not None:
             try:
-                located = blocks.with_blocks(file, path, self._web, hosts)
+                located = blocks.with_blocks(file, path, self._web, hosts, with_tokens=bool(self._short_circuit))
                 directory = posixpath.dirname(path)
                 zone = path if directory == "/.reserved/.inodes" else directory
-                in_clear = bool(self._folders) and not self._is_encrypted(zone)
+                in_clear = bool(self._folders or self._short_circuit) and not self._is_encrypted(zone)
                 self._has_warned = False
                 return located if in_clear else replace(located, block_ids=None)
             except NameNodeUnreachable:
@@ -107,8 +113,22 @@ class Hdfs(Client):
                 self._last_opened = file, time.monotonic() + LOCATIONS_SECONDS, reader
             return reader
 
-        stream = DataNodeStream(file, connect)
-        return HdfsReader(file, host, self._folders if direct else (), stream, partial(self._web.read, path), check)
+        stream = DataNodeStream(file, connect, TOKEN_SECONDS if self._config.uses_kerberos else math.inf)
+        return HdfsReader(
+            file, host, self._local_ways(path) if direct else (), stream, partial(self._web.read, path), check
+        )
+
+    def _local_ways(self, path: str) -> list[LocalWay]:
+        def renew(offset: int) -> Token:
+            try:
+                return blocks.new_token(path, self._web, offset)
+            except OSError as error:
+                raise Refused(errno.EACCES, f"no new token: {describe(error)}") from None
+
+        ways = [LocalWay("direct", lambda block, _: open_in_folders(self._folders, block))] if self._folders else []
+        if datanode := self._short_circuit:
+            ways.append(LocalWay("short_circuit", lambda block, offset: datanode.open(block, partial(renew, offset))))
+        return ways
 
     def _check_version(self, file: StoredFile, path: str) -> None:
         """Raise ESTALE unless the path still names the file that was located, which may have grown."""
@@ -163,6 +183,12 @@ class Hdfs(Client):
             finally:
                 # After an error too, or the file would stay locked until its lease ran out.
                 writer.finish()
+
+    def can_sync(self, path: str) -> bool:
+        try:
+            return not self._web.is_erasure_coded(path)
+        except ConnectionError:
+            return True
 
     def check_access(self, path: str, *, write: bool) -> None:
         if write:

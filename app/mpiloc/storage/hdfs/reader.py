@@ -1,18 +1,25 @@
-"""Reads each block by the best way that works: its replica file on this host, or else a DataNode."""
+"""Reads each block by the best way that works: its replica's files on this host, or else a DataNode."""
 
 import errno
 import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from pathlib import Path
+from typing import BinaryIO, Literal, NamedTuple
 
 from mpiloc.errors import MpilocWarning, describe
 from mpiloc.storage.hdfs.failures import NameNodeUnreachable
 from mpiloc.storage.hdfs.remote import DataNodeStream
 from mpiloc.storage.hdfs.replica import LocalReplica
-from mpiloc.storage.protocol import Block, ReadCount, StoredFile
+from mpiloc.storage.protocol import Block, BlockId, ReadCount, StoredFile
 from mpiloc.storage.versions import changed
+
+
+class LocalWay(NamedTuple):
+    """`open` takes a block's id and offset. If it raises PermissionError, the replica may still be sound."""
+
+    name: Literal["direct", "short_circuit"]
+    open: Callable[[BlockId, int], Sequence[BinaryIO]]
 
 
 class HdfsReader:
@@ -23,7 +30,7 @@ class HdfsReader:
         self,
         file: StoredFile,
         host: str,
-        folders: Sequence[Path],
+        local_ways: Sequence[LocalWay],
         stream: DataNodeStream,
         read_unfinished: Callable[[int, int], bytes],
         check_version: Callable[[], None],
@@ -31,7 +38,7 @@ class HdfsReader:
         self._file = file
         self._blocks = file.blocks or [Block(0, file.size, ())]
         self._host = host
-        self._folders = folders
+        self._ways = list(local_ways)
         self._stream = stream
         self._read_unfinished = read_unfinished
         self._check_version = check_version
@@ -40,7 +47,7 @@ class HdfsReader:
 
     def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
         end = min(offset + len(buffer), self._file.size)
-        position, local, remote = offset, 0, 0
+        position, counts = offset, dict.fromkeys(ReadCount._fields, 0)
         while position < end:
             index = bisect_right(self._blocks, position, key=attrgetter("offset")) - 1
             block = self._blocks[index]
@@ -48,14 +55,13 @@ class HdfsReader:
             piece = buffer[position - offset : min(end, block_end) - offset]
             if position >= self._file.size - self._file.unfinished:
                 self._read_by_path(position, piece)
-            elif not self._read_directly(index, position - block.offset, piece):
-                self._read_through_datanode(index, position, piece, min(max(end, horizon), block_end))
-            if self._is_local(index):
-                local += len(piece)
+            elif self._read_replica(index, position - block.offset, piece):
+                counts[self._ways[0].name] += len(piece)
             else:
-                remote += len(piece)
+                self._read_through_datanode(index, position, piece, min(max(end, horizon), block_end))
+            counts["local" if self._is_local(index) else "remote"] += len(piece)
             position += len(piece)
-        return ReadCount(local, remote)
+        return ReadCount(*counts.values())
 
     def close(self) -> None:
         self._close_replica()
@@ -73,20 +79,25 @@ class HdfsReader:
             raise changed(self._file.url)
         piece[:] = data
 
-    def _read_directly(self, index: int, offset: int, piece: memoryview) -> bool:
-        if not (self._folders and self._file.block_ids and self._is_local(index)):
+    def _read_replica(self, index: int, offset: int, piece: memoryview) -> bool:
+        if not (self._ways and self._file.block_ids and self._is_local(index)):
             return False
         try:
             if self._replica is None or self._replica[0] != index:
                 self._close_replica()
-                replica = LocalReplica(self._folders, self._file.block_ids[index], self._blocks[index].length)
-                self._replica = index, replica
+                files = self._ways[0].open(self._file.block_ids[index], self._blocks[index].offset)
+                self._replica = index, LocalReplica(files, self._blocks[index].length)
             self._replica[1].read_into(offset, piece)
-        except PermissionError:
-            # The replica is sound, and its DataNode still serves it on this host.
-            self._folders = ()
-            warnings.warn(f"{self._host} may not read replica files, and asks its DataNode", MpilocWarning, 2)
-            return False
+        except PermissionError as error:
+            if self._ways.pop(0).name == "short_circuit":
+                warnings.warn(
+                    f"{self._host} has no short-circuit reads ({describe(error)}), and asks its DataNode",
+                    MpilocWarning,
+                    2,
+                )
+            elif not self._ways:
+                warnings.warn(f"{self._host} may not read replica files, and asks its DataNode", MpilocWarning, 2)
+            return self._read_replica(index, offset, piece)
         except OSError as error:
             self._check_version()
             self._lost_replicas.add(index)

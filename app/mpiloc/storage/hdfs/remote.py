@@ -1,8 +1,9 @@
 """Reads through the DataNodes."""
 
 import errno
+import math
+import time
 from collections.abc import Callable, Iterator
-from functools import cached_property
 
 import hdfs_native
 
@@ -16,15 +17,19 @@ class DataNodeStream:
     The client's own thread reads up to 100 packets (6 MiB) ahead, and fails over between replicas.
     """
 
-    def __init__(self, file: StoredFile, connect: Callable[[], hdfs_native.FileReader]) -> None:
+    def __init__(
+        self, file: StoredFile, connect: Callable[[], hdfs_native.FileReader], renewal_seconds: float = math.inf
+    ) -> None:
         self._file = file
-        self._connect = connect
+        self._connect, self._renewal_seconds = connect, renewal_seconds
+        self._opened: tuple[hdfs_native.FileReader, float] | None = None
         self._packets: Iterator[bytes] = iter(())
         self._packet = memoryview(b"")
         self._position = 0
 
-    @cached_property
     def _reader(self) -> hdfs_native.FileReader:
+        if self._opened and time.monotonic() < self._opened[1]:
+            return self._opened[0]
         reader = self._connect()
         # Reading past the end would be a Rust panic.
         if len(reader) < self._file.size - self._file.unfinished:
@@ -33,11 +38,12 @@ class DataNodeStream:
                 "The file has shrunk since it was opened, or is still being written and WebHDFS was not asked",
                 self._file.url,
             )
+        self._opened = reader, time.monotonic() + self._renewal_seconds
         return reader
 
     def read_into(self, offset: int, buffer: memoryview, horizon: int) -> None:
         """Fill the buffer. A new transfer runs on to `horizon`, which is not past the file's end."""
-        reader, done = self._reader, 0
+        reader, done = self._reader(), 0
         if offset != self._position:
             self.close()
         self._position = -1  # so that a failed transfer is not taken up again

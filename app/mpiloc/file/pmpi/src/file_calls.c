@@ -35,7 +35,9 @@ static void add(word file) {
 
 bool is_hdfs_file(word file) { return find(file, false); }
 
-bool is_hdfs_path(word path) { return path && strncasecmp((const char *)path, "hdfs:", 5) == 0; }
+bool is_hdfs_path(word path) {
+    return path && (!strncasecmp((const char *)path, "hdfs:", 5) || !strncasecmp((const char *)path, "viewfs:", 7));
+}
 
 static int open_file(const char *name, Call *next, WORDS) {
     if (!is_hdfs_path(b)) return next(a, b, c, d, e, f);
