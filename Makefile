@@ -4,7 +4,7 @@ PIP := $(VENV)/bin/python -m pip install --quiet --constraint requirements.lock
 DEPLOY := $(VENV)/bin/python -m deploy
 
 # Users' text reaches the tasks through the environment, so that neither make nor a shell reads it as code.
-ARGUMENTS := BLOCK CMD DEST FILE INVENTORY LINK NODE NODES ONLY PROFILE REPLICATION ROUNDS RUNS SCALE SEED SRC TESTS WHEELS
+ARGUMENTS := BLOCK CMD DEST FILE INVENTORY LINK NODE NODES ONLY PROFILE REPLICATION ROUNDS RUNS SCALE SECURE SEED SLURM SRC TESTS WHEELS
 $(foreach name,$(ARGUMENTS),$(eval export ARG_$(name) := $$(value $(name))))
 unexport $(ARGUMENTS)
 MAKEOVERRIDES :=
@@ -17,11 +17,11 @@ ON_CLUSTER := --inventory="$$ARG_INVENTORY"
 help: ## list the targets
 	awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-17s %s\n", $$1, $$2}' Makefile
 
-demo: $(VENV)/.deploy ## count words with and without locality, from nothing: [FILE=book.txt] [LINK=100mbit]
-	$(DEPLOY) demo --file="$$ARG_FILE" --link="$$ARG_LINK" --nodes="$$ARG_NODES"
+demo: $(VENV)/.deploy ## count words with and without locality, from nothing: [FILE=book.txt] [LINK=100mbit] [SECURE=1]
+	$(DEPLOY) demo --file="$$ARG_FILE" --link="$$ARG_LINK" --nodes="$$ARG_NODES" --secure="$$ARG_SECURE"
 
-up: $(VENV)/.deploy ## start the testbed, and set or lift the links' rate: [LINK=100mbit] [NODES=3]
-	$(DEPLOY) up --link="$$ARG_LINK" --nodes="$$ARG_NODES"
+up: $(VENV)/.deploy ## start the testbed, and set or lift the links' rate: [LINK=100mbit] [NODES=3] [SECURE=1] [SLURM=1]
+	$(DEPLOY) up --link="$$ARG_LINK" --nodes="$$ARG_NODES" --secure="$$ARG_SECURE" --slurm="$$ARG_SLURM"
 
 down: $(VENV)/.deploy ## stop the testbed, and keep HDFS's data
 	$(DEPLOY) down

@@ -18,21 +18,25 @@ from deploy.testbed import CHECKOUT, Testbed, console
 
 
 @task
-def demo(_: Context, file: str = "", link: str = "", nodes: str = "") -> None:
+def demo(_: Context, file: str = "", link: str = "", nodes: str = "", secure: str = "") -> None:
     """Count words with and without locality."""
-    demonstration.demo(Testbed(), _local(file) if file else None, link or demonstration.DEFAULT_LINK, nodes)
+    text = _local(file) if file else None
+    demonstration.demo(Testbed(_switch("SECURE", secure)), text, link or demonstration.DEFAULT_LINK, nodes)
 
 
 @task
-def up(_: Context, link: str = "", nodes: str = "") -> None:
+def up(_: Context, link: str = "", nodes: str = "", secure: str = "", slurm: str = "") -> None:
     """Start the testbed, and set or lift the links' rate."""
     if link:
         links.bits_per_second(link)
-    testbed = Testbed()
+    testbed, with_slurm = Testbed(_switch("SECURE", secure)), _switch("SLURM", slurm)
     testbed.up(nodes)
+    if with_slurm:
+        testbed.start_slurm()
     links.shape(testbed, link)
-    page = f"http://127.0.0.1:{testbed.published_port('namenode', 9870)}"
-    console.print(f"{len(testbed.nodes())} nodes are ready, links {link or 'unshaped'}. The NameNode's page: {page}")
+    page = f"The NameNode's page: http://127.0.0.1:{testbed.published_port('namenode', 9870)}"
+    ending = "HDFS takes only Kerberos." if testbed.is_secure else page
+    console.print(f"{len(testbed.nodes())} nodes are ready, links {link or 'unshaped'}. {ending}")
 
 
 @task
@@ -63,7 +67,7 @@ def status(_: Context) -> None:
         table.add_row(
             service,
             container.status,
-            "" if service == "launcher" else f"{daemon} {'up' if alive else 'down'}",
+            "" if service in ("launcher", "kdc") else f"{daemon} {'up' if alive else 'down'}",
             links.rate_of(container) or "unshaped",
             " ".join(ports),
         )
@@ -160,6 +164,12 @@ def test_in_image(_: Context, select: str = "") -> None:
 
 def _launcher(inventory: str) -> Launcher:
     return InventoryLauncher(Inventory.load(_local(inventory))) if inventory else TestbedLauncher(Testbed())
+
+
+def _switch(name: str, value: str) -> bool | None:
+    if value not in ("", "0", "1"):
+        sys.exit(f"{name}={value} is neither 0 nor 1.")
+    return value == "1" if value else None
 
 
 def _service(node: str) -> str:

@@ -25,11 +25,13 @@ console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 class Testbed:
     __test__ = False  # for pytest, which goes by the name
 
-    def __init__(self) -> None:
-        self._docker = engine.connect()
+    def __init__(self, secure: bool | None = None) -> None:
+        """Unless `secure` says which it is to be, it is as secure as it was left."""
+        self._docker, self._wanted_security = engine.connect(), secure
 
     @cached_property
     def _config(self) -> dict[str, Any]:
+        """Without the secure overlay."""
         answer = subprocess.run(["docker", "compose", "config", "--format=json"], cwd=CHECKOUT, capture_output=True)
         if answer.returncode:
             engine.check_compose()
@@ -37,13 +39,27 @@ class Testbed:
         config: dict[str, Any] = json.loads(answer.stdout)
         return config
 
+    @cached_property
+    def is_secure(self) -> bool:
+        return "kerberos" in self._volumes() if self._wanted_security is None else self._wanted_security
+
+    @property
+    def _environment(self) -> dict[str, str] | None:
+        if not self.is_secure:
+            return None
+        files = [os.environ.get("COMPOSE_FILE") or "docker-compose.yml", "docker-compose.secure.yml"]
+        files += ["docker-compose.ha-secure.yml"] * ("standby" in self.services)
+        return os.environ | {"COMPOSE_FILE": os.pathsep.join(files)}
+
     @property
     def project(self) -> str:
         return str(self._config["name"])
 
     @property
     def services(self) -> list[str]:
-        return sorted(self._config["services"], key=lambda name: (name.startswith("node"), name))
+        return sorted(
+            [*self._config["services"], *["kdc"] * self.is_secure], key=lambda name: (name.startswith("node"), name)
+        )
 
     @property
     def work(self) -> Path:
@@ -72,7 +88,9 @@ class Testbed:
         """Exit if Compose fails; a quiet call shows its output only then."""
         output = subprocess.PIPE if quiet else None
         command = ["docker", "compose", "--project-name", self.project, *arguments]
-        done = subprocess.run(command, cwd=CHECKOUT, stdout=output, stderr=output and subprocess.STDOUT, text=True)
+        done = subprocess.run(
+            command, cwd=CHECKOUT, env=self._environment, stdout=output, stderr=output and subprocess.STDOUT, text=True
+        )
         if done.returncode:
             ending = "\n".join((done.stdout or "").splitlines()[-25:])
             if re.search("port is already allocated|address already in use", ending):
@@ -99,18 +117,33 @@ class Testbed:
                 for number, volume in self._node_volumes().items():
                     if number > count:
                         volume.remove()
+            if not self.is_secure and (keys := self._volumes().get("kerberos")):
+                keys.remove()
+            # A container starts sshd last, when its user has the host's id and its keys are in place.
+            launcher = self.container("launcher")
+            for container in (launcher, *self.nodes().values()):
+                execute(container, "timeout", "120", "sh", "-c", "until [ -s /run/sshd.pid ]; do sleep 0.2; done")
             for node in self.nodes().values():
                 execute(node, "start-datanode")
-            # The launcher gives its user the host's id first, and only then starts sshd.
-            launcher = self.container("launcher")
-            execute(launcher, "timeout", "60", "sh", "-c", "until [ -s /run/sshd.pid ]; do sleep 0.2; done")
             execute(launcher, "await-cluster", user="mpi")
         if stopped := set(wanted) - set(self.containers()):
             sys.exit(f"{', '.join(sorted(stopped))} stopped while starting: see `make logs`.")
 
-    def _node_volumes(self) -> dict[int, Volume]:
+    def start_slurm(self) -> None:
+        """Return once every node takes jobs."""
+        launcher, nodes = self.container("launcher"), self.nodes()
+        with step("Starting Slurm"):
+            for container in (launcher, *nodes.values()):
+                execute(container, "start-slurm")
+            ready = f'until [ "$(sinfo -rhN -t idle,mix,alloc | wc -l)" -ge {len(nodes)} ]; do sleep 0.5; done'
+            execute(launcher, "timeout", "90", "sh", "-c", ready)
+
+    def _volumes(self) -> dict[str, Volume]:
         volumes = self._docker.volumes.list(filters={"label": f"com.docker.compose.project={self.project}"})
-        return {int(match[1]): volume for volume in volumes if (match := re.search(r"_node(\d+)$", volume.name))}
+        return {volume.name.rpartition("_")[2]: volume for volume in volumes}
+
+    def _node_volumes(self) -> dict[int, Volume]:
+        return {int(name[4:]): volume for name, volume in self._volumes().items() if re.fullmatch(r"node\d+", name)}
 
     def _node_count(self, asked: str) -> int:
         most = sum(name.startswith("node") for name in self.services)

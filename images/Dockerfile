@@ -3,13 +3,14 @@ ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM ${BASE_IMAGE} AS system
 # Java's packages fail to install without the folder of manual pages, which slim images lack.
-# The host keys that openssh-server makes must not stay in the image.
+# The keys that openssh-server and munge make must not stay in the image.
 RUN mkdir -p /usr/share/man/man1 \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       ca-certificates iproute2 less openjdk-17-jre-headless openssh-client openssh-server procps python3 python3-venv \
       g++ gfortran hdf5-tools libhdf5-mpich-dev libpython3.11 make \
- && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_*
+      krb5-admin-server krb5-kdc krb5-user slurm-client slurmctld slurmd \
+ && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* /etc/munge/munge.key /etc/krb5kdc/kdc.conf
 ENV PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
     LANG=C.UTF-8 \
     MPIR_CVAR_CH4_NETMOD=ofi \
@@ -18,14 +19,14 @@ ENV PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/
 FROM system AS compilers
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      cmake maven ninja-build openjdk-17-jdk-headless python3-dev \
+      cmake libkrb5-dev maven ninja-build openjdk-17-jdk-headless python3-dev \
  && rm -rf /var/lib/apt/lists/*
 
 FROM compilers AS hadoop
 COPY images/hadoop/pom.xml /src/
 RUN mvn --batch-mode --quiet --file /src/pom.xml package
-COPY images/hadoop/ClientBench.java /src/
-RUN javac -cp '/src/target/hadoop/lib/*' -d /src/target/hadoop/web /src/ClientBench.java
+COPY images/hadoop/*.java /src/
+RUN javac -cp '/src/target/hadoop/lib/*' -d /src/target/hadoop/web /src/*.java
 
 FROM compilers AS libraries
 WORKDIR /src
@@ -34,7 +35,7 @@ ENV PIP_CONSTRAINT=/src/requirements.lock PIP_NO_CACHE_DIR=1 PIP_NO_COMPILE=1
 RUN python3 -m venv /opt/venv \
  && pip install --quiet --upgrade pip \
  && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" >runtime.txt \
- && pip install --quiet --requirement runtime.txt mpich --group build
+ && pip install --quiet --requirement runtime.txt gssapi mpich --group build
 
 # The package's Python is mounted from the checkout, so that an edit needs no rebuild.
 FROM libraries AS kernels
@@ -68,7 +69,7 @@ RUN python -m compileall -qq -j0 -x '/(tests?|pip)/' /usr/lib/python3.11 /opt/ve
  && useradd --system --uid 900 --user-group hdfs \
  && useradd --uid 1000 --user-group --groups hdfs --create-home --shell /bin/bash --password '*' mpi \
  && install -d -o hdfs -g hdfs -m 750 /data /edits \
- && install -d -m 700 /keys \
+ && install -d -m 700 /keys /kerberos \
  && install -d -m 1777 /shared \
  && install -d /work /etc/mpiloc /var/cache/python/opt/mpiloc \
  && printf 'export PATH=%s\ncd /work\n' "$PATH" >/etc/profile.d/mpiloc.sh
@@ -76,8 +77,10 @@ COPY --from=kernels /out/opt/venv /opt/venv
 COPY images/hadoop/conf /etc/hadoop
 COPY images/ssh/sshd.conf /etc/ssh/sshd_config.d/mpiloc.conf
 COPY images/ssh/ssh.conf /etc/ssh/ssh_config.d/mpiloc.conf
+COPY images/kerberos/krb5.conf /etc/
+COPY images/slurm /etc/slurm
 COPY images/bin /usr/local/bin
-RUN chmod -R a+rX /etc/hadoop /usr/local/bin /etc/ssh/ssh_config.d
+RUN chmod -R a+rX /etc/hadoop /usr/local/bin /etc/ssh/ssh_config.d /etc/krb5.conf /etc/slurm
 WORKDIR /work
 ENTRYPOINT ["start-role"]
 

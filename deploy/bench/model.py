@@ -42,6 +42,7 @@ class Experiment:
     # It shapes links, limits containers or starts the peers' image, which it cannot do on an inventory.
     needs_testbed: bool = False
     needs_peers: bool = False
+    needs_kerberos: bool = False
 
 
 def ratio(metric: str, above: tuple[str, str], below: tuple[str, str]) -> Callable[[Median], float]:

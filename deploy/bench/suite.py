@@ -32,7 +32,8 @@ def run_suite(names: Sequence[str], profile: Profile, inventory: Path | None) ->
     ]
     ledger = Ledger.load(CHECKOUT / "work/bench" / "-".join(parts))
     try:
-        _measure_all(chosen, profile, inventory, ledger)
+        for secure in dict.fromkeys(sorted(each.needs_kerberos for each in chosen)):
+            _measure_all([each for each in chosen if each.needs_kerberos == secure], profile, inventory, ledger)
     except KeyboardInterrupt:
         console.print("Stopped. The same command goes on from here." if profile.whole_matrix else "Stopped.")
         sys.exit(INTERRUPTED)
@@ -43,7 +44,7 @@ def run_suite(names: Sequence[str], profile: Profile, inventory: Path | None) ->
 
 def _measure_all(chosen: Sequence[Experiment], profile: Profile, inventory: Path | None, ledger: Ledger) -> None:
     with ExitStack() as stack:
-        lab = _open_lab(stack, profile, inventory)
+        lab = _open_lab(stack, profile, inventory, secure=chosen[0].needs_kerberos)
         lab.check_disk()
         if any(each.needs_peers for each in chosen):
             stack.enter_context(lab.testbed.with_peers())
@@ -54,11 +55,13 @@ def _measure_all(chosen: Sequence[Experiment], profile: Profile, inventory: Path
             measure_in_turns(experiment, lab, ledger)
 
 
-def _open_lab(stack: ExitStack, profile: Profile, inventory: Path | None) -> Lab:
+def _open_lab(stack: ExitStack, profile: Profile, inventory: Path | None, *, secure: bool) -> Lab:
     if inventory:
         launcher: Launcher = stack.enter_context(InventoryLauncher(Inventory.load(inventory)))
         return Lab(launcher, None, profile)
-    testbed = Testbed()
+    testbed = Testbed(secure)
+    if (was_secure := Testbed().is_secure) != secure:
+        stack.callback(Testbed(was_secure).up)
     testbed.up()
     lab = Lab(stack.enter_context(TestbedLauncher(testbed)), testbed, profile)
     stack.callback(lab.shape, "")

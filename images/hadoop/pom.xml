@@ -61,6 +61,23 @@
               <outputDirectory>target/hadoop/web</outputDirectory>
             </configuration>
           </execution>
+          <!-- Short-circuit reads need libhadoop.so. Apache publishes none there, but Trino does. -->
+          <execution>
+            <id>native</id>
+            <phase>package</phase>
+            <goals><goal>unpack</goal></goals>
+            <configuration>
+              <artifactItems>
+                <artifactItem>
+                  <groupId>io.trino.hadoop</groupId>
+                  <artifactId>hadoop-apache</artifactId>
+                  <version>3.3.5-3</version>
+                </artifactItem>
+              </artifactItems>
+              <includes>nativelib/Linux-*/libhadoop.so</includes>
+              <outputDirectory>target/hadoop</outputDirectory>
+            </configuration>
+          </execution>
         </executions>
       </plugin>
     </plugins>

@@ -134,8 +134,7 @@ print(replica_path(Path("/data/blocks"), at.fs.locate(at.fs.stat(at.path), HostN
         return counts
 
     def names_in(self, url):
-        program = "import sys, hdfs_native; print(*(at.path for at in hdfs_native.Client().list_status(sys.argv[1])))"
-        paths = self.sh(shlex.join(["python", "-c", program, url.removeprefix("hdfs://")])).stdout.split()
+        paths = self.sh(f"python programs/cat.py {shlex.quote(url)} names").stdout.split()
         return sorted(path.rpartition("/")[2] for path in paths)
 
     def cat(self, url):

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from deploy import faults
+from deploy.testbed import execute
 from tests.integration.cluster import make, own_testbed
 from tests.support import wait_until
 
@@ -44,6 +45,19 @@ def test_https_needs_a_trusted_certificate(small, text):
     assert "CERTIFICATE_VERIFY_FAILED" in small.sh(locate).stderr
 
 
+def test_an_observer_that_comes_first_is_passed_over(small):
+    small.sh("hdfs haadmin -transitionToStandby first && hdfs haadmin -transitionToActive second")
+    try:
+        small.sh("hdfs haadmin -transitionToObserver first")
+        counts, report, _ = small.wordcount(small.stage(b"a b a"))
+    finally:
+        small.sh(
+            "for id in first second; do hdfs haadmin -transitionToStandby $id; done; "
+            "hdfs haadmin -transitionToActive first"
+        )
+    assert (counts, report["local_bytes"]) == ({b"a": 2, b"b": 1}, 5)
+
+
 def test_a_job_outlasts_a_failover_and_the_next_finds_the_active_namenode(small, text):
     with ThreadPoolExecutor() as pool:
         job = pool.submit(small.sh, f"mpiexec python programs/gated_job.py map gate {text} hdfs:///out/failover")
@@ -55,3 +69,16 @@ def test_a_job_outlasts_a_failover_and_the_next_finds_the_active_namenode(small,
     assert small.wordcount(text, "--placement paper")[1]["remote_bytes"] == 0
     with faults.namenode_down(small.testbed):
         assert small.wordcount(text, "--placement paper")[1]["remote_bytes"] == 0
+
+
+def test_kerberos_with_a_name_service_and_https(small, text):
+    make("down")
+    make("up", "SECURE=1")
+    small.reconnect()
+    for command in ("-transitionToStandby first", "-transitionToActive second"):
+        execute(small.testbed.container("namenode"), "hdfs", "haadmin", *command.split(), user="hdfs")
+    small.sh("rm -rf conf && cp -r /etc/hadoop conf && sed -i s/HTTP_AND_HTTPS/HTTPS_ONLY/ conf/core-site.xml")
+    small.prelude = "export HADOOP_CONF_DIR=/work/conf SSL_CERT_FILE=/shared/namenodes.pem"
+    done = small.sh(f"mpiloc wordcount {text} -o hdfs:///secure --placement paper")
+    assert (small.counts("hdfs:///secure"), "DataNodes" in done.stderr) == (Counter(TEXT.split()), False)
+    assert "by short circuit" in done.stderr

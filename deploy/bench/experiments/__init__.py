@@ -8,6 +8,7 @@ from deploy.bench.experiments import (
     peers,
     recovery,
     scale,
+    secure,
     sequences,
     storage,
     streaming,
@@ -44,5 +45,7 @@ EXPERIMENTS = {
         sequences.KMERS,
         sequences.MOTIFS,
         streaming.STREAM,
+        secure.SHORT_CIRCUIT,
+        secure.SECURE_LINKS,
     )
 }

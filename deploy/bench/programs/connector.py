@@ -19,6 +19,7 @@ from mpi4py import MPI
 import mpiloc
 from mpiloc.comm.group import Group
 from mpiloc.storage import HostNames, Location
+from mpiloc.storage.hdfs.config import HadoopConfig
 
 WAY, URL = sys.argv[1:3]
 SIZE, REQUEST, TRIES = map(int, sys.argv[3:6])
@@ -27,7 +28,8 @@ PATH = Location.parse(URL).path
 GROUP = Group(MPI.COMM_WORLD)
 SHARE = SIZE // GROUP.size
 os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
-CLIENT = hdfs_native.Client()
+SITE = HadoopConfig()
+CLIENT = hdfs_native.Client(*SITE.for_native_client(SITE.default_authority()))
 BUFFER = np.ones(REQUEST // 8, np.int64)
 CONTENT = np.arange(GROUP.rank * SHARE // 8, (GROUP.rank + 1) * SHARE // 8) if "write" in WAY.lower() else BUFFER
 # The bare client is fast only with bytes objects, so it gets them ready made.

@@ -4,4 +4,7 @@
   <!-- Here, since docker-compose.ha.yml replaces this file alone. -->
   <property><name>testbed.data.dirs</name><value>/data/blocks</value></property>
   <property><name>mpiloc.lustre.root</name><value>/shared</value></property>
+
+  <!-- Only the secure testbed has it. -->
+  <xi:include xmlns:xi="http://www.w3.org/2001/XInclude" href="/etc/hadoop/security.xml"><xi:fallback/></xi:include>
 </configuration>

@@ -27,4 +27,7 @@
   <property><name>dfs.datanode.data.dir</name><value>${testbed.data.dirs}</value></property>
   <property><name>dfs.datanode.data.dir.perm</name><value>750</value></property>
   <property><name>mpiloc.read.direct</name><value>true</value></property>
+
+  <!-- Only the secure testbed has it. -->
+  <xi:include xmlns:xi="http://www.w3.org/2001/XInclude" href="/etc/hadoop/security.xml"><xi:fallback/></xi:include>
 </configuration>

@@ -19,4 +19,7 @@
     <name>dfs.client.failover.proxy.provider.testbed</name>
     <value>org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider</value>
   </property>
+
+  <!-- Only the secure testbed has it. -->
+  <xi:include xmlns:xi="http://www.w3.org/2001/XInclude" href="/etc/hadoop/security.xml"><xi:fallback/></xi:include>
 </configuration>
