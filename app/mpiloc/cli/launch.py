@@ -102,6 +102,8 @@ def _joins_launched_ranks(ranks: int | None, retries: int) -> bool:
             name for name in os.environ if name.startswith(("PMI_", "PMIX_", "OMPI_COMM_", "SLURM_STEP_NUM_TASKS"))
         ]:
             del os.environ[name]
+        # mpiexec calls srun, which would wait for ever for the cores that this shell holds.
+        os.environ.setdefault("SLURM_OVERLAP", "1")
         return False
     if retries:
         sys.exit("mpiloc: --retries starts the ranks itself, so run it without mpiexec or srun")

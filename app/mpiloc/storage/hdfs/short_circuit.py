@@ -13,8 +13,8 @@ import os
 import socket
 import struct
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
 from mpiloc.errors import describe
@@ -27,7 +27,7 @@ _SUCCESS, _ERROR, _ERROR_ACCESS_TOKEN = 0, 1, 5
 
 
 class Refused(PermissionError):
-    """The replica may be sound, and its DataNode may still stream it."""
+    """The replica may be intact, and its DataNode may still stream it."""
 
 
 class ShortCircuit:
@@ -57,31 +57,37 @@ class ShortCircuit:
 
     def check(self) -> None:
         """Raise Refused unless a DataNode listens."""
-        self._ask(BlockId("", 0, 0))
+        with self._connected():
+            pass
 
-    def _ask(self, block: BlockId) -> tuple[int, list[int]]:
+    @contextmanager
+    def _connected(self) -> Iterator[socket.socket]:
         try:
-            with socket.socket(socket.AF_UNIX) as connection, ExitStack() as on_error:
+            with socket.socket(socket.AF_UNIX) as connection:
                 connection.settimeout(PATIENCE_SECONDS)
                 connection.connect(self._socket_path)
-                connection.sendall(_HEAD + _delimited(_request(block)))
-                # Unbuffered, or the byte that carries the descriptors would be read without them.
-                with connection.makefile("rb", buffering=0) as stream:
-                    answer = b"".join(stream.read(1) for _ in range(_read_varint(stream.read)))
-                if answer[:1] != b"\x08":
-                    raise ConnectionError(errno.EPROTO, "the answer has no status")
-                if answer[1] != _SUCCESS:
-                    return answer[1], []
-                descriptors = socket.recv_fds(connection, 1, 2)[1]
-                for descriptor in descriptors:
-                    on_error.callback(os.close, descriptor)
-                    os.set_inheritable(descriptor, False)
-                if len(descriptors) != 2:
-                    raise ConnectionError(errno.EPROTO, "no descriptors came")
-                on_error.pop_all()
-                return _SUCCESS, descriptors
+                yield connection
         except OSError as error:
             raise Refused(errno.EACCES, f"{self._socket_path}: {describe(error)}") from None
+
+    def _ask(self, block: BlockId) -> tuple[int, list[int]]:
+        with self._connected() as connection, ExitStack() as on_error:
+            connection.sendall(_HEAD + _delimited(_request(block)))
+            # Unbuffered, or the byte that carries the descriptors would be read without them.
+            with connection.makefile("rb", buffering=0) as stream:
+                answer = b"".join(stream.read(1) for _ in range(_read_varint(stream.read)))
+            if answer[:1] != b"\x08":
+                raise ConnectionError(errno.EPROTO, "the answer has no status")
+            if answer[1] != _SUCCESS:
+                return answer[1], []
+            descriptors = socket.recv_fds(connection, 1, 2)[1]
+            for descriptor in descriptors:
+                on_error.callback(os.close, descriptor)
+                os.set_inheritable(descriptor, False)
+            if len(descriptors) != 2:
+                raise ConnectionError(errno.EPROTO, "no descriptors came")
+            on_error.pop_all()
+            return _SUCCESS, descriptors
 
 
 def _request(block: BlockId) -> bytes:
