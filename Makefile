@@ -3,15 +3,38 @@ VENV := .venv
 PIP := $(VENV)/bin/python -m pip install --quiet --constraint requirements.lock
 DEPLOY := $(VENV)/bin/python -m deploy
 
+# The settings of each target, and those of all.
+demo_TAKES := FILE LINK NODES SECURE
+up_TAKES := LINK NODES SECURE SLURM
+logs_TAKES := NODE
+stage_TAKES := SRC DEST REPLICATION BLOCK INVENTORY
+get_TAKES := SRC DEST INVENTORY
+run_TAKES := CMD INVENTORY
+ssh_TAKES := NODE
+install_TAKES := INVENTORY WHEELS
+chaos_TAKES := ROUNDS SEED
+bench_TAKES := ONLY PLACEMENT PROFILE RUNS SCALE INVENTORY
+bench-peers_TAKES := ONLY PROFILE RUNS SCALE INVENTORY
+test_TAKES := TESTS
+test-integration_TAKES := TESTS KEEP_TESTBED
+ALL_TAKE := SSH_PORT WEB_PORT WORK_DIR BASE_IMAGE PYTHON CC CXX PATH TMPDIR COMPOSE_% DOCKER_% PIP_% PYTEST_%
+
+# A setting that nothing reads would let its user record a condition that never held.
+TAKEN := $(strip $(foreach goal,$(MAKECMDGOALS),$($(goal)_TAKES)))
+UNKNOWN := $(filter-out $(TAKEN) $(ALL_TAKE),$(foreach name,$(.VARIABLES),$(if $(filter command,$(origin $(name))),$(name))))
+ifneq ($(UNKNOWN),)
+$(error `make $(MAKECMDGOALS)` has no setting $(firstword $(UNKNOWN))$(if $(TAKEN),; it takes $(TAKEN)))
+endif
+
 # Users' text reaches the tasks through the environment, so that neither make nor a shell reads it as code.
-ARGUMENTS := BLOCK CMD DEST FILE INVENTORY LINK NODE NODES ONLY PROFILE REPLICATION ROUNDS RUNS SCALE SECURE SEED SLURM SRC TESTS WHEELS
+ARGUMENTS := $(filter-out KEEP_TESTBED,$(sort $(foreach name,$(filter %_TAKES,$(.VARIABLES)),$($(name)))))
 $(foreach name,$(ARGUMENTS),$(eval export ARG_$(name) := $$(value $(name))))
 unexport $(ARGUMENTS)
 MAKEOVERRIDES :=
 LIST_DEPENDENCIES := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"])
 ON_CLUSTER := --inventory="$$ARG_INVENTORY"
 
-.PHONY: help demo up down clean status logs stage get run ssh install bench bench-peers chaos test test-sanitized test-integration lint
+.PHONY: help demo up down clean status logs stage get run ssh install bench bench-peers chaos test test-sanitized test-integration lint docs
 .SILENT:
 
 help: ## list the targets
@@ -55,8 +78,8 @@ chaos: $(VENV)/.deploy ## run random jobs under random faults, on a testbed of i
 
 BENCH := $(DEPLOY) bench --profile="$$ARG_PROFILE" --runs="$$ARG_RUNS" --scale="$$ARG_SCALE" $(ON_CLUSTER)
 
-bench: $(VENV)/.report ## run the experiments, and write work/bench: [ONLY=name,name] [PROFILE=paper] [SCALE=0.1] [RUNS=5]
-	$(BENCH) --only="$$ARG_ONLY"
+bench: $(VENV)/.report ## run the experiments, and write work/bench: [ONLY=name,name] [PLACEMENT=module:function] [PROFILE=paper] [SCALE=0.1] [RUNS=5]
+	$(BENCH) --only="$$ARG_ONLY" --placement="$$ARG_PLACEMENT"
 
 bench-peers: $(VENV)/.report ## race DuckDB, ClickHouse, seqkit, KMC, Jellyfish, Spark and Hadoop, into the same report
 	$(BENCH) --only="$${ARG_ONLY:-peers-files,peers-wordcount,peers-terasort,peers-tables,peers-kmers}"
@@ -80,6 +103,9 @@ lint: $(VENV)/.libraries ## run ruff, mypy and import-linter
 	$(VENV)/bin/mypy
 	PYTHONPATH=app $(VENV)/bin/lint-imports --no-cache
 
+docs: $(VENV)/.native ## write docs/api.md from the docstrings
+	$(VENV)/bin/python -m deploy.reference >build/api.md && mv build/api.md docs/api.md
+
 $(VENV)/.deploy: requirements.lock
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 	  { echo 'mpiloc needs Python 3.11 or later: install it, or name it with PYTHON=python3.12' >&2; exit 1; }
@@ -91,7 +117,7 @@ $(VENV)/.report: $(VENV)/.deploy
 	$(PIP) --only-binary :all: --group report
 	touch $@
 
-$(VENV)/.libraries: $(VENV)/.deploy
+$(VENV)/.libraries: $(VENV)/.deploy pyproject.toml
 	echo 'Installing the libraries in $(VENV)' >&2
 	$(PIP) --group compile --group test --group lint --group report
 	$(PIP) $$($(VENV)/bin/python -c '$(LIST_DEPENDENCIES)') mpich

@@ -98,6 +98,13 @@ services:
     hostname: node8
     volumes: [*app, *examples, *work, *shared, *keys, "node8:/data"]
 
+  # `make up` runs it to install work/requirements.txt. Like a build, it reaches the index through the host's network.
+  installer:
+    <<: *container
+    profiles: [installer]
+    network_mode: host
+    volumes: [*app, *work, *shared]
+
   # Started by the benchmarks alone.
   peers:
     <<: *container

@@ -3,5 +3,7 @@
 import sys
 from pathlib import Path
 
+CHECKOUT = Path(__file__).resolve().parent.parent
+
 # `make get` publishes through mpiloc's storage layer, which needs neither the kernels nor any library.
-sys.path.append(str(Path(__file__).resolve().parent.parent / "app"))
+sys.path.append(str(CHECKOUT / "app"))

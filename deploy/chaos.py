@@ -20,7 +20,7 @@ from deploy.testbed import Testbed, console, use_own_project
 
 FAIL_WITHIN_SECONDS = 30
 HANG_SECONDS = 240
-EXACT, FAILED, TOO_LATE = _SOUND = "exact answer", "clear failure", "over before the fault"
+EXACT, FAILED, TOO_LATE = _ACCEPTABLE = "exact answer", "clear failure", "over before the fault"
 
 # With a replica left, a job must outlast the first two.
 _FAULTS: list[faults.Fault] = [
@@ -69,13 +69,13 @@ def run_chaos(rounds: int, seed: int) -> int:
                 tally[_round(lab, launcher, jobs, own_seed)] += 1
     finally:
         testbed.down(drop_data=True)
-    outcomes = list(dict.fromkeys([*_SOUND, *(outcome for _, outcome in tally)]))
+    outcomes = list(dict.fromkeys([*_ACCEPTABLE, *(outcome for _, outcome in tally)]))
     table = Table("fault", *outcomes)
     for fault in sorted({fault for fault, _ in tally}):
         table.add_row(fault, *(str(tally[fault, outcome]) for outcome in outcomes))
     struck = sum(count for (_, outcome), count in tally.items() if outcome != TOO_LATE)
     Console().print(table, f"{struck} of {rounds} faults struck a running job.")
-    return int(len(outcomes) > len(_SOUND))
+    return int(len(outcomes) > len(_ACCEPTABLE))
 
 
 def _jobs(lab: Lab) -> list[_Job]:
@@ -157,7 +157,7 @@ def _round(lab: Lab, launcher: Launcher, jobs: list[tuple[_Job, float]], seed: i
     name = getattr(fault, "__name__", "").replace("_", " ")
     what = f"{job.name}{' with retries' * retries}, {name} ({node}) at {delay:.1f} s"
     console.print(f"seed {seed}: {what}: {outcome} {seconds:.0f} s later")
-    if outcome not in _SOUND:
+    if outcome not in _ACCEPTABLE:
         console.print(f"{line}\n{text[-3000:]}")
     return name, outcome
 

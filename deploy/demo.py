@@ -49,7 +49,7 @@ def demo(testbed: Testbed, file: Path | None, link: str, nodes: str) -> None:
 
 
 def _stage_text(launcher: Launcher, file: Path | None) -> str:
-    launcher.check("hdfs", "dfs", "-rm", "-r", "-f", "/demo/input")
+    launcher.check("mpiloc", "rm", "-rf", "--skip-trash", "hdfs:///demo/input")
     if file:
         console.print(f"Staging {file}")
         transfer.stage(launcher, file, "/demo/input/", replication=3, block=block_size_for(file.stat().st_size))
@@ -72,7 +72,7 @@ def _count(launcher: Launcher, text: str, placement: str) -> dict[str, Any]:
 
 
 def _fetch_counts(launcher: Launcher, placement: str) -> list[str]:
-    return sorted(launcher.check("hdfs", "dfs", "-cat", f"/demo/counts-{placement}/part-*").split("\n")[:-1])
+    return sorted(launcher.check("mpiloc", "cat", f"hdfs:///demo/counts-{placement}").split("\n")[:-1])
 
 
 def _show(reports: dict[str, dict[str, Any]], rows: list[str], link: str) -> None:

@@ -12,8 +12,9 @@ from typing import Self
 import paramiko
 from fabric import Connection
 
+from deploy import CHECKOUT
 from deploy.launcher import Launcher, open_or_exit
-from deploy.testbed import CHECKOUT, step
+from deploy.testbed import step
 
 
 @dataclass(frozen=True, kw_only=True)

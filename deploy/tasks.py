@@ -10,11 +10,11 @@ from invoke.tasks import task
 from rich.console import Console
 from rich.table import Table
 
+from deploy import CHECKOUT, engine, links, transfer
 from deploy import demo as demonstration
-from deploy import engine, links, transfer
 from deploy.inventory import Inventory, InventoryLauncher
 from deploy.launcher import Launcher, TestbedLauncher
-from deploy.testbed import CHECKOUT, Testbed, console
+from deploy.testbed import Testbed, console
 
 
 @task
@@ -140,13 +140,21 @@ def ssh(_: Context, node: str = "1") -> None:
 
 
 @task
-def bench(_: Context, only: str = "", profile: str = "", runs: str = "", scale: str = "", inventory: str = "") -> None:
+def bench(
+    _: Context,
+    only: str = "",
+    profile: str = "",
+    runs: str = "",
+    scale: str = "",
+    placement: str = "",
+    inventory: str = "",
+) -> None:
     """Run the benchmarks."""
     from deploy.bench.profiles import choose_profile
     from deploy.bench.suite import run_suite
 
     names = only.replace(",", " ").split()
-    run_suite(names, choose_profile(profile, runs, scale), _local(inventory) if inventory else None)
+    run_suite(names, choose_profile(profile, runs, scale, placement), _local(inventory) if inventory else None)
 
 
 @task

@@ -1,5 +1,6 @@
 """The containers of one Compose project."""
 
+import hashlib
 import json
 import os
 import re
@@ -15,9 +16,8 @@ from docker.models.containers import Container
 from docker.models.volumes import Volume
 from rich.console import Console
 
-from deploy import engine
-
-CHECKOUT = Path(__file__).resolve().parent.parent
+from deploy import CHECKOUT, engine
+from deploy.images import Image
 
 console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
@@ -89,7 +89,13 @@ class Testbed:
         output = subprocess.PIPE if quiet else None
         command = ["docker", "compose", "--project-name", self.project, *arguments]
         done = subprocess.run(
-            command, cwd=CHECKOUT, env=self._environment, stdout=output, stderr=output and subprocess.STDOUT, text=True
+            command,
+            cwd=CHECKOUT,
+            env=self._environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output and subprocess.STDOUT,
+            text=True,
         )
         if done.returncode:
             ending = "\n".join((done.stdout or "").splitlines()[-25:])
@@ -107,8 +113,7 @@ class Testbed:
                 f"Java refuses host names with an underscore, as in {self.project}: set another COMPOSE_PROJECT_NAME."
             )
         self.work.mkdir(parents=True, exist_ok=True)
-        with step("Building the image (about three minutes the first time)"):
-            self.compose("build")
+        image = self._built("mpiloc-testbed", "namenode")
         with step("Starting HDFS and the nodes"):
             try:
                 self.compose("up", "--detach", "--remove-orphans", "--no-deps", *wanted)
@@ -128,13 +133,33 @@ class Testbed:
             execute(launcher, "await-cluster", user="mpi")
         if stopped := set(wanted) - set(self.containers()):
             sys.exit(f"{', '.join(sorted(stopped))} stopped while starting: see `make logs`.")
+        self._install_packages(image)
+
+    def _built(self, name: str, service: str) -> Image:
+        image = Image(self._docker, name)
+        if not image.is_current():
+            with step(f"Building the image {name}" + " (about five minutes)" * (not image.id)):
+                self.compose("build", service)
+            image.note_built()
+        return image
+
+    def _install_packages(self, image: Image) -> None:
+        """Bring /shared/.packages, which is on every node's path, in line with work/requirements.txt."""
+        launcher, requirements = self.container("launcher"), self.work / "requirements.txt"
+        if not requirements.exists():
+            execute(launcher, "rm", "-rf", "/shared/.packages")
+            return
+        stamp = hashlib.sha256(image.id.encode() + requirements.read_bytes()).hexdigest()
+        if execute(launcher, "sh", "-c", "cat /shared/.packages/stamp || true").strip() != stamp:
+            with step(f"Installing the packages of {requirements}"):
+                self.compose("run", "--rm", "--no-deps", "-T", "installer", "installer", stamp)
 
     def start_slurm(self) -> None:
         """Return once every node takes jobs."""
         launcher, nodes = self.container("launcher"), self.nodes()
         with step("Starting Slurm"):
             for container in (launcher, *nodes.values()):
-                execute(container, "start-slurm")
+                execute(container, "start-slurm", str(len(nodes)))
             ready = f'until [ "$(sinfo -rhN -t idle,mix,alloc | wc -l)" -ge {len(nodes)} ]; do sleep 0.5; done'
             execute(launcher, "timeout", "90", "sh", "-c", ready)
 
@@ -160,8 +185,8 @@ class Testbed:
     @contextmanager
     def with_peers(self) -> Iterator[None]:
         """Add the container `peers`, which has the tools that the benchmarks race."""
-        with step("Building the peers' image (about three minutes the first time)"):
-            self.compose("up", "--detach", "--build", "--no-deps", "peers")
+        self._built("mpiloc-peers", "peers")
+        self.compose("up", "--detach", "--no-deps", "peers")
         try:
             yield
         finally:

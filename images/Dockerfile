@@ -62,6 +62,7 @@ COPY --from=libraries /opt/venv /opt/venv
 ENV HADOOP_CONF_DIR=/etc/hadoop \
     LD_LIBRARY_PATH=/opt/venv/lib \
     MPIR_CVAR_CH4_CMA_ENABLE=0 \
+    PATH=$PATH:/shared/.packages/bin \
     PYTHONPYCACHEPREFIX=/var/cache/python \
     SESSION_VARIABLES="PATH LD_LIBRARY_PATH LANG MPIR_CVAR_CH4_NETMOD MPIR_CVAR_CH4_CMA_ENABLE FI_PROVIDER HADOOP_CONF_DIR PYTHONPYCACHEPREFIX HYDRA_HOST_FILE"
 RUN python -m compileall -qq -j0 -x '/(tests?|pip)/' /usr/lib/python3.11 /opt/venv/lib \
@@ -71,7 +72,8 @@ RUN python -m compileall -qq -j0 -x '/(tests?|pip)/' /usr/lib/python3.11 /opt/ve
  && install -d -o hdfs -g hdfs -m 750 /data /edits \
  && install -d -m 700 /keys /kerberos \
  && install -d -m 1777 /shared \
- && install -d /work /etc/mpiloc /var/cache/python/opt/mpiloc \
+ && install -d /work /etc/mpiloc /var/cache/python/opt/mpiloc /var/cache/python/shared \
+ && echo "import site; site.addsitedir('/shared/.packages/lib/python3.11/site-packages')" >/opt/venv/lib/python3.11/site-packages/work-packages.pth \
  && printf 'export PATH=%s\ncd /work\n' "$PATH" >/etc/profile.d/mpiloc.sh
 COPY --from=kernels /out/opt/venv /opt/venv
 COPY images/hadoop/conf /etc/hadoop

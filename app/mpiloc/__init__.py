@@ -27,9 +27,16 @@ if TYPE_CHECKING:
     from mpiloc.storage.opening import open_file
 
     open = open_file  # noqa: A001
+    __version__: str
+
+
+def __dir__() -> list[str]:
+    return [*import_module("mpiloc.api").__all__, "File", "csv", "join", "open", "__version__"]
 
 
 def __getattr__(name: str) -> object:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("mpiloc")
     if name.startswith("__") and name != "__all__":
         raise AttributeError(name)
     # Imports make no garbage, and looking for some among their objects takes a tenth of their time.

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shlex
 import sys
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from deploy import links
+from deploy.bench.ledger import Ledger
 from deploy.bench.profiles import GIB, KIB, MIB, Profile
 from deploy.launcher import INTERRUPTED, Launcher
 from deploy.testbed import Testbed, execute, step
@@ -31,8 +33,10 @@ class Data(NamedTuple):
 
 
 class Lab:
-    def __init__(self, launcher: Launcher, testbed: Testbed | None, profile: Profile) -> None:
-        self._launcher, self._testbed, self.profile = launcher, testbed, profile
+    def __init__(
+        self, launcher: Launcher, testbed: Testbed | None, profile: Profile, ledger: Ledger | None = None
+    ) -> None:
+        self._launcher, self._testbed, self.profile, self._ledger = launcher, testbed, profile, ledger
         self.folder = f"{launcher.shared}/bench"
         # On a cluster of their own, users may write only in their homes.
         user = self.run("sh", "-c", 'echo "${HADOOP_USER_NAME:-$(id -un)}"').strip()
@@ -113,6 +117,13 @@ class Lab:
             self._data[url] = source._replace(url=url)
         return self._data[url]
 
+    def drop_replicated(self) -> None:
+        """Have the locality experiments' inputs staged again, so that HDFS draws their replicas anew."""
+        for url in [url for url in self._data if re.search(r"/(text|fasta)-\d+-r3$", url)]:
+            self.run("mpiloc", "rm", "--skip-trash", url)
+            del self._data[url]
+            self._warmed.pop(url, None)
+
     def warm(self, url: str) -> None:
         """Bring a file, or all its replicas, into the page cache: the containers share one slow disk."""
         if self._testbed and time.monotonic() > self._warmed.get(url, 0):
@@ -150,6 +161,19 @@ class Lab:
         expected = data.answers[pattern if app == "protein" else app]
         result = self.timed(command, output=output, check=DIGESTS[app], expected=expected, on_peers=on_peers)
         return {"seconds": result["seconds"], **figures_of(result["report"])}
+
+    def traced_job(self, series: str, app: str, data: Data, *flags: object) -> dict[str, float]:
+        """Run a job, and keep its trace beside the results."""
+        figures = self.job(app, data, *flags, f"--trace={self.folder}/trace.json")
+        if self._ledger:
+            self._ledger.save_trace(series, self.run("cat", f"{self.folder}/trace.json"))
+        return figures
+
+    def check_placement(self) -> None:
+        if self.profile.placement and (
+            problem := self.answer_of("python", self.program("files"), "planner_fault", self.profile.placement)
+        ):
+            sys.exit(f"{problem[0].upper()}{problem[1:]}. Its module must lie in the work directory.")
 
     def check_disk(self) -> None:
         free = self.answer_of("python", self.program("files"), "free", self.folder, f"{self.hdfs}/data")

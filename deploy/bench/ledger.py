@@ -4,8 +4,8 @@ import csv
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median
 from typing import Self
+from urllib.parse import quote
 
 from deploy.bench.model import Metrics
 
@@ -29,11 +29,18 @@ class Ledger:
     def runs(self, experiment: str, group: str, series: str) -> list[Metrics]:
         return self.experiments.setdefault(experiment, {}).setdefault(group, {}).setdefault(series, [])
 
-    def median(self, experiment: str, group: str, series: str, metric: str) -> float:
-        values = [run[metric] for run in self.experiments[experiment][group][series]]
-        if not values:
-            raise KeyError(series)
-        return median(values)
+    def values(self, experiment: str, group: str, series: str, metric: str) -> list[float]:
+        """Raise KeyError if the cell has not been run."""
+        if values := [run[metric] for run in self.experiments[experiment][group][series]]:
+            return values
+        raise KeyError(series)
+
+    def trace_of(self, series: str) -> Path:
+        return self.folder / f"trace-{quote(series, safe='')}.json"
+
+    def save_trace(self, series: str, trace: str) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.trace_of(series).write_text(trace)
 
     def save(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -1,15 +1,16 @@
 """What an experiment is made of."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import mean, median
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from deploy.bench.lab import Lab
 
 Metrics = Mapping[str, float]
-# Gives the median of a group, a series and a metric, or raises KeyError if that cell was not measured.
-Median = Callable[[str, str, str], float]
+# Gives the average of a group, a series and a metric, or raises KeyError if that cell was not measured.
+Average = Callable[[str, str, str], float]
 
 
 class Cell(NamedTuple):
@@ -25,7 +26,7 @@ class Claim(NamedTuple):
     """A figure that should lie between two bounds: a target of ours, or a finding of a paper's."""
 
     text: str
-    value: Callable[[Median], float]
+    value: Callable[[Average], float]
     least: float | None = None
     most: float | None = None
     source: str = "target"
@@ -43,11 +44,16 @@ class Experiment:
     needs_testbed: bool = False
     needs_peers: bool = False
     needs_kerberos: bool = False
+    # Each round has new replicas, and its figures are means over those stagings.
+    restages: bool = False
+
+    def average(self, values: Sequence[float]) -> float:
+        return mean(values) if self.restages else median(values)
 
 
-def ratio(metric: str, above: tuple[str, str], below: tuple[str, str]) -> Callable[[Median], float]:
-    return lambda median: median(*above, metric) / median(*below, metric)
+def ratio(metric: str, above: tuple[str, str], below: tuple[str, str]) -> Callable[[Average], float]:
+    return lambda average: average(*above, metric) / average(*below, metric)
 
 
-def figure(group: str, series: str, metric: str) -> Callable[[Median], float]:
-    return lambda median: median(group, series, metric)
+def figure(group: str, series: str, metric: str) -> Callable[[Average], float]:
+    return lambda average: average(group, series, metric)

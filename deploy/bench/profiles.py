@@ -17,6 +17,8 @@ class Profile:
     file_bytes: int
     whole_matrix: bool
     scale: float = 1
+    # A researcher's planner, as `module:function`.
+    placement: str = ""
 
     def scaled(self, size: int) -> int:
         return max(8 * MIB, int(size * self.scale) // (8 * MIB) * (8 * MIB))
@@ -37,7 +39,7 @@ _PROFILES = {
 }
 
 
-def choose_profile(name: str, runs: str, scale: str) -> Profile:
+def choose_profile(name: str, runs: str, scale: str, placement: str = "") -> Profile:
     profile = _PROFILES.get(name or "quick") or sys.exit(f"PROFILE={name} is neither {' nor '.join(_PROFILES)}.")
     try:
         profile = replace(profile, runs=int(runs or profile.runs), scale=float(scale or 1))
@@ -45,4 +47,6 @@ def choose_profile(name: str, runs: str, scale: str) -> Profile:
         profile = replace(profile, runs=0)
     if profile.runs < 1 or not 0 < profile.scale <= 1000:
         sys.exit("RUNS must be a whole number from 1, and SCALE a factor such as 0.01.")
-    return profile
+    if placement and ":" not in placement:
+        sys.exit(f"PLACEMENT={placement} is not like module:function, for a function in work/module.py.")
+    return replace(profile, placement=placement)

@@ -7,21 +7,24 @@ from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from deploy import CHECKOUT
 from deploy.bench.experiments import DEFAULT, EXPERIMENTS
 from deploy.bench.lab import Lab
 from deploy.bench.ledger import Ledger
 from deploy.bench.model import Experiment
 from deploy.bench.profiles import Profile
-from deploy.bench.report import print_claims, write_report
+from deploy.bench.report import print_claims, print_placements, write_report
 from deploy.inventory import Inventory, InventoryLauncher
 from deploy.launcher import INTERRUPTED, Launcher, TestbedLauncher
-from deploy.testbed import CHECKOUT, Testbed, console
+from deploy.testbed import Testbed, console
 
 
 def run_suite(names: Sequence[str], profile: Profile, inventory: Path | None) -> None:
     if unknown := set(names) - EXPERIMENTS.keys():
         sys.exit(f"There is no experiment {min(unknown)}: choose from {', '.join(EXPERIMENTS)}.")
-    chosen = [EXPERIMENTS[name] for name in names or DEFAULT]
+    chosen = [EXPERIMENTS[name] for name in names or (["locality"] if profile.placement else DEFAULT)]
+    if profile.placement and not {"locality", "links"} & {each.name for each in chosen}:
+        sys.exit("PLACEMENT= counts only in the experiments locality and links.")
     if inventory and (left_out := [each.name for each in chosen if each.needs_testbed]):
         console.print(f"Left out, since they need the testbed's containers: {', '.join(left_out)}")
         chosen = [each for each in chosen if not each.needs_testbed]
@@ -39,13 +42,16 @@ def run_suite(names: Sequence[str], profile: Profile, inventory: Path | None) ->
         sys.exit(INTERRUPTED)
     ledger.write_csv()
     print_claims(ledger, chosen)
+    if profile.placement:
+        print_placements(ledger)
     console.print(f"The report, beside its JSON and CSV: {write_report(ledger, profile, on_testbed=not inventory)}")
 
 
 def _measure_all(chosen: Sequence[Experiment], profile: Profile, inventory: Path | None, ledger: Ledger) -> None:
     with ExitStack() as stack:
-        lab = _open_lab(stack, profile, inventory, secure=chosen[0].needs_kerberos)
+        lab = _open_lab(stack, profile, inventory, ledger, secure=chosen[0].needs_kerberos)
         lab.check_disk()
+        lab.check_placement()
         if any(each.needs_peers for each in chosen):
             stack.enter_context(lab.testbed.with_peers())
         ledger.machine = lab.answer_of("python", lab.program("files"), "machine") + f"; {len(lab.hosts)} nodes"
@@ -55,15 +61,15 @@ def _measure_all(chosen: Sequence[Experiment], profile: Profile, inventory: Path
             measure_in_turns(experiment, lab, ledger)
 
 
-def _open_lab(stack: ExitStack, profile: Profile, inventory: Path | None, *, secure: bool) -> Lab:
+def _open_lab(stack: ExitStack, profile: Profile, inventory: Path | None, ledger: Ledger, *, secure: bool) -> Lab:
     if inventory:
         launcher: Launcher = stack.enter_context(InventoryLauncher(Inventory.load(inventory)))
-        return Lab(launcher, None, profile)
+        return Lab(launcher, None, profile, ledger)
     testbed = Testbed(secure)
     if (was_secure := Testbed().is_secure) != secure:
         stack.callback(Testbed(was_secure).up)
     testbed.up()
-    lab = Lab(stack.enter_context(TestbedLauncher(testbed)), testbed, profile)
+    lab = Lab(stack.enter_context(TestbedLauncher(testbed)), testbed, profile, ledger)
     stack.callback(lab.shape, "")
     return lab
 
@@ -73,7 +79,7 @@ def measure_in_turns(experiment: Experiment, lab: Lab, ledger: Ledger) -> None:
     cells = list(experiment.cells(lab))
     wanted = [lab.profile.runs if lab.profile.whole_matrix else cell.runs or lab.profile.runs for cell in cells]
     turns = [
-        (cell, runs)
+        (turn, cell, runs)
         for turn in range(max(wanted))
         for cell, count in [*zip(cells, wanted, strict=True)][:: -1 if turn % 2 else 1]
         if len(runs := ledger.runs(experiment.name, cell.group, cell.series)) <= turn < count
@@ -81,7 +87,11 @@ def measure_in_turns(experiment: Experiment, lab: Lab, ledger: Ledger) -> None:
     columns = (f"{experiment.name:12}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}")
     with Progress(*columns, console=console, refresh_per_second=1) as progress:
         task = progress.add_task("", total=sum(wanted), completed=sum(wanted) - len(turns))
-        for cell, runs in turns:
+        staged_for = 0
+        for turn, cell, runs in turns:
+            if experiment.restages and turn != staged_for:
+                lab.drop_replicated()
+                staged_for = turn
             progress.update(task, description=f"{cell.group}: {cell.series}")
             runs.append(cell.measure())
             ledger.save()

@@ -23,6 +23,8 @@
   <!-- Or a DataNode would insist on HTTPS, or on privileged ports. -->
   <property><name>ignore.secure.ports.for.testing</name><value>true</value></property>
 
+  <property><name>fs.trash.interval</name><value>1440</value></property>
+
   <property><name>dfs.client.read.shortcircuit</name><value>true</value></property>
   <property><name>dfs.domain.socket.path</name><value>/run/hdfs/dn._PORT</value></property>
   <property><name>dfs.datanode.data.dir.perm</name><value>700</value></property>

@@ -3,6 +3,7 @@
 import gzip
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -105,6 +106,11 @@ def top_totals(cluster, run):
     assert run().splitlines() == ["n toys 8", "s toys 7"]
 
 
+def kmeans(cluster, run):
+    run()
+    assert np.load(cluster.work / "centres.npy").tolist() == [[0, 1], [9, 8]]
+
+
 # A block is known by a phrase in it. One without a check fails the collection.
 CHECKS = {
     'tsv("hdfs:///counts")': counts,
@@ -119,6 +125,7 @@ CHECKS = {
     "teravalidate": commands,
     "sales = join": report,
     "top.head()": top_totals,
+    "kmeans.py": kmeans,
 }
 
 

@@ -102,7 +102,7 @@ def test_a_damaged_local_replica_falls_over_to_another(cluster, damage):
     counts, report, messages = cluster.wordcount(url, "-n 1 --split-size 1MiB")
     assert counts == Counter(text.split())
     assert report["remote_bytes"] >= MIB - 700_000
-    assert "node1 has no sound replica of block 0" in messages
+    assert "node1 has no intact replica of block 0" in messages
 
 
 def test_with_no_sound_replica_the_job_fails_with_one_message(cluster):

@@ -204,5 +204,6 @@ def test_a_benchmark_on_an_inventory(cluster, site):
     assert [runs[0]["MiB/s"] > 0 for group in storage.values() for runs in group.values()] == [True] * 9
     assert "served shuffle" in (results / "report.html").read_text()
 
+    assert "cannot be loaded" in make("bench", inventory, "PLACEMENT=mine:last", "SCALE=0.01", status=2).stderr
     cluster.sh(f"""sed -i 's/: "/: "1/' /shared/{name}/bench/data/tera-*.json""")
     assert "Wrong answer from mpiloc terasort" in make(*small, status=2).stderr

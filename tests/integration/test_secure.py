@@ -160,6 +160,13 @@ def test_no_token_is_stored_or_logged(secure, text):
             assert spelling not in stored + done.stderr.encode() + done.stdout.encode()
 
 
+def test_rm_follows_the_namenodes_trash(secure):
+    url = secure.stage(b"kept")
+    secure.sh("cp -r /etc/hadoop no-trash && sed -i /fs.trash/d no-trash/security.xml")
+    secure.sh(f"sed -i s,/etc/hadoop/,, no-trash/*-site.xml && HADOOP_CONF_DIR=no-trash mpiloc rm {url}")
+    assert secure.cat(url.replace("hdfs://", "hdfs:///user/mpi/.Trash/Current")) == b"kept"
+
+
 def test_without_the_extra_a_job_runs_and_names_it(secure):
     url = secure.stage(b"a b a")
     secure.sh("mkdir -p hidden && echo 'raise ImportError' >hidden/gssapi.py")

@@ -112,9 +112,24 @@ def test_up_sets_and_lifts_the_links_rate(cluster):
     make("up", "LINK=100mbit")
     assert {links.rate_of(node) for node in cluster.testbed.nodes().values()} == {"100mbit"}
     assert make("status").stdout.count("100mbit") == 8
-    make("up")
+    assert "Building" not in make("up").stderr
     assert {links.rate_of(node) for node in cluster.testbed.nodes().values()} == {""}
     assert "not a rate" in make("up", "LINK=fast; reboot", status=2).stderr
+
+
+def test_the_packages_of_requirements_txt_are_on_every_node(cluster):
+    requirements, program = cluster.work / "requirements.txt", "mpiexec python -c 'import tabulate'"
+    try:
+        requirements.write_bytes(b"\xef\xbb\xbf# ours\r\ntabulate\r\nnumpy\r\n")
+        assert "Installing the packages" in make("up").stderr
+        assert "Installing" not in make("up").stderr
+        requirements.write_text("numpy<2")
+        assert "conflict" in make("up", status=2).stderr
+        assert cluster.sh(f"{program} && echo a b | tabulate -f plain").stdout == "a  b\n"
+    finally:
+        requirements.unlink()
+        make("up")
+    assert "No module named" in cluster.sh(program, status=None).stderr
 
 
 def test_the_demo_spreads_a_small_file(cluster, tmp_path):

@@ -3,9 +3,11 @@ import sys
 from collections import Counter
 from random import Random
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from scipy.cluster.vq import kmeans2
 
 from tests.support import CHECKOUT, PROGRAMS, cases_in, mpiexec, output_lines, read_counts, resident, run
 
@@ -68,6 +70,15 @@ def test_kmers_example(tmp_path):
     assert read_counts(tmp_path / "out") == Counter(
         text[at : at + 5] for text in sequences for at in range(len(text) - 4)
     )
+
+
+def test_kmeans_example(tmp_path):
+    random = np.random.default_rng(1)
+    points = (random.normal(size=(60_000, 3)) + 3 * random.integers(2, size=(60_000, 3))).astype("float32")
+    np.save(tmp_path / "points.npy", points)
+    run(*mpiexec(3), EXAMPLES / "kmeans.py", "points.npy", 8, "centres.npy", cwd=tmp_path)
+    expected, _ = kmeans2(points.astype(float), points[:8].astype(float), 100, minit="matrix")
+    assert np.load(tmp_path / "centres.npy") == pytest.approx(expected, abs=1e-3)
 
 
 def test_over_2_gib_of_strings_reach_one_reducer(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 from deploy import engine
 from deploy.demo import block_size_for
+from tests.released import make_targets
 from tests.support import CHECKOUT, run
 
 
@@ -43,3 +44,20 @@ def test_too_little_memory():
 @pytest.mark.parametrize(("size", "block"), [(0, 512), (394_044, 12_800), (1 << 40, 64 << 20)])
 def test_the_demos_block_size(size, block):
     assert block_size_for(size) == block
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["up", "LATENCY=5ms"], "`make up` has no setting LATENCY; it takes LINK NODES SECURE SLURM"),
+        (["bench", "LINK=1gbit"], "`make bench` has no setting LINK"),
+        (["down", "link=1gbit"], "`make down` has no setting link."),
+    ],
+)
+def test_a_setting_that_the_target_does_not_take_is_refused(words, message):
+    assert message in run("make", "--dry-run", *words, cwd=CHECKOUT, status=2).stderr
+
+
+def test_every_setting_in_the_help_is_taken():
+    for target, names in make_targets(CHECKOUT).items():
+        run(*target.split(), "--dry-run", "SSH_PORT=0", *(f"{name}=1" for name in names), cwd=CHECKOUT)

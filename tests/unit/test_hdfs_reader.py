@@ -117,7 +117,7 @@ def test_a_damaged_replica_is_read_elsewhere_with_one_warning(cluster, damage):
     path.write_bytes(damage) if damage else path.unlink()
     with (
         closing(cluster.reader()) as reader,
-        pytest.warns(MpilocWarning, match="no sound replica of block 0") as caught,
+        pytest.warns(MpilocWarning, match="no intact replica of block 0") as caught,
     ):
         assert [read(reader, 0, 4748) for _ in range(2)] == [(2048, 2700, 2048, 0)] * 2
     assert len(caught) == 1

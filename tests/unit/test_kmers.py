@@ -36,7 +36,7 @@ def count(sequences, k, canonical=True, table_bytes=1 << 26, bin_of=lambda numbe
 
 @st.composite
 def reads(draw):
-    """Pieces of one genome, from both strands, so that long k-mers repeat."""
+    """ChunkStream of one genome, from both strands, so that long k-mers repeat."""
     random = Random(draw(st.integers(0, 1000)))
     genome = bytes(random.choices(draw(st.sampled_from([b"ACGT", b"A", b"AT", b"ACGT" * 30 + b"acgtNU-"])), k=2500))
     pieces = [genome[at : at + size] for at, size in draw(st.lists(st.tuples(*[st.integers(0, 2500)] * 2), max_size=5))]

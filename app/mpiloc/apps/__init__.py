@@ -1,1 +1,1 @@
-"""Short programs on the public API."""
+"""The programs behind the commands."""

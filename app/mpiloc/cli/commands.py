@@ -4,12 +4,16 @@ This process may only start mpiexec, and every job waits for it. So it imports n
 Typer took as long to load as the ranks take to start.
 """
 
+import os
 import shlex
+import signal
 import sys
-from argparse import REMAINDER, ArgumentParser
-from collections.abc import Iterable
+from argparse import REMAINDER, Action, ArgumentParser
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
+import mpiloc
 from mpiloc.cli import flags
 from mpiloc.cli.flags import size, whole
 from mpiloc.cli.launch import execute, launch
@@ -24,6 +28,10 @@ _ABOUT = (
 
 def run_command_line(words: list[str]) -> None:
     """A flag that is not given is left out, so that the defaults are the library's own."""
+    if "_ARGCOMPLETE" in os.environ:
+        from mpiloc.cli.completion import complete
+
+        complete(_parser())
     parsed = vars(_parser().parse_args(words or ["--help"]))
     arguments = {name: value for name, value in parsed.items() if value is not None}
     command = arguments.pop("command")
@@ -40,12 +48,21 @@ def run_command_line(words: list[str]) -> None:
             _parser().error("exec needs a PROGRAM")
 
 
+class _ShowVersion(Action):
+    """argparse's own action needs the version beforehand, and looking it up would slow every command."""
+
+    def __call__(self, parser: ArgumentParser, *_: object) -> None:
+        print("mpiloc", mpiloc.__version__)
+        parser.exit()
+
+
 def _parser() -> ArgumentParser:
     parser = ArgumentParser("mpiloc", description=_ABOUT)
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def add(name: str, about: str) -> ArgumentParser:
-        return commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+    def add(name: str, about: str, *, add_help: bool = True) -> ArgumentParser:
+        return commands.add_parser(name, help=about, description=about, allow_abbrev=False, add_help=add_help)
 
     run = add("exec", "run any MPI program or script, so that it can open hdfs:// paths")
     flags.add_launch_flags(run)
@@ -95,6 +112,7 @@ def _parser() -> ArgumentParser:
     for command in (wordcount, protein, kmers, stream, teragen, terasort, teravalidate, dfsio):
         flags.add_job_flags(command)
 
+    _add_file_commands(add)
     copy = add("copy", "copy on all the ranks, which spreads the blocks evenly over the nodes")
     copy.add_argument("source", metavar="SOURCE", help="a file or a directory")
     copy.add_argument("target", metavar="TARGET", help="its new name, or a directory to put a file in")
@@ -115,7 +133,50 @@ def _parser() -> ArgumentParser:
         command.add_argument("size", type=size, metavar="SIZE")
         flags.add_output(command, "FILE", "file")
         command.add_argument("--seed", type=whole(0), default=1, help="the same seed gives the same bytes")
+    add("completion", "print the code that makes a shell complete commands, flags and paths").add_argument(
+        "shell", choices=["bash", "zsh", "fish"]
+    )
     return parser
+
+
+def _add_file_commands(add: Callable[..., ArgumentParser]) -> None:
+    ls = add("ls", "list files and directories", add_help=False)
+    cat = add("cat", "print files, or the parts of a job's output in their order")
+    du = add("du", "show the bytes of files and trees, and what they take with their replicas", add_help=False)
+    mkdir = add("mkdir", "make directories")
+    rm = add("rm", "delete files and directories, into the trash where HDFS has one")
+    mv = add("mv", "rename, or move into a directory; it replaces nothing")
+    for command in (ls, cat, du, mkdir, rm, mv):
+        about = "new directories" if command is mkdir else "files, directories or globs"
+        command.add_argument("paths", nargs="*" if command in (ls, du) else "+", metavar="PATH", help=about)
+    for command in (ls, du):
+        command.add_argument("--help", action="help", help="show this help message and exit")
+        command.add_argument("-h", "--human", action="store_true", help="write sizes like 1.5GiB")
+    ls.add_argument("-R", "--recursive", action="store_true", help="list whole trees")
+    ls.add_argument("-d", "--directory", action="store_true", help="list a directory itself, and not its content")
+    du.add_argument("-s", "--summary", action="store_true", help="one line for a directory, not one for each child")
+    mkdir.add_argument("-p", "--parents", action="store_true", help="make those above too, and accept one that exists")
+    rm.add_argument("-r", "-R", "--recursive", action="store_true", help="delete directories with all that they hold")
+    rm.add_argument("-f", "--force", action="store_true", help="accept a path that does not exist")
+    rm.add_argument("--skip-trash", action="store_true", help="delete for good")
+    mv.add_argument("target", metavar="TARGET", help="the new name, or a directory that exists")
+
+
+def _on_files(command: str, **arguments: object) -> None:
+    from mpiloc.cli import files
+
+    # `mpiloc cat ... | head` ends quietly.
+    try:
+        getattr(files, command)(**arguments)
+    except BrokenPipeError:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGPIPE)
+
+
+def _completion(shell: str) -> None:
+    from mpiloc.cli.completion import shell_code
+
+    print(shell_code(shell))
 
 
 def _config(cflags: bool, libs: bool) -> None:
@@ -162,6 +223,8 @@ def _write(pieces: Iterable[bytes], output: str) -> None:
 
 
 _WITHOUT_RANKS: dict[str, Any] = {
+    **{command: partial(_on_files, command) for command in ("ls", "cat", "du", "mkdir", "rm", "mv")},
+    "completion": _completion,
     "config": _config,
     "locate": _locate,
     "doctor": _doctor,

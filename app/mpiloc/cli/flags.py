@@ -66,12 +66,12 @@ def add_job_flags(command: ArgumentParser) -> None:
         help="how the input is shared (default: optimal)",
     )
     flag("--split-size", type=size, metavar="SIZE", help="the longest split (default: up to 16MiB)")
-    flag("--no-steal", dest="steal", action="store_false", help="keep idle ranks from taking a slow one's splits")
+    flag("--no-steal", dest="steal", action="store_false", help="turn off work stealing")
     flag("--no-direct", dest="direct", action="store_false", help="read every replica through its DataNode")
 
     flag = command.add_argument_group("memory and shuffle").add_argument
     flag("--memory", type=size, metavar="SIZE", help="the budget of each rank (default: 1GiB)")
-    flag("--spill-dir", metavar="DIR", help="where a rank puts what exceeds it (default: TMPDIR)")
+    flag("--spill-dir", metavar="DIR", help="where a rank spills what exceeds it (default: TMPDIR)")
     flag("--shuffle", choices=["mpi", "files", "indexed", "served"], help="the way to the reducers (default: mpi)")
     flag("--shuffle-dir", metavar="DIR", help="a shared directory for the shuffle's files (default: beside OUT)")
     flag("--compress", choices=["lz4", "zstd"], help="compress the shuffle")

@@ -28,7 +28,7 @@ def protein(inputs: list[str], output: str, pattern: Sequence[str] = (), pattern
 
     with closing(Group(MPI.COMM_WORLD)) as group:
         listed = group.from_root(lambda: read_patterns(patterns)) if patterns else []
-        with group.together():
+        with group.sharing_errors():
             job = protein_job([*map(Pattern, pattern, pattern), *listed], **_take(options, "scanprosite"))
     options["also_read"] = [*options.get("also_read", ()), *([patterns] if patterns else [])]
     job.run(fasta(*inputs, **_take(options, "encoding", "max_record")), tsv(output), **options)

@@ -88,7 +88,7 @@ class Group:
         wait_for_transfer(requests)
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def sharing_errors(self) -> Iterator[None]:
         """If the block raises on any rank, raise the lowest such rank's error on all. It must not communicate."""
         failure = None
         try:
@@ -107,7 +107,7 @@ class Group:
     def from_root(self, compute: Callable[[], T]) -> T:
         """Let rank 0 alone compute, and give all the ranks its result or its error."""
         result: Any = None
-        with self.together():
+        with self.sharing_errors():
             if self.rank == 0:
                 result = compute()
         answer: T = self.broadcast(result)

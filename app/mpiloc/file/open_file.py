@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 
 class OpenFile:
-    """Making one is collective, and so are `read_together`, `sync`, `resize` and `close`. Errors are MPI's.
+    """Making one is collective, and so are `read_collectively`, `sync`, `resize` and `close`. Errors are MPI's.
 
     With `catch_signals`, SIGTERM raises an exception while the file is open for writing.
     """
@@ -62,7 +62,7 @@ class OpenFile:
             on_error.pop_all()
 
     def _agree_on_arguments(self, info: MPI.Info | None) -> None:
-        with self.group.together():
+        with self.group.sharing_errors():
             check_amode(self.amode)
             hints = Hints().updated(info)
             self.location.fs.log_in()
@@ -154,7 +154,7 @@ class OpenFile:
             self._sieve.read(view, position, data[:size], self.hints.buffer_size)
         return size
 
-    def read_together(self, view: View, position: int, data: memoryview) -> int | None:
+    def read_collectively(self, view: View, position: int, data: memoryview) -> int | None:
         """Read in two phases. Give None, with nothing read, where the ranks do better by themselves."""
         group = self._reading_group
         if group is None or (self.is_atomic and self.is_writable):
@@ -170,7 +170,7 @@ class OpenFile:
             return None
         windows = plan_windows(self._old, *wanted, self.hosts, self._window_bytes)
         with as_mpi_errors():
-            with group.together():
+            with group.sharing_errors():
                 sieve = self._collective_sieve
             read_in_two_phases(group, windows, sieve, view, position, data[:size])
         return size
@@ -191,7 +191,7 @@ class OpenFile:
         writer = self.check_writable()
         states = self.group.allgather_ints(writer.known_size(), self._failure is not None)
         if any(failed for _, failed in states):
-            with self.group.together():
+            with self.group.sharing_errors():
                 if self._failure:
                     raise self._failure
         writer.synchronised(max(size for size, _ in states))

@@ -17,7 +17,10 @@ PathLike = str | os.PathLike[str]
 
 
 class Format(ABC):
-    """Files, directories or globs, and the way to read them. Subclass it for a format of your own."""
+    """Files, directories or globs, and the way to read them. Subclass it for a format of your own.
+
+    Raises ValueError without a path. The job raises FileNotFoundError for a path that names no file.
+    """
 
     def __init__(self, *paths: PathLike) -> None:
         if not paths:
@@ -29,7 +32,7 @@ class Format(ABC):
         return True
 
     def check(self, file: StoredFile) -> None:  # noqa: B027
-        """Refuse a file by its name or size, before the job starts."""
+        """Refuse a file by its name or size, before the job starts: raise MpilocError."""
 
     def survey(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Any]:
         """Look over the whole input on rank 0, before the job starts. An error is raised on all the ranks.

@@ -88,7 +88,7 @@ class Decompressed(io.RawIOBase):
             raise MpilocError(f"{self._name} is damaged, or not {self._codec} data: {error}") from None
 
 
-class Pieces(io.RawIOBase):
+class ChunkStream(io.RawIOBase):
     """A stream of what an iterator gives."""
 
     def __init__(self, pieces: Iterator[Any]) -> None:
@@ -107,9 +107,9 @@ class Pieces(io.RawIOBase):
         return count
 
 
-def borrowed(file: Any) -> Pieces:
+def borrowed(file: Any) -> ChunkStream:
     """For Arrow, which closes the streams that it is given."""
-    return Pieces(iter(lambda: file.read(_READ_BYTES), b""))
+    return ChunkStream(iter(lambda: file.read(_READ_BYTES), b""))
 
 
 def _gzip(file: IO[bytes]) -> Any:
@@ -185,6 +185,6 @@ _OPENERS: dict[str, Callable[[Any], Any]] = {
     "zstd": _zstd,
     "bz2": lambda file: pa.input_stream(borrowed(file), compression="bz2", buffer_size=_READ_BYTES),
     "lz4": lambda file: pa.input_stream(borrowed(file), compression="lz4", buffer_size=_READ_BYTES),
-    "deflate": lambda file: Pieces(_deflated(file)),
-    "Hadoop's block": lambda file: Pieces(_hadoop_blocks(file)),
+    "deflate": lambda file: ChunkStream(_deflated(file)),
+    "Hadoop's block": lambda file: ChunkStream(_hadoop_blocks(file)),
 }

@@ -25,7 +25,11 @@ class FastaRecord(NamedTuple):
 
 
 class Fasta(DelimitedText):
-    """In batches the binary columns `id`, `description` and `sequence`; as records, named tuples of `str`."""
+    """In batches the binary columns `id`, `description` and `sequence`; as records, named tuples of `str`.
+
+    The job raises MpilocError for text before the first record, for a byte that cannot be in a sequence, and as for
+    `lines`.
+    """
 
     delimiter = Delimiter(re.compile(rb"[\n\r](?=>)"))
     record_name = "sequence"

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.bgzf import BgzfSplit, ends_as_bgzf
-from mpiloc.formats.codecs import Decompressed, Pieces, borrowed, codec_named_by
+from mpiloc.formats.codecs import ChunkStream, Decompressed, borrowed, codec_named_by
 from mpiloc.formats.delimited import CHUNK_BYTES, Delimiter, ReadInto, RecordTooLong, whole_records
 from mpiloc.formats.encodings import HEAD_BYTES, encoding_named, keeps_ascii, refuse_binary, refuse_known_formats
 from mpiloc.formats.split_file import SplitFile
@@ -117,7 +117,7 @@ class TextReader:
         if codec == "bgzf" and not encoding and end - start < split.size:
             members = BgzfSplit(cast(IO[bytes], split), start, end)
             # Like BGZF's own virtual offsets, these rise through the file without anyone knowing the text's.
-            return Pieces(members.pieces()).readinto, start << 16, (start << 16) + members.length
+            return ChunkStream(members.pieces()).readinto, start << 16, (start << 16) + members.length
         if start:
             # A small file may have been cut before anyone looked into it. Its first split reads it all.
             return io.BytesIO().readinto, start, start

@@ -70,7 +70,11 @@ class DelimitedText(Format):
 
 
 class Lines(DelimitedText):
-    """Lines without their LF, CRLF or CR, or `delimiter`: in batches the binary column `line`, as records `str`."""
+    """Lines without their LF, CRLF or CR, or `delimiter`: in batches the binary column `line`, as records `str`.
+
+    Compressed files are decompressed. The job raises MpilocError for a line longer than `max_record`, for binary or
+    damaged data, and for text that is not in `encoding`, if one is given.
+    """
 
     delimiter = LINE_BREAK
     record_name = "line"
@@ -100,7 +104,7 @@ class Lines(DelimitedText):
 class Passages(DelimitedText):
     """Text as it is, in the binary column `text`, cut only at ASCII white space.
 
-    The quickest input for a job on words: it copies nothing, and needs no line breaks.
+    The quickest input for a job on words: it copies nothing, and needs no line breaks. It fails as `lines` does.
     """
 
     delimiter = Delimiter(re.compile(rb"\s"))

@@ -7,7 +7,7 @@ import _mpiloc_native as native
 
 def use_simd(wanted: bool) -> bool:
     """Choose between the SIMD and the portable loops, and tell whether SIMD is now in use."""
-    return bool(native.use_simd(wanted))
+    return native.use_simd(wanted)
 
 
 def recycle_memory() -> None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-import _mpiloc_native as native
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import as_column, binary_array, fixed_width_array, fixed_width_bytes
 
 
@@ -18,7 +18,7 @@ class CountTable:
         return len(self._table)
 
     def peak_bytes(self, new_keys: int = 0) -> int:
-        return int(self._table.peak_bytes(new_keys))
+        return self._table.peak_bytes(new_keys)
 
     def add(self, keys: pa.Array, states: Sequence[pa.Array] = ()) -> None:
         """Without its state, each row counts once."""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import _mpiloc_native as native
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import column_with_nulls, nullable_array
 
 
@@ -38,13 +38,11 @@ class Dialect(NamedTuple):
 
         It takes only a separator of one byte, and no escape.
         """
-        narrow: memoryview | None = native.CsvDialect(*self).narrowed(text, bytes(kept))
-        return narrow
+        return native.CsvDialect(*self).narrowed(text, bytes(kept))
 
     def to_standard(self, text: memoryview) -> memoryview:
         """Give the same records with commas and double quotes."""
-        standard: memoryview = native.CsvDialect(*self).to_standard(text)
-        return standard
+        return native.CsvDialect(*self).to_standard(text)
 
 
 def read_numbers(texts: pa.Array, kind: pa.DataType, point: str = ".") -> pa.Array | int:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import timedelta
 from enum import IntEnum
 
-import _mpiloc_native as native
 import numpy as np
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import column_with_nulls
 from mpiloc.kernels.packed import PACKED, pack, to_python
 
@@ -27,8 +27,7 @@ def format_lines(columns: Sequence[pa.Array], separator: bytes = b"\t", clash: C
 
     def joined(fields: Sequence[pa.Array]) -> memoryview:
         described = [(_CONTENTS[field.type], column_with_nulls(field)) for field in fields]
-        text: memoryview = native.format_lines(described, separator, clash)
-        return text
+        return native.format_lines(described, separator, clash)
 
     fields = list(map(_writable, columns))
     try:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-import _mpiloc_native as native
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import as_column, binary_array, column_with_nulls, fixed_width_array, nullable_array
 from mpiloc.kernels.row_sizes import is_fixed_width
 from mpiloc.kernels.rows import RowCodec
@@ -52,7 +52,7 @@ class GroupTable:
 
     def peak_bytes(self, new_keys: int = 0) -> int:
         """The most memory that the table holds while it takes so many new keys, their own bytes aside."""
-        return int(self._table.peak_bytes(new_keys))
+        return self._table.peak_bytes(new_keys)
 
     def add(self, keys: pa.Array, states: Sequence[pa.Array]) -> None:
         """No key may be null."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-import _mpiloc_native as native
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import column_with_nulls, fixed_width_array
 
 
@@ -18,7 +18,7 @@ class JoinTable:
     @staticmethod
     def bytes_for(rows: int) -> int:
         """Its memory beside the keys."""
-        return int(native.JoinTable.bytes_for(rows))
+        return native.JoinTable.bytes_for(rows)
 
     def pairs(self, keys: pa.Array, limit: int, *, is_outer: bool) -> Iterator[tuple[pa.Array, pa.Array]]:
         """Give the numbers of the other side's rows and of their matches here, at most `limit` at a time.

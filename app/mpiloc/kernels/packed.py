@@ -5,10 +5,10 @@ from decimal import Decimal
 from enum import IntEnum
 from typing import Any
 
-import _mpiloc_native as native
 import numpy as np
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import as_column, binary_array, fixed_width_array
 from mpiloc.kernels.packed_objects import from_items, to_items
 
@@ -60,8 +60,7 @@ def to_python(array: pa.Array) -> list[Any]:
 
 def decode(array: pa.Array) -> list[str]:
     """Read binary values as UTF-8. Other bytes become surrogates, which packing turns back into those bytes."""
-    texts: list[str] = native.unpack(as_column(array), _TEXT, from_items)
-    return texts
+    return native.unpack(as_column(array), _TEXT, from_items)
 
 
 def _packed_array(buffers: tuple[memoryview, memoryview]) -> pa.Array:

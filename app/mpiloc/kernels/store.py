@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-import _mpiloc_native as native
 import numpy as np
 
+import _mpiloc_native as native
 from mpiloc.kernels.extents import Extents
 
 _PUT, _GET, _END, _CLAIM, _HOMES, _LAST_HOME, _LOCK, _UNLOCK = range(8)
@@ -148,11 +148,12 @@ class LocalStore(Store):
         if self._listener:
             with self._listener, suppress(OSError):
                 self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener = self._native = None
+        self._listener = None
+        # Its files close with it.
+        self.__dict__.pop("_native", None)
 
     def _ask(self, operation: int, a: int = 0, b: int = 0, c: int = 0) -> memoryview:
-        reply: memoryview = self._native.answer(operation, a, b, c)
-        return reply
+        return self._native.answer(operation, a, b, c)
 
     def _put(self, offsets: bytes, lengths: bytes, packed: memoryview) -> None:
         _naming_tmpdir(self._native.put, offsets, lengths, packed)

@@ -1,13 +1,16 @@
 """Words and lines."""
 
-import _mpiloc_native as native
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import WITH_VIEWS, as_column, binary_array
 
 
 def split_words(text: pa.Array) -> pa.Array:
-    """Give the runs of bytes between ASCII white space in all rows, as one binary view. Not collective."""
+    """Give the runs of bytes between ASCII white space in all rows, as one binary view. Not collective.
+
+    Raises ValueError for a null.
+    """
     column = as_column(text)
     if column.layout == WITH_VIEWS:
         column = as_column(text.cast(pa.binary()))
@@ -18,8 +21,7 @@ def split_words(text: pa.Array) -> pa.Array:
 
 def join_lines(lines: pa.Array) -> bytes:
     """Give the rows, each with a line feed after it."""
-    text: bytes = native.join_lines(as_column(lines))
-    return text
+    return native.join_lines(as_column(lines))
 
 
 def split_lines(text: bytes | memoryview, delimiter: bytes | None = None) -> pa.Array:

@@ -14,12 +14,18 @@ _splits: list[SplitFile] = []
 
 
 def count(name: str, amount: int = 1) -> None:
-    """Add a whole number to a counter. `report.counters` has the sums over all the ranks. Not collective."""
+    """Add a whole number to a counter. `report.counters` has the sums over all the ranks. Not collective.
+
+    Raises TypeError for any other amount.
+    """
     _counters[name] += index(amount)
 
 
 def input_position() -> tuple[str, int]:
-    """Give the file that the map is reading, and the offset at which the current batch begins. Not collective."""
+    """Give the file that the map is reading, and the offset at which the current batch begins. Not collective.
+
+    Raises MpilocError outside a map over files.
+    """
     if not _splits:
         raise MpilocError("only a map over files has an input position")
     return _splits[-1].name, _splits[-1].batch_offset

@@ -56,7 +56,7 @@ def run_job(
     check_launcher()
     recycle_memory()
     with cleanup.termination.raising(), closing(Group(MPI.COMM_WORLD if comm is None else comm)) as group:
-        with group.together():
+        with group.sharing_errors():
             options = Options.of(settings)
         run = _Run(job, sources, sink, options, group)
         report, folders = run.execute(), run.prepared.folders

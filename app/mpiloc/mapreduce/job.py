@@ -28,7 +28,8 @@ class Job:
     column is the key. Either may be a list, with a function for each input. With neither, the records are the pairs.
     `reduce` is a built-in aggregate, or a function of a key and an iterator over its values; so is `combine`, which
     may run on any of a key's values beforehand. `partition(key, ranks)` gives a key's rank. `sort` orders the output
-    by key, and `limit` keeps its first rows. A job with no `by`, reduce, `sort` or `partition` only maps.
+    by key, across the parts unless `partition` is given, and `limit` keeps its first rows. A job with no `by`, reduce,
+    `sort` or `partition` only maps.
     In the place of `reduce`, `reduce_batches` takes an iterator over a rank's pairs, as Arrow batches in the order of
     their keys, and gives batches.
 
@@ -121,8 +122,9 @@ class Job:
         """Run on all the ranks, or on those of the option `comm`. Collective. docs/jobs.md lists the others.
 
         With a sink it gives the report. Without one the rows stay with the ranks, as a `Result`.
-        A mistake that shows before the map is raised on all these ranks. A later error ends the whole MPI program,
-        unless the job has just one rank, where it is raised.
+        A mistake that shows before the map is raised on all these ranks: FileNotFoundError for a missing input,
+        FileExistsError for an output that exists without `overwrite=True`, and else MpilocError or OSError. A later
+        error ends the whole MPI program, unless the job has just one rank, where it is raised.
         """
         from mpiloc.mapreduce.engine import run_job
 

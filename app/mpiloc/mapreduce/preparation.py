@@ -60,7 +60,7 @@ def prepare(
     formats = dict(enumerate(source for source in all_within(sources) if isinstance(source, Format)))
     paths = [path for source in formats.values() for path in source.paths]
     files, surveyed, read = list[tuple[int, StoredFile]](), dict[int, Surveyed](), list[Location]()
-    with group.together():
+    with group.sharing_errors():
         if group.rank == 0:
             files = locate_inputs(formats, hosts)
             # A glob or a link may lead into the output, where the paths as typed do not.
@@ -90,7 +90,7 @@ def prepare(
             )
             restored = Restored.find(checkpoint, group, hosts)
         plans = list[list[Share]]()
-        with group.together():
+        with group.sharing_errors():
             if group.rank == 0:
                 mapped = [each for each in files if each[0] in streamed]
                 plans = [plan_job(formats, mapped, hosts, options, restored.finished, samples=plan.samples_input)]
@@ -145,7 +145,7 @@ def _narrowed(
     relations: Sequence[Relation], plan: Plan, group: Group
 ) -> tuple[Sequence[Relation], list[pa.RecordBatch]]:
     """Leave out the columns that the plan does not need, and try it on an empty batch, which shows most mistakes."""
-    with group.together():
+    with group.sharing_errors():
         narrowed = relations if plan.columns is None else [each.only(plan.columns) for each in relations]
         for scan in (scan for each in narrowed for scan in scans_in(each) if scan.found.is_table and group.rank == 0):
             scan.found.survey.warn_of_doubts()

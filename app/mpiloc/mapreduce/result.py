@@ -88,7 +88,10 @@ class Result:
             return sum(rows for (rows,) in group.allgather_ints(self.spool.rows))
 
     def gather(self, *, everywhere: bool = False) -> list[Any]:
-        """Give rank 0 all the rows, in the order of the ranks; the others get none, unless `everywhere`. Collective."""
+        """Give rank 0 all the rows, in the order of the ranks; the others get none, unless `everywhere`. Collective.
+
+        The rows travel as pickles, and must all fit the receiver's memory.
+        """
         with closing(self._group()) as group:
             return [row for rows in (group.allgather if everywhere else group.gather)(list(self)) for row in rows]
 
@@ -106,7 +109,7 @@ class Result:
         """
         with closing(self._group()) as group:
             schema = schema_of(self.spool, group)
-            with group.together():
+            with group.sharing_errors():
                 own = b"".join(map(to_frame, filter(len, as_table(self.spool, schema))))
             frames = group.exchange(dict.fromkeys(range(group.size if everywhere else 1), pa.py_buffer(own)), new_frame)
         return pa.Table.from_batches(
@@ -114,6 +117,7 @@ class Result:
         )
 
     def records(self, batch: pa.RecordBatch) -> list[Any]:
+        """Give a batch's rows as a per-record map gets them."""
         return list(batch.to_pylist()) if self.is_table and not is_packed(batch) else python_rows(batch.columns)
 
     def _first_rows(self, count: int) -> list[Any]:

@@ -95,13 +95,13 @@ def fitted(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 
 def schema_of(spool: Spool, group: "Group") -> pa.Schema:
     """Give the schema that fits all the ranks' rows. Collective; an error is raised on all of them."""
-    with group.together():
+    with group.sharing_errors():
         typed = map(unpacked, for_python(filter(is_packed, spool))) if any(map(is_packed, spool.schemas)) else ()
         own = common_schema(
             [*(each for each in spool.schemas if not is_packed(each)), *(batch.schema for batch in typed)]
         )
     everyones = group.allgather(own)
-    with group.together():
+    with group.sharing_errors():
         return common_schema(everyones)
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from mpiloc.placement.splits import Plan, Split, deal, even_shares, ranks_by_host
+from mpiloc.placement.splits import Plan, Split, cut_into_runs, even_shares, ranks_by_host
 
 
 def blind(blocks: Sequence[Split], rank_hosts: Sequence[str]) -> Plan:
     """Give each rank one contiguous range, wherever it lies, as stock Mimir does."""
-    return deal(blocks, even_shares(sum(block.length for block in blocks), len(rank_hosts)))
+    return cut_into_runs(blocks, even_shares(sum(block.length for block in blocks), len(rank_hosts)))
 
 
 def paper(blocks: Sequence[Split], rank_hosts: Sequence[str]) -> Plan:
@@ -21,6 +21,8 @@ def paper(blocks: Sequence[Split], rank_hosts: Sequence[str]) -> Plan:
     for block in blocks:
         host = min([host for host in block.hosts if host in ranks] or ranks, key=taken.__getitem__)
         taken[host] += 1
-        for rank, run in zip(ranks[host], deal([block], even_shares(block.length, len(ranks[host]))), strict=True):
+        for rank, run in zip(
+            ranks[host], cut_into_runs([block], even_shares(block.length, len(ranks[host]))), strict=True
+        ):
             plan[rank] += run
     return plan

@@ -10,7 +10,7 @@ import heapq
 from collections.abc import Sequence
 
 from mpiloc.kernels.balance import Flow
-from mpiloc.placement.splits import Plan, Split, deal, ranks_by_host
+from mpiloc.placement.splits import Plan, Split, cut_into_runs, ranks_by_host
 from mpiloc.sizes import MIB
 
 # Word count through a remote DataNode takes about twice as long as from a local replica.
@@ -52,11 +52,11 @@ def optimal(
     plan: Plan = [[] for _ in rank_hosts]
     for members, pieces in zip(ranks.values(), local, strict=True):
         shares = _level_out([loads[rank] for rank in members], sum(piece.length for piece in pieces), 1)
-        for rank, share, run in zip(members, shares, deal(pieces, shares), strict=True):
+        for rank, share, run in zip(members, shares, cut_into_runs(pieces, shares), strict=True):
             plan[rank] = run
             loads[rank] += share
     shares = _level_out(loads, sum(piece.length for piece in remote), REMOTE_COST)
-    for splits, run in zip(plan, deal(remote, shares), strict=True):
+    for splits, run in zip(plan, cut_into_runs(remote, shares), strict=True):
         splits += run
     return plan
 

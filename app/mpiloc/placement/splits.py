@@ -20,6 +20,7 @@ class Split(NamedTuple):
         return self.offset + self.length
 
     def part(self, start: int, length: int) -> "Split":
+        """Give `length` bytes of it, from `start` bytes into it. The job refuses a plan with a part that is outside."""
         return Split(self.file, self.offset + start, length, self.hosts)
 
 
@@ -90,7 +91,7 @@ def even_shares(total: int, count: int) -> list[int]:
     return [total * (share + 1) // count - total * share // count for share in range(count)]
 
 
-def deal(splits: Iterable[Split], shares: Iterable[int]) -> Plan:
+def cut_into_runs(splits: Iterable[Split], shares: Iterable[int]) -> Plan:
     """Lay the splits end to end, and cut that line into runs of the given lengths."""
     waiting = iter(splits)
     rest: Split | None = None

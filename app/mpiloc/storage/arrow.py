@@ -10,7 +10,10 @@ if TYPE_CHECKING:
 
 
 def filesystem(url: str = "hdfs:///") -> "fs.FileSystem":
-    """Give a `pyarrow.fs` file system for `hdfs:///` or `hdfs://host:port/`. Not collective."""
+    """Give a `pyarrow.fs` file system for `hdfs:///` or `hdfs://host:port/`. Not collective.
+
+    Raises MpilocError for a URL with a path. Its files are read and written as those of `mpiloc.open` are.
+    """
     from pyarrow import fs
 
     from mpiloc.storage.arrow_handler import Handler

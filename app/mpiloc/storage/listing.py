@@ -3,6 +3,7 @@
 import errno
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from mpiloc.storage.globs import alternatives, is_glob, name_matcher
 from mpiloc.storage.hosts import HostNames
@@ -20,14 +21,30 @@ def is_hidden(name: str, *, is_directory: bool) -> bool:
     )
 
 
+class _Wildcards(NamedTuple):
+    # Takes a name, and whether it is a directory's.
+    skip: Callable[[str, bool], bool]
+    follow_links: bool
+
+
+_INPUT = _Wildcards(lambda name, is_directory: is_hidden(name, is_directory=is_directory), follow_links=True)
+_SHELL = _Wildcards(lambda name, _: name.startswith("."), follow_links=False)
+
+
 def find_files(location: Location) -> list[Entry]:
     """List the files in order, each once. A name that exists is never taken for a glob, nor for hidden."""
-    entry = location.find()
-    matches = [entry] if entry else _glob(location)
-    if not matches:
-        problem = "No file matches this pattern" if is_glob(location.path) else "No such file or directory"
-        raise FileNotFoundError(errno.ENOENT, problem, str(location))
-    return list({entry.path: entry for entry in _below(location, matches) if not entry.is_directory}.values())
+    below = _below(location, _matching(location, _INPUT), _INPUT)
+    return list({entry.path: entry for entry in below if not entry.is_directory}.values())
+
+
+def find_entries(location: Location) -> list[Entry]:
+    """Give the files and directories that a path or a glob names. Raise FileNotFoundError if there are none.
+
+    As in a shell, a wildcard leaves out only dot files, and `**` follows no symbolic link.
+    """
+    if location.is_link:
+        return [location.find() or Entry(location.path, False, 0)]
+    return _matching(location, _SHELL)
 
 
 def glob_base(location: Location) -> Location:
@@ -73,21 +90,33 @@ def _descend(tops: Sequence[Entry], children: Callable[[Entry], Sequence[Entry]]
             waiting += reversed(children(entry))
 
 
-def _below(location: Location, tops: Sequence[Entry]) -> Iterator[Entry]:
-    return _descend(tops, lambda directory: _children(location.at(directory.path)))
+def _below(location: Location, tops: Sequence[Entry], wildcards: _Wildcards) -> Iterator[Entry]:
+    def children(directory: Entry) -> list[Entry]:
+        found = _children(location.at(directory.path), "*", wildcards)
+        if wildcards.follow_links:
+            return found
+        return [entry._replace(is_directory=False) if location.at(entry.path).is_link else entry for entry in found]
+
+    return _descend(tops, children)
 
 
-def _children(directory: Location, pattern: str = "*") -> list[Entry]:
-    matcher, wants_hidden = name_matcher(pattern), is_hidden(pattern, is_directory=False)
+def _children(directory: Location, pattern: str, wildcards: _Wildcards) -> list[Entry]:
+    matcher, wants_skipped = name_matcher(pattern), wildcards.skip(pattern, False)
     return [
         entry
         for entry in sorted(directory.fs.listdir(directory.path))
-        if matcher.fullmatch(entry.name)
-        and (wants_hidden or not is_hidden(entry.name, is_directory=entry.is_directory))
+        if matcher.fullmatch(entry.name) and (wants_skipped or not wildcards.skip(entry.name, entry.is_directory))
     ]
 
 
-def _glob(location: Location) -> list[Entry]:
+def _matching(location: Location, wildcards: _Wildcards) -> list[Entry]:
+    if matches := [entry] if (entry := location.find()) else _glob(location, wildcards):
+        return matches
+    problem = "No file matches this pattern" if is_glob(location.path) else "No such file or directory"
+    raise FileNotFoundError(errno.ENOENT, problem, str(location))
+
+
+def _glob(location: Location, wildcards: _Wildcards) -> list[Entry]:
     base, matches = glob_base(location), list[Entry]()
     if base == location or not (top := base.find()):
         return []
@@ -95,13 +124,15 @@ def _glob(location: Location) -> list[Entry]:
         found = [top]
         for name in filter(None, pattern.split("/")):
             directories = [entry for entry in found if entry.is_directory]
-            found = list(_below(base, directories)) if name == "**" else _matches(base, directories, name)
+            found = _named(base, directories, name, wildcards)
         matches += found
     return sorted(set(matches), key=lambda entry: entry.path.split("/"))
 
 
-def _matches(base: Location, directories: Iterable[Entry], name: str) -> list[Entry]:
+def _named(base: Location, directories: Sequence[Entry], name: str, wildcards: _Wildcards) -> list[Entry]:
+    if name == "**":
+        return list(_below(base, directories, wildcards))
     parents = [base.at(directory.path) for directory in directories]
     if is_glob(name):
-        return [entry for parent in parents for entry in _children(parent, name)]
+        return [entry for parent in parents for entry in _children(parent, name, wildcards)]
     return [entry for parent in parents if (entry := (parent / name).find())]

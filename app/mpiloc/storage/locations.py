@@ -67,6 +67,10 @@ class Location:
         return self.origin.startswith("hdfs:")
 
     @property
+    def is_link(self) -> bool:
+        return not self.is_hdfs and Path(self.path).is_symlink()
+
+    @property
     def fs(self) -> FileSystem:
         return _file_system(self.origin)
 

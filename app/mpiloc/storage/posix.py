@@ -35,6 +35,10 @@ class PosixFileSystem:
         # A dangling link is listed, so that it fails only if somebody wants to read it.
         return [_entry_or_dangling(str(at)) for at in Path(path).iterdir()]
 
+    def usage(self, path: str) -> tuple[int, int]:
+        files = [status for at in _tree(path) if not stat.S_ISDIR((status := at.lstat()).st_mode)]
+        return sum(status.st_size for status in files), 512 * sum(status.st_blocks for status in files)
+
     def file_id(self, path: str) -> tuple[int, int]:
         status = Path(path).stat()
         return status.st_dev, status.st_ino
@@ -134,15 +138,27 @@ class PosixFileSystem:
 
     def remove(self, path: str) -> None:
         # Not shutil.rmtree, whose recursion a deep tree exceeds.
-        paths, directories = [Path(path)], []
-        for at in paths:
-            if at.is_dir() and not at.is_symlink():
-                directories.append(at)
-                paths += at.iterdir()
+        for at in reversed(_tree(path)):
+            if _is_real_directory(at):
+                at.rmdir()
             else:
                 at.unlink(missing_ok=True)
-        for at in reversed(directories):
-            at.rmdir()
+
+    def trash_root(self, path: str) -> str | None:
+        return None
+
+
+def _tree(path: str) -> list[Path]:
+    """Each directory comes before its content, and no link is followed."""
+    paths = [Path(path)]
+    for at in paths:
+        if _is_real_directory(at):
+            paths += at.iterdir()
+    return paths
+
+
+def _is_real_directory(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def _entry(path: str, status: os.stat_result) -> Entry:

@@ -168,6 +168,9 @@ class FileSystem(Protocol):
 
     def listdir(self, path: str) -> list[Entry]: ...
 
+    def usage(self, path: str) -> tuple[int, int]:
+        """Give the bytes of a file or a whole tree, and what they take on disk with all their replicas."""
+
     def file_id(self, path: str) -> Hashable | None:
         """Give what every name of one file or directory has in common, or None if the file system does not tell."""
 
@@ -224,3 +227,6 @@ class FileSystem(Protocol):
 
     def remove(self, path: str) -> None:
         """Remove a file or a whole tree, if it is there."""
+
+    def trash_root(self, path: str) -> str | None:
+        """Give the directory that keeps what this user deletes at a path, or None where the trash is off."""

@@ -15,7 +15,7 @@ from deploy.bench.experiments import (
     tables,
 )
 
-DEFAULT = ("connector", "languages", "collectives", "locality", "links", "storage", "scale", "startup")
+DEFAULT = ("connector", "locality", "links", "storage", "scale", "startup")
 
 EXPERIMENTS = {
     experiment.name: experiment

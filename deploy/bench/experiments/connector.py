@@ -5,7 +5,7 @@ from functools import partial
 from math import gcd
 
 from deploy.bench.lab import Lab
-from deploy.bench.model import Cell, Claim, Experiment, Median, Metrics, ratio
+from deploy.bench.model import Average, Cell, Claim, Experiment, Metrics, ratio
 from deploy.bench.profiles import MIB
 
 _REQUESTS = (1, 128)
@@ -67,8 +67,10 @@ def _cells(lab: Lab) -> Iterator[Cell]:
             yield Cell(f"one rank writes, {request} MiB", name, measure, 1)
 
 
-def _over_best_bare(group: str, series: str, *bare_groups: str) -> Callable[[Median], float]:
-    return lambda median: median(group, series, "MiB/s") / max(median(at, "bare client", "MiB/s") for at in bare_groups)
+def _over_best_bare(group: str, series: str, *bare_groups: str) -> Callable[[Average], float]:
+    return lambda average: (
+        average(group, series, "MiB/s") / max(average(at, "bare client", "MiB/s") for at in bare_groups)
+    )
 
 
 def _claims() -> Iterator[Claim]:

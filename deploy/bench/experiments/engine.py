@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from deploy.bench.lab import Data, Lab
-from deploy.bench.model import Cell, Claim, Experiment, Median, Metrics, figure, ratio
+from deploy.bench.model import Average, Cell, Claim, Experiment, Metrics, figure, ratio
 from deploy.bench.profiles import GIB, MIB
 
 _BUDGET_MIB = 32
@@ -72,9 +72,9 @@ def _straggler_cells(lab: Lab) -> Iterator[Cell]:
     yield Cell("word count", "one slow", partial(_throttled, lab, data, 4))
 
 
-def _won_back(median: Median) -> float:
+def _won_back(average: Average) -> float:
     healthy, alone, helped = (
-        median("word count", series, "map seconds") for series in ("healthy", "one slow, --no-steal", "one slow")
+        average("word count", series, "map seconds") for series in ("healthy", "one slow, --no-steal", "one slow")
     )
     return (alone - helped) / (alone - healthy)
 

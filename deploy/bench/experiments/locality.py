@@ -6,7 +6,7 @@ from itertools import product
 
 from deploy import links
 from deploy.bench.lab import Data, Lab
-from deploy.bench.model import Cell, Claim, Experiment, Median, Metrics, figure, ratio
+from deploy.bench.model import Average, Cell, Claim, Experiment, Metrics, figure, ratio
 from deploy.bench.profiles import MIB
 
 _INPUTS = {"wordcount": "text", "protein": "fasta"}
@@ -20,41 +20,57 @@ _SERIES = {
 _TRENDS = (("wordcount", "small", 3, 8), ("protein", "small", 3, 8), ("wordcount", "large", 3, 32))
 
 
+def _flags(series: str) -> tuple[str, ...]:
+    """Any other series is a researcher's planner."""
+    return _SERIES.get(series, (f"--placement={series}",))
+
+
+def _own_planner(lab: Lab) -> list[str]:
+    return [lab.profile.placement] if lab.profile.placement else []
+
+
 def _run(lab: Lab, app: str, data: Data, series: str, ranks: int, link: str) -> Metrics:
     lab.shape(link)
-    return lab.job(app, data, "-n", ranks, *_SERIES[series])
+    return lab.job(app, data, "-n", ranks, *_flags(series))
 
 
 def _group(app: str, replication: int, ranks: int = 8, size: str = "large") -> str:
     return f"{app}, replication {replication}, {ranks} ranks, {size}"
 
 
+TRACED = _group("wordcount", 3)
+
+
+def _run_staged(lab: Lab, app: str, size: str, replication: int, ranks: int, series: str) -> Metrics:
+    data = lab.on_hdfs(_INPUTS[app], lab.profile.scaled(lab.profile.sizes[size == "large"]), replication)
+    lab.shape("1gbit")
+    job = partial(lab.traced_job, series) if _group(app, replication, ranks, size) == TRACED else lab.job
+    return job(app, data, "-n", ranks, *_flags(series))
+
+
 def _locality_cells(lab: Lab) -> Iterator[Cell]:
-    sizes = dict(zip(("small", "large"), map(lab.profile.scaled, lab.profile.sizes), strict=True))
-    for app, size, replication, ranks in product(_INPUTS, sizes, (1, 3), (8, 16, 32, 64)):
-        series, runs = ["blind", "paper", "optimal"], 1 if replication == 1 else None
+    for app, size, replication, ranks in product(_INPUTS, ("small", "large"), (1, 3), (8, 16, 32, 64)):
+        series, runs = ["blind", "paper", "optimal"], 1 if (app, replication) == ("protein", 1) else None
         if not lab.profile.whole_matrix and (size, ranks) != ("large", 8):
             # Starting many ranks takes far longer than their map, so one pair of runs must show the trend.
             if (app, size, replication, ranks) not in _TRENDS:
                 continue
             series, runs = ["blind", "optimal"], 1
-        data = lab.on_hdfs(_INPUTS[app], sizes[size], replication)
-        for each in series:
-            yield Cell(
-                _group(app, replication, ranks, size), each, partial(_run, lab, app, data, each, ranks, "1gbit"), runs
-            )
+        for each in series + _own_planner(lab):
+            measure = partial(_run_staged, lab, app, size, replication, ranks, each)
+            yield Cell(_group(app, replication, ranks, size), each, measure, runs)
 
 
-def _gain(app: str, replication: int, series: str = "paper") -> Callable[[Median], float]:
+def _gain(app: str, replication: int, series: str = "paper") -> Callable[[Average], float]:
     return ratio("map seconds", (_group(app, replication), "blind"), (_group(app, replication), series))
 
 
-def _read_gain(app: str) -> Callable[[Median], float]:
+def _read_gain(app: str) -> Callable[[Average], float]:
     return ratio("read MiB/s", (_group(app, 3), "paper"), (_group(app, 3), "blind"))
 
 
-def _over(above: Callable[[Median], float], below: Callable[[Median], float]) -> Callable[[Median], float]:
-    return lambda median: above(median) / below(median)
+def _over(above: Callable[[Average], float], below: Callable[[Average], float]) -> Callable[[Average], float]:
+    return lambda average: above(average) / below(average)
 
 
 def _locality_claims() -> Iterator[Claim]:
@@ -91,7 +107,12 @@ def _link_cells(lab: Lab) -> Iterator[Cell]:
     for link, app in product(("", "1gbit", "100mbit"), _INPUTS):
         data = lab.on_hdfs(_INPUTS[app], size, 3)
         apart = link == "1gbit" and (app == "wordcount" or lab.profile.whole_matrix)
-        for series in ["blind", "optimal", *(name for name in _SERIES if apart and "direct" in name)]:
+        for series in [
+            "blind",
+            "optimal",
+            *_own_planner(lab),
+            *(name for name in _SERIES if apart and "direct" in name),
+        ]:
             # Only small differences, and times that the link does not set, are worth a second run.
             runs = 2 if apart or (link, series) == ("100mbit", "optimal") else 1
             yield Cell(f"{app}, {link or 'unshaped'}", series, partial(_run, lab, app, data, series, 8, link), runs)
@@ -116,9 +137,12 @@ LOCALITY = Experiment(
     title="Read throughput and map time (paper, figures 6 to 13)",
     method="Links are 1 Gbit/s on the testbed. All placements use the same reader and kernels, and read directly "
     "whatever is local. Read throughput is the input over a rank's mean time in reads. A direct read is far cheaper "
-    "than one through a DataNode, so the gains are larger than the paper's, which had none.",
+    "than one through a DataNode, so the gains are larger than the paper's, which had none. How much blind "
+    "reads locally is luck, so each round stages the input of replication 3 anew, and the figures are means. "
+    "The timelines are of the last word count on such an input.",
     plotted="map seconds",
     cells=_locality_cells,
+    restages=True,
     claims=list(_locality_claims()),
 )
 

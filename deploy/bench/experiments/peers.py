@@ -37,7 +37,8 @@ def _file_cells(lab: Lab) -> Iterator[Cell]:
     )
     count = partial(_peer, lab, text, "wordcount", "lines", out)
     yield Cell("word count", "mpiloc", partial(_ours, lab, "wordcount", text, "-n", cores, on_peers=True), 5)
-    yield Cell("word count", "DuckDB", partial(count, "python", lab.program("duckdb_wordcount"), text.url, out), 5)
+    for peer in ("ClickHouse", "DuckDB"):
+        yield Cell("word count", peer, partial(count, "python", lab.program("peer_wordcount"), peer, text.url, out), 5)
     count = partial(_peer, lab, small, "wordcount", "lines", out)
     example = "/opt/mpiloc/examples/word_count.py"
     yield Cell(
@@ -47,14 +48,13 @@ def _file_cells(lab: Lab) -> Iterator[Cell]:
         "word count in Python",
         "PySpark RDD",
         partial(count, "python", lab.program("spark"), "rdd", f"file://{small.url}", f"file://{out}"),
-        1,
     )
     for pattern, flags in _SEQKIT_FLAGS.items():
         yield Cell(
             pattern, "mpiloc", partial(_ours, lab, "protein", fasta, "-n", cores, pattern=pattern, on_peers=True)
         )
         seqkit = ("seqkit", "locate", "-j", cores, "-t", "protein", "-P", *flags, fasta.url, "-o", out)
-        yield Cell(pattern, "seqkit", partial(_peer, lab, fasta, pattern, "seqkit", out, *seqkit), 1)
+        yield Cell(pattern, "seqkit", partial(_peer, lab, fasta, pattern, "seqkit", out, *seqkit))
 
 
 def hadoop_command(lab: Lab, program: str, *arguments: object) -> tuple[object, ...]:
@@ -95,7 +95,8 @@ def _wordcount_cells(lab: Lab) -> Iterator[Cell]:
     spark = ("python", lab.program("spark"))
     count = partial(_peer, lab, text, "wordcount", "lines", lab.hdfs_out)
     yield Cell("word count", "mpiloc", partial(_ours, lab, "wordcount", text, "--replication=1", output=lab.hdfs_out))
-    yield Cell("word count", "Spark", partial(count, *spark, "dataframe", text.url, lab.hdfs_out), 1)
+    yield Cell("word count", "Spark", partial(count, *spark, "dataframe", text.url, lab.hdfs_out))
+    # It takes over twice as long as Spark, and so is no headline.
     yield Cell("word count", "Hadoop", partial(count, *hadoop_command(lab, "wordcount", text.url, lab.hdfs_out)), 1)
 
 
@@ -113,10 +114,9 @@ def _terasort_cells(lab: Lab) -> Iterator[Cell]:
         "TeraSort",
         "Spark",
         partial(_peer, lab, rows, "terasort", "sorted-101", lab.hdfs_out, *spark, "sort", rows.url, lab.hdfs_out),
-        1,
     )
     hadoop = hadoop_command(lab, "terasort", rows.url, lab.hdfs_out)
-    yield Cell("TeraSort", "Hadoop", partial(_peer, lab, rows, "terasort", "sorted-100", lab.hdfs_out, *hadoop), 1)
+    yield Cell("TeraSort", "Hadoop", partial(_peer, lab, rows, "terasort", "sorted-100", lab.hdfs_out, *hadoop))
 
 
 def faster(group: str, peer: str, where: str, least: float) -> Claim:
@@ -133,6 +133,7 @@ ON_FILES = Experiment(
     plotted="seconds",
     cells=_file_cells,
     claims=[
+        faster("word count", "ClickHouse", "local", 3),
         faster("word count", "DuckDB", "local", 5),
         faster("word count in Python", "PySpark RDD", "local", 3),
         faster("RGDS", "seqkit", "local", 6),

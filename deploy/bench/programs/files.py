@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from mpiloc.errors import MpilocError
+from mpiloc.placement.custom import load_planner
 from mpiloc.storage import HostNames, Location, find_files
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.hdfs.filesystem import Hdfs
@@ -49,6 +51,14 @@ def digest(url: str, kind: str) -> str | None:
     from digest import of_output
 
     return of_output(url, kind) if exists(url) else None
+
+
+def planner_fault(name: str) -> str | None:
+    try:
+        load_planner(name)
+    except MpilocError as error:
+        return str(error)
+    return None
 
 
 def machine() -> str:

@@ -9,6 +9,7 @@ from mpi4py import MPI
 
 from mpiloc.comm.group import Group
 from mpiloc.errors import MpilocError
+from mpiloc.file.api.docstrings import DOCSTRINGS
 from mpiloc.file.errors import FileError, as_mpi_errors
 from mpiloc.placement import PLACEMENTS, Split, align, blocks_of, in_records, place
 from mpiloc.sizes import parse_size
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 class File(MPI.File):
     """mpi4py's `MPI.File`, which also opens `hdfs://` paths and tells where a file's blocks lie.
 
-    For any other path, all but the locality calls are the MPI library's own. Failures are `MPI.Exception`s.
+    For any other path, all but the locality calls are the MPI library's own; the methods' texts describe HDFS.
+    Failures are `MPI.Exception`s. Every method raises ERR_FILE once the file is closed.
     """
 
     # For a file on HDFS. The MPI library knows nothing of it, and its own handle stays null.
@@ -37,7 +39,11 @@ class File(MPI.File):
     def Open(
         cls, comm: MPI.Intracomm, filename: Any, amode: int = MPI.MODE_RDONLY, info: MPI.Info = MPI.INFO_NULL
     ) -> Self:
-        """Open a file. Collective: a missing file, a bad mode or a bad hint raises on all the ranks."""
+        """Open a file, and fetch its blocks' locations. Collective.
+
+        Raises on all the ranks: ERR_NO_SUCH_FILE, ERR_FILE_EXISTS, ERR_ACCESS, ERR_AMODE, ERR_INFO_VALUE for a bad
+        hint, ERR_NOT_SAME if the ranks disagree, and ERR_IO if the NameNode does not answer.
+        """
         if _is_lustre(filename):
             filename = _prepare_on_lustre(comm, filename, amode, info)
             # Rank 0 has made sure of it, and may have created the file since.
@@ -85,7 +91,10 @@ class File(MPI.File):
         return (None, 0) if blocks is None else ([list(block.hosts) for block in blocks], self._stored().replication)
 
     def Get_blocks(self, start: int = 0, end: int | None = None) -> list[Block] | None:
-        """Give the blocks that overlap `[start, end)`, of whatever lengths; None if unknown. Not collective."""
+        """Give the blocks that overlap `[start, end)`, of whatever lengths; None if unknown. Not collective.
+
+        Raises ERR_ARG for a range that is negative or runs backward, and so does `Get_locality`.
+        """
         if start < 0 or (end is not None and end < start):
             raise FileError(MPI.ERR_ARG, f"[{start}, {end}) is not a range of a file")
         return self._stored().blocks_within(start, self._stored().size if end is None else end)
@@ -150,6 +159,7 @@ def _route(name: str) -> None:
             return library_method(self, *arguments, **options)
         return getattr(hdfs, name)(*arguments, **options)
 
+    method.__doc__ = DOCSTRINGS.get(name, method.__doc__)
     setattr(File, name, method)
 
 

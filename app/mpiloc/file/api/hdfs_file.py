@@ -185,7 +185,7 @@ class HdfsFile:
         return self._file.hints.to_info()
 
     def Set_info(self, info: MPI.Info) -> None:
-        with self.group.together():
+        with self.group.sharing_errors():
             self._take_hints(info)
 
     def Set_view(
@@ -199,7 +199,7 @@ class HdfsFile:
         if self._file.amode & MPI.MODE_SEQUENTIAL:
             # The shared pointer must have come to rest.
             self.group.barrier()
-        with self.group.together():
+        with self.group.sharing_errors():
             self._take_hints(info)
             if datarep.lower() not in ("native", "internal"):
                 problem = f"HDFS files have the representation 'native', not {datarep!r}"

@@ -63,7 +63,7 @@ class Transfers:
         access = self._prepare_all(direction, buf, place)
         self.drain()
         try:
-            size = self._read_together(access, []) if direction is Direction.READ else self._run(access)
+            size = self._read_collectively(access, []) if direction is Direction.READ else self._run(access)
         finally:
             if direction is Direction.WRITE:
                 self.file.sync()
@@ -121,11 +121,11 @@ class Transfers:
     def _prepare_all(self, direction: Direction, buf: Any, place: Place) -> Access:
         """One rank's mistake must not leave the others waiting for it."""
         if place is Pointer.ORDERED:
-            with self.file.group.together():
+            with self.file.group.sharing_errors():
                 buffer = self._checked_buffer(direction, buf)
             return Access(direction, self.view, self._advance_in_order_of_rank(len(buffer.data)), buffer)
         if direction is Direction.WRITE:
-            with self.file.group.together():
+            with self.file.group.sharing_errors():
                 return self._prepare(direction, buf, place)
         try:
             return self._prepare(direction, buf, place)
@@ -165,7 +165,7 @@ class Transfers:
     def _submit(self, access: Access) -> Future[int]:
         if access.direction is Direction.WRITE:
             return self._worker.submit(partial(self._move, access))
-        return self._collective_reader.submit(partial(self._read_together, access, self._worker.pending))
+        return self._collective_reader.submit(partial(self._read_collectively, access, self._worker.pending))
 
     def _run(self, access: Access) -> int:
         return self._worker.run(partial(self._move, access))
@@ -177,9 +177,9 @@ class Transfers:
         buffer.deliver(size := self.file.read(view, position, buffer.data))
         return size
 
-    def _read_together(self, access: Access, earlier: list[Future[int]]) -> int:
+    def _read_collectively(self, access: Access, earlier: list[Future[int]]) -> int:
         wait(earlier)
-        size = self.file.read_together(access.view, access.position, access.buffer.data)
+        size = self.file.read_collectively(access.view, access.position, access.buffer.data)
         if size is None:
             return self._run(access)
         access.buffer.deliver(size)

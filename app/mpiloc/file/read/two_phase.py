@@ -78,7 +78,7 @@ def read_in_two_phases(
                 wanted[reader] = _encode(Extents.joined(list(view.extents(first, last - first))))
                 destinations[reader] = data[first - position : last - position]
         asked = {rank: _decode(message) for rank, message in group.exchange(wanted).items()}
-        with group.together():
+        with group.sharing_errors():
             outgoing = _read_for(asked, sieve, buffer)
         group.transfer(outgoing, destinations)
 

@@ -25,7 +25,7 @@ def assemble(
     untouched: int,
 ) -> None:
     """Collective. Raises an OSError on all the ranks, or on none."""
-    with group.together():
+    with group.sharing_errors():
         own = writer.unchanged_parts()
     everyone = group.gather((own, untouched))
     parts = [part for streamed, _ in everyone for part in streamed]
@@ -40,7 +40,7 @@ def assemble(
         return shares
 
     gaps = [Part.for_gap(target, *gap) for gap in group.from_root(plan)[group.rank]]
-    with group.together():
+    with group.sharing_errors():
         fill_gaps(target, gaps, open_draft, writer.finish_part)
     group.from_root(lambda: commit(target, parts, size, group.host))
 

@@ -53,7 +53,7 @@ class FlushingWriter:
         self._size = size
 
     def resize(self, size: int) -> None:
-        with self._group.together():
+        with self._group.sharing_errors():
             if self._stream and size < self._end:
                 problem = "under HFLUSH, bytes that others may have read cannot be cut off"
                 raise unsupported(f"{self._target.location}: {problem}")
@@ -62,7 +62,7 @@ class FlushingWriter:
     def finish(self) -> None:
         size = self._size
         nobody_wrote = not self._group.any(self._stream is not None)
-        with self._group.together():
+        with self._group.sharing_errors():
             if nobody_wrote and self._group.rank == 0 and not size == self._kept == self._target.old_size:
                 self._stream = self._open(size)
             if self._stream:

@@ -37,7 +37,7 @@ class SharedDraft:
         self._written_end = 0
         self._own = Home(0, 0, group.rank)
         with ExitStack() as stack:
-            with group.together():
+            with group.sharing_errors():
                 self._writer = DraftWriter(target, group.rank, readable=readable, shortest_part=buffer_size)
                 stack.callback(self._writer.close)
             self._local = self._writer.store
@@ -94,7 +94,7 @@ class SharedDraft:
             self._writer.remove_rewritten_parts()
 
     def resize(self, size: int) -> None:
-        with self._group.together():
+        with self._group.sharing_errors():
             self._size, self._written_end, self._own = size, 0, Home(0, 0, self._group.rank)
             self._kept, self._untouched = min(self._kept, size), min(self._untouched, size)
             self._writer.truncate(size)
@@ -116,7 +116,7 @@ class SharedDraft:
     def _connect(self, stack: ExitStack) -> list[Store]:
         group, token = self._group, os.urandom(16).hex()
         is_one_host = len(set(self._hosts)) == 1
-        with group.together():
+        with group.sharing_errors():
             _allow_sockets(2 * group.size)
             port = self._local.serve("127.0.0.1" if is_one_host else "", token)
         stores: list[Store] = []
@@ -125,7 +125,7 @@ class SharedDraft:
             stack.callback(remote.close)
             stores.append(self._local if rank == group.rank else remote)
         # A firewall shows now, and not after hours.
-        with group.together():
+        with group.sharing_errors():
             stores[(group.rank + 1) % group.size].end()
         return stores
 

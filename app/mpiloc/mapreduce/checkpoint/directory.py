@@ -81,7 +81,7 @@ class Restored:
     def find(cls, directory: CheckpointDirectory, group: Group, hosts: Sequence[str]) -> Self:
         """Collective. Each file is checked in full, so that a damaged one only means work to do again."""
         by_rank: list[list[StoredFile]] = []
-        with group.together():
+        with group.sharing_errors():
             if group.rank == 0:
                 by_rank = directory.files_by_rank(hosts)
             elif not (directory.location.is_hdfs or directory.location.find()):
@@ -90,7 +90,7 @@ class Restored:
                     "it must be on a shared file system"
                 )
         own = group.scatter(by_rank)
-        with group.together():
+        with group.sharing_errors():
             intact = {file.url.rpartition("/")[2]: found for file in own if (found := verified(file, group.host))}
         footers = group.gather({name: file.footer for name, file in intact.items()})
         chosen = choose_states({name: footer for each in footers for name, footer in each.items()})

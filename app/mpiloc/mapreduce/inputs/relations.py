@@ -125,7 +125,7 @@ def relations_of(sources: Sequence[Source], surveyed: Mapping[int, Surveyed], gr
     def relation(source: Source, *, is_joined: bool) -> Relation:
         if isinstance(source, Join):
             sides = [relation(side, is_joined=True) for side in (source.left, source.right)]
-            with group.together():
+            with group.sharing_errors():
                 return Joined(source, sides)
         if not isinstance(source, Result):
             return next(scans)

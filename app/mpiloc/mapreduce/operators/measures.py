@@ -20,7 +20,11 @@ from mpiloc.mapreduce.schemas import converted, plain, plain_type
 
 @dataclass(frozen=True)
 class Aggregate:
-    """By itself it reduces the values of pairs. Called with a name, as in `SUM("amount")`, it reduces that column."""
+    """A reducer in native code, which combines before the shuffle and skips nulls.
+
+    By itself it reduces the values of pairs. Called with a name, as in `SUM("amount")`, it reduces that column, which
+    `COUNT_DISTINCT` needs. The job raises MpilocError for a type that it cannot take, and for a sum that overflows.
+    """
 
     name: Literal["count", "count_distinct", "sum", "min", "max", "mean"]
     column: str | None = None

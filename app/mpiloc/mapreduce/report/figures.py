@@ -38,7 +38,7 @@ class RankReport:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The same on every rank. Nothing here is collective."""
+    """A job's measurements, the same on every rank. Its attributes are the fields of the report's JSON."""
 
     placement: str
     seconds: dict[str, float]
@@ -94,6 +94,7 @@ class Report:
         return busiest * len(self.ranks) / self.input_bytes if busiest else 1.0
 
     def to_json(self) -> str:
+        """Give what `report=` writes."""
         totals = (
             "input_bytes",
             "local_bytes",
@@ -111,6 +112,7 @@ class Report:
         return json.dumps(fields | asdict(self), indent=2) + "\n"
 
     def summary(self) -> str:
+        """Give the lines that a job prints at its end."""
         read = self.local_bytes + self.remote_bytes
         restored = f"; the checkpoint spared {format_size(self.restored_bytes)}" * (self.restored_bytes > 0)
         phases = ", ".join(f"{phase} {seconds:.2f}" for phase, seconds in self.seconds.items() if phase != "total")

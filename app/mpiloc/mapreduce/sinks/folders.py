@@ -30,7 +30,7 @@ class JobFolders:
         """Collective; rank 0's `inputs` count. What some rank cannot use is refused now, and not after the map."""
         folders = group.from_root(lambda: cls._create(sink, inputs, options))
         try:
-            with group.together():
+            with group.sharing_errors():
                 folders._check(group.host, options)
         except BaseException:
             if group.rank == 0:

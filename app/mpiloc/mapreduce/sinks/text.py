@@ -33,7 +33,10 @@ class Tsv(FileSink):
 
 
 class Text(FileSink):
-    """Each row as it is, and a line feed, in parts named `.txt`. Several fields are joined by tabs."""
+    """Each row as it is, and a line feed, in parts named `.txt`. Several fields are joined by tabs.
+
+    No text is refused, so a line break within a row makes two lines.
+    """
 
     suffix = ".txt"
 

@@ -2,7 +2,7 @@
 
 A writer takes a `Claim` on its target, which remembers what is there. It writes into a hidden `Staging` directory. Then
 it checks the claim, under the target's lock, and renames. `files` does that for one file, `outputs` for a job's output
-directory, and `trees` for files that go into a directory which may exist.
+directory, and `trees` for files that go into a directory which may exist. `names` has `mpiloc rm` and `mpiloc mv`.
 """
 
 from mpiloc.storage.commit.claims import Claim

@@ -81,6 +81,10 @@ class Client:
     def listdir(self, path: str) -> list[Entry]:
         return self._ask(path, lambda: [_entry(status) for status in self._native.list_status(path)])
 
+    def usage(self, path: str) -> tuple[int, int]:
+        summary = self._ask(path, lambda: self._native.get_content_summary(path))
+        return summary.length, summary.space_consumed
+
     def open_reader(self, path: str) -> hdfs_native.FileReader:
         return self._ask(path, lambda: self._native.read(path))
 

@@ -236,3 +236,8 @@ class Hdfs(Client):
 
     def exchange(self, one: str, other: str) -> bool:
         return False
+
+    def trash_root(self, path: str) -> str | None:
+        """As in Hadoop, the client's setting counts unless the NameNode has one. An encryption zone has its own."""
+        is_on = self._config.get("fs.trash.interval", "0").strip("0.") or self._web.trash_minutes()
+        return self._web.trash_root(path) if is_on else None

@@ -16,7 +16,7 @@ from mpiloc.storage.versions import changed
 
 
 class LocalWay(NamedTuple):
-    """`open` takes a block's id and offset. If it raises PermissionError, the replica may still be sound."""
+    """`open` takes a block's id and offset. If it raises PermissionError, the replica may still be intact."""
 
     name: Literal["direct", "short_circuit"]
     open: Callable[[BlockId, int], Sequence[BinaryIO]]
@@ -102,7 +102,7 @@ class HdfsReader:
             self._check_version()
             self._lost_replicas.add(index)
             number = self._file.number_of(index)
-            problem = f"{self._file.url}: {self._host} has no sound replica of block {number} ({describe(error)})"
+            problem = f"{self._file.url}: {self._host} has no intact replica of block {number} ({describe(error)})"
             warnings.warn(problem, MpilocWarning, 2)
             return False
         return True

@@ -63,6 +63,12 @@ class WebHdfs:
     def file_id(self, path: str) -> int:
         return int(self._call("GET", path, "GETFILESTATUS").json()["FileStatus"]["fileId"])
 
+    def trash_minutes(self) -> int:
+        return int(self._call("GET", "/", "GETSERVERDEFAULTS").json()["FsServerDefaults"]["trashInterval"])
+
+    def trash_root(self, path: str) -> str:
+        return str(self._call("GET", path, "GETTRASHROOT").json()["Path"])
+
     def check_writable(self, path: str) -> None:
         self._call("GET", path, "CHECKACCESS", fsaction="-w-")
 
