@@ -73,7 +73,7 @@ RUN python -m compileall -qq -j0 -x '/(tests?|pip)/' /usr/lib/python3.11 /opt/ve
  && install -d -m 700 /keys /kerberos \
  && install -d -m 1777 /shared \
  && install -d /work /etc/mpiloc /var/cache/python/opt/mpiloc /var/cache/python/shared \
- && echo "import site; site.addsitedir('/shared/.packages/lib/python3.11/site-packages')" >/opt/venv/lib/python3.11/site-packages/work-packages.pth \
+ && echo "import os, site; 'WITHOUT_WORK_PACKAGES' in os.environ or site.addsitedir('/shared/.packages/lib/python3.11/site-packages')" >/opt/venv/lib/python3.11/site-packages/work-packages.pth \
  && printf 'export PATH=%s\ncd /work\n' "$PATH" >/etc/profile.d/mpiloc.sh
 COPY --from=kernels /out/opt/venv /opt/venv
 COPY images/hadoop/conf /etc/hadoop

@@ -19,6 +19,8 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 PROGRAMS = CHECKOUT / "tests/programs"
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 MPILOC = SCRIPTS / "mpiloc"
+# Python's arguments, before a command.
+IN_A_TERMINAL = ("-c", "import pty, sys; sys.exit(bool(pty.spawn(sys.argv[1:])))")
 ENVIRONMENT = {
     "MPIR_CVAR_CH4_NETMOD": "ofi",
     "MPIR_CVAR_CH4_CMA_ENABLE": "0",

@@ -25,12 +25,12 @@ def print_claims(ledger: Ledger, experiments: Iterable[Experiment]) -> None:
         Console(markup=False, highlight=False).print(table)
 
 
-def print_placements(ledger: Ledger) -> None:
+def print_placements(ledger: Ledger, experiment: Experiment) -> None:
     metrics = ("map seconds", "local %", "imbalance")
     table = Table("job", "placement", *metrics)
-    for group, each in ledger.experiments.get(LOCALITY.name, {}).items():
+    for group, each in ledger.experiments.get(experiment.name, {}).items():
         for series, runs in each.items():
-            table.add_row(group, series, *(_summary(LOCALITY, runs, metric) for metric in metrics))
+            table.add_row(group, series, *(_summary(experiment, runs, metric) for metric in metrics))
     if table.rows:
         Console(markup=False, highlight=False).print(table)
 

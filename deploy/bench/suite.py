@@ -23,17 +23,23 @@ def run_suite(names: Sequence[str], profile: Profile, inventory: Path | None) ->
     if unknown := set(names) - EXPERIMENTS.keys():
         sys.exit(f"There is no experiment {min(unknown)}: choose from {', '.join(EXPERIMENTS)}.")
     chosen = [EXPERIMENTS[name] for name in names or (["locality"] if profile.placement else DEFAULT)]
-    if profile.placement and not {"locality", "links"} & {each.name for each in chosen}:
-        sys.exit("PLACEMENT= counts only in the experiments locality and links.")
     if inventory and (left_out := [each.name for each in chosen if each.needs_testbed]):
         console.print(f"Left out, since they need the testbed's containers: {', '.join(left_out)}")
         chosen = [each for each in chosen if not each.needs_testbed]
+    if not chosen:
+        sys.exit("No experiment is left.")
+    with_planner = [each for each in chosen if profile.placement and each.name in ("locality", "links")]
+    if profile.placement and not with_planner:
+        sys.exit("PLACEMENT= counts only in the experiments locality and links.")
     parts = [
         profile.name,
         *([f"x{profile.scale:g}"] if profile.scale != 1 else []),
         *([inventory.stem] if inventory else []),
     ]
     ledger = Ledger.load(CHECKOUT / "work/bench" / "-".join(parts))
+    # The planner may have been edited since.
+    for group in (group for each in with_planner for group in ledger.experiments.get(each.name, {}).values()):
+        group.pop(profile.placement, None)
     try:
         for secure in dict.fromkeys(sorted(each.needs_kerberos for each in chosen)):
             _measure_all([each for each in chosen if each.needs_kerberos == secure], profile, inventory, ledger)
@@ -42,8 +48,8 @@ def run_suite(names: Sequence[str], profile: Profile, inventory: Path | None) ->
         sys.exit(INTERRUPTED)
     ledger.write_csv()
     print_claims(ledger, chosen)
-    if profile.placement:
-        print_placements(ledger)
+    for experiment in with_planner:
+        print_placements(ledger, experiment)
     console.print(f"The report, beside its JSON and CSV: {write_report(ledger, profile, on_testbed=not inventory)}")
 
 

@@ -37,7 +37,7 @@ def number(value: float) -> str:
 
 
 def _judge(claim: Claim, experiment: Experiment, ledger: Ledger) -> Verdict:
-    """A figure's spread is its range over the least and the greatest run of every cell that it uses."""
+    """A figure's spread is its range over the quartiles of every cell that it uses."""
     used: dict[tuple[str, str, str], list[float]] = {}
 
     def average(*cell: str) -> float:
@@ -49,7 +49,7 @@ def _judge(claim: Claim, experiment: Experiment, ledger: Ledger) -> Verdict:
         return claim.value(lambda group, series, metric: chosen[group, series, metric])
 
     middle = claim.value(average)
-    extremes = [value_with(runs) for runs in product(*({min(values), max(values)} for values in used.values()))]
+    extremes = [value_with(runs) for runs in product(*map(_quartiles, used.values()))]
     low, high = min(extremes), max(extremes)
     least, most = low if claim.least is None else claim.least, high if claim.most is None else claim.most
     bounds = [f"{sign} {bound:g}" for sign, bound in (("≥", claim.least), ("≤", claim.most)) if bound is not None]
@@ -59,3 +59,9 @@ def _judge(claim: Claim, experiment: Experiment, ledger: Ledger) -> Verdict:
     if least <= low and high <= most:
         return verdict._replace(outcome="holds")
     return verdict._replace(outcome="missed") if high < least or low > most else verdict
+
+
+def _quartiles(values: list[float]) -> tuple[float, float]:
+    """Of up to four runs, the least and the greatest. Those of many would only drift apart with more."""
+    ordered, outer = sorted(values), (len(values) - 1) // 4
+    return ordered[outer], ordered[-1 - outer]

@@ -6,6 +6,7 @@
   <property><name>dfs.datanode.kerberos.principal</name><value>hdfs/_HOST@MPILOC.TEST</value></property>
   <!-- A client fills in _HOST from reverse DNS, which in Docker gives a container's name. -->
   <property><name>dfs.namenode.kerberos.principal.pattern</name><value>hdfs/*@MPILOC.TEST</value></property>
+  <property><name>hadoop.security.service.user.name.key.pattern</name><value>hdfs/*@MPILOC.TEST</value></property>
   <property><name>dfs.namenode.keytab.file</name><value>/etc/hadoop.keytab</value></property>
   <property><name>dfs.datanode.keytab.file</name><value>/etc/hadoop.keytab</value></property>
 

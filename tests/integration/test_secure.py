@@ -16,7 +16,7 @@ import pytest
 from deploy import links
 from tests.integration.cluster import make, new_name, own_testbed
 from tests.integration.test_locality import MIB, few_words
-from tests.support import CHECKOUT, checkpoint_after, wait_until
+from tests.support import CHECKOUT, IN_A_TERMINAL, checkpoint_after, wait_until
 
 TEXT = few_words(48 * MIB)
 AS_GUEST = "KRB5CCNAME=/shared/guest.ticket"
@@ -152,6 +152,7 @@ def test_no_token_is_stored_or_logged(secure, text):
     secure.sh(f"{java} FlushingClient hdfs:///in/open 100 1000")
     done = secure.sh(f"mpiexec -n 1 python programs/logged_job.py {text} hdfs:///in/open", status=None)
     assert "delegation=..." in done.stderr
+    assert set(re.findall(r"hadoop\.auth=(.)", done.stderr)) - {";"} == {"."}
     stored = b"".join(path.read_bytes() for path in secure.work.glob("logged/**/*") if path.is_file())
     assert list(secure.work.glob("logged/kept/*/*.state"))
     # Every token ends in its kind, which Base64 spells in one of three ways.
@@ -192,6 +193,10 @@ def test_the_manuals_script_under_slurm(secure, text):
     "launch",
     [
         "srun -N 1 -n 1 bash -c 'unset HYDRA_HOST_FILE; mpiloc wordcount {} -n 3'",
+        *(
+            f"python {shlex.join(IN_A_TERMINAL)} srun -N3 -n3 {flag} --pty bash -c '{start}mpiloc wordcount {{}} -n 3'"
+            for flag, start in (("--mpi=none", ""), ("", "srun --overlap -n 3 "))
+        ),
         "salloc -N 3 -n 3 mpiloc wordcount {} -n 3",
         "srun -N 3 -n 3 mpiloc wordcount {}",
     ],

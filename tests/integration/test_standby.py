@@ -45,7 +45,8 @@ def test_https_needs_a_trusted_certificate(small, text):
     assert "CERTIFICATE_VERIFY_FAILED" in small.sh(locate).stderr
 
 
-def test_an_observer_that_comes_first_is_passed_over(small):
+def test_an_observer_that_comes_first_is_skipped(small):
+    """It reads the edit log once a minute, so it does not know the new file."""
     small.sh("hdfs haadmin -transitionToStandby first && hdfs haadmin -transitionToActive second")
     try:
         small.sh("hdfs haadmin -transitionToObserver first")

@@ -1,11 +1,12 @@
 import gzip
 import json
+import sys
 from collections import Counter
 from random import Random
 
 import pytest
 
-from tests.support import MPILOC, mpiexec, output_lines, read_counts, run
+from tests.support import IN_A_TERMINAL, MPILOC, mpiexec, output_lines, read_counts, run
 
 NAMES = ["k=v/a b", "a+b", "a%20b", "50%", "q?#", "größe"]
 
@@ -188,7 +189,15 @@ def test_a_planner_of_ones_own_and_the_trace_of_its_job(tmp_path):
     assert all(began <= span["ts"] <= span["ts"] + span["dur"] <= began + phases["map"]["dur"] for span in splits)
 
 
-@pytest.mark.parametrize("inherited", [{"PMI_SIZE": "1"}, {"PMI_SIZE": "16", "SLURM_PTY_PORT": "1"}])
-def test_a_shell_that_srun_has_started_is_no_rank(tmp_path, inherited):
-    run(MPILOC, "teragen", 9, "-o", "out", "-n", 3, cwd=tmp_path, env={"PMI_RANK": "0", "PMI_FD": "9", **inherited})
+@pytest.mark.parametrize(
+    ("inherited", "launcher"),
+    [
+        ({"PMI_SIZE": "1", "PMI_RANK": "0", "PMI_FD": "9"}, []),
+        ({"PMI_SIZE": "16", "PMI_RANK": "0", "PMI_FD": "9", "SLURM_PTY_PORT": "1"}, []),
+        ({"SLURM_PTY_PORT": "1"}, mpiexec(3)[:-1]),
+    ],
+)
+def test_a_shell_that_srun_has_started_is_no_rank_but_may_start_some(tmp_path, inherited, launcher):
+    command = [*IN_A_TERMINAL, *launcher, MPILOC, "teragen", 9, "-o", "out", "-n", 3]
+    run(sys.executable, *command, cwd=tmp_path, env=inherited)
     assert len(list(tmp_path.glob("out/part-*"))) == 3

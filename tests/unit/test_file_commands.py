@@ -74,13 +74,15 @@ def test_mkdir(mpiloc, tmp_path):
 def test_rm_deletes_only_what_is_named(mpiloc, tmp_path):
     assert "-r deletes it" in mpiloc("rm", "out", status=1)
     assert "No file matches" in mpiloc("rm", "x*", status=1)
-    for vital in (".", "..", "out/.."):
-        assert "working directory" in mpiloc("rm", "-r", vital, status=1)
+    for dots in (".", "out/../", "keep/."):
+        assert "name the directory itself" in mpiloc("rm", "-r", dots, status=1)
+    assert "working directory" in mpiloc("rm", "-r", tmp_path, status=1)
+    assert "Not a directory" in mpiloc("rm", "-r", "out/*/", status=1)
     assert "home directory" in mpiloc("rm", "-r", "keep", env={"HOME": str(tmp_path / "keep")}, status=1)
     assert left_in(tmp_path) == {*FILES}
-    for link, target in {"link": "keep", "out/link": "../keep", "dangling": "nowhere"}.items():
+    for link, target in {"link": "keep", "out/link": "../keep", "dangling": "nowhere", "loop": "loop"}.items():
         (tmp_path / link).symlink_to(target)
-    assert mpiloc("rm", "-f", "link/", "dangling", "x*", "out/**/caf*", "out/**/*") == ""
+    assert mpiloc("rm", "-f", "link/", "dangling", "loop", "x*", "out/**/caf*", "out/**/*") == ""
     assert left_in(tmp_path) == {"keep/caf\udce9", "out/.crc"}
     mpiloc("rm", "-r", "out")
     assert os.listdir(tmp_path) == ["keep"]  # noqa: PTH208
@@ -92,6 +94,31 @@ def test_mv_replaces_nothing(mpiloc, tmp_path):
     assert "into itself" in mpiloc("mv", "out", "out/inner", status=1)
     assert "mpiloc: no: No such file" in mpiloc("mv", "out", "no/such", status=1)
     assert left_in(tmp_path) == {*FILES}
-    mpiloc("mv", "out/part-*", "keep")
+    assert "gone: No such file" in mpiloc("mv", "out/part-*", "gone", "keep", status=1)
     mpiloc("mv", "keep", "kept")
     assert mpiloc("cat", "kept") == "ka\nbb\n"
+
+
+def test_a_name_that_is_given_twice_does_not_become_a_glob(mpiloc, tmp_path):
+    (tmp_path / "out/part-0000[1]").touch()
+    mpiloc("rm", "out/part-0000[1]", "out/part-0000[1]")
+    assert left_in(tmp_path) == {*FILES}
+
+
+def test_links_to_directories(mpiloc, tmp_path):
+    (tmp_path / "keep/self").symlink_to(".")
+    assert [line[0] for line in mpiloc("ls", "-R", "keep").splitlines()] == ["-", "l"]
+    assert mpiloc("du", "-s", "keep/self/").split()[0] == "2"
+
+
+def test_a_wildcard_of_cat_leaves_out_only_dot_files(mpiloc, tmp_path):
+    (tmp_path / "out/_log").write_text("log\n")
+    assert [mpiloc("cat", path) for path in ("out/*", "out/**", "out")] == ["log\na\nbb\n"] * 2 + ["a\nbb\n"]
+
+
+def test_a_mount_point_of_viewfs_stays(mpiloc, tmp_path):
+    link = f'<property name="fs.viewfs.mounttable.c.link./data" value="file://{tmp_path}/out"/>'
+    (tmp_path / "core-site.xml").write_text(f"<configuration>{link}</configuration>")
+    env = {"HADOOP_CONF_DIR": str(tmp_path)}
+    assert "mount point" in mpiloc("rm", "-r", "viewfs://c/data/", "viewfs://c/data/*0", env=env, status=1)
+    assert mpiloc("cat", "viewfs://c/data", env=env) == "bb\n"

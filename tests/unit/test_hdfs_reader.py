@@ -123,6 +123,15 @@ def test_a_damaged_replica_is_read_elsewhere_with_one_warning(cluster, damage):
     assert len(caught) == 1
 
 
+def test_a_replica_that_is_not_in_the_clients_folders_is_read_by_short_circuit(cluster):
+    ways = [
+        LocalWay(name, lambda block, _, folder=folder: open_in_folders([folder], block))
+        for name, folder in (("direct", cluster.folder / "other"), ("short_circuit", cluster.folder))
+    ]
+    with closing(HdfsReader(FILE, "here", ways, DataNodeStream(FILE, lambda: cluster), None, None)) as reader:
+        assert read(reader, 0, 4748) == (4096, 652, 0, 4096)
+
+
 def test_a_failed_transfer_names_the_block_and_is_begun_anew(cluster):
     with closing(cluster.reader()) as reader:
         read(reader, 2048, 100, 2700)

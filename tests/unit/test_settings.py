@@ -100,3 +100,15 @@ def test_only_ssh_gets_sshs_options(tmp_path, variable):
     with patch.dict(os.environ, {variable: "1"}):
         mpiexec(None, str(tmp_path / "hosts"))
         assert ("HYDRA_LAUNCHER_EXTRA_ARGS" in os.environ) == (variable == "NO_SCHEDULER")
+
+
+def test_a_federated_namenode_has_its_own_web_port_and_the_default_folder_is_filled_in(write):
+    settings = {"rpc-address.b": "h:8021", "http-address.b": "h:9871", "http-address": "0.0.0.0:50070"}
+    write(
+        "hdfs-site.xml",
+        *(setting(f"dfs.namenode.{name}", value) for name, value in settings.items()),
+        setting("mpiloc.read.direct", "true"),
+        setting("hadoop.tmp.dir", "/var/hadoop"),
+    )
+    assert [HadoopConfig().web_urls(at) for at in ("h:8021", "h")] == [["http://h:9871"], ["http://h:50070"]]
+    assert list(map(str, HadoopConfig().replica_folders())) == ["/var/hadoop/dfs/data"]

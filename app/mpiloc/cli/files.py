@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from typing import TypeVar
 
 from mpiloc.errors import MpilocError, describe
@@ -24,36 +24,46 @@ T = TypeVar("T")
 
 
 def ls(paths: Sequence[str], *, recursive: bool, directory: bool, human: bool) -> None:
-    def show(location: Location) -> None:
-        entries: list[Entry] = []
-        for entry in find_entries(location):
-            if directory or not entry.is_directory:
-                entries.append(entry)
+    def show(path: str) -> None:
+        location, entries = Location.parse(path), list[Entry]()
+        for top in _matches(path):
+            if directory or not top.is_directory:
+                entries.append(top)
+            elif recursive:
+                entries += walk(location.at(top.path), follow_links=False)
             else:
-                entries += walk(location.at(entry.path)) if recursive else sorted(location.fs.listdir(entry.path))
-        _print_table([(_details(location, entry, human), location.at(entry.path)) for entry in entries])
+                entries += sorted(location.fs.listdir(top.path))
+        _print_table([(_details(location.at(entry.path), entry, human), location.at(entry.path)) for entry in entries])
 
-    _for_each(paths or ["."], lambda path: show(Location.parse(path)))
+    _finish(_try_each(paths or ["."], show))
 
 
 def cat(paths: Sequence[str]) -> None:
     def show(location: Location) -> None:
-        for entry in find_files(location):
-            with open_readable(location.at(entry.path)) as file:
-                shutil.copyfileobj(file, sys.stdout.buffer, MIB)
+        with open_readable(location) as file:
+            shutil.copyfileobj(file, sys.stdout.buffer, MIB)
         sys.stdout.flush()
 
-    _for_each(paths, lambda path: show(Location.parse(path)))
+    def show_matches(path: str) -> bool:
+        location, files = Location.parse(path), set[str]()
+        for top in _matches(path):
+            files.update(entry.path for entry in (find_files(location.at(top.path)) if top.is_directory else [top]))
+        return _try_each(map(location.at, sorted(files, key=lambda name: name.split("/"))), show)
+
+    _finish(_try_each(paths, show_matches))
 
 
 def du(paths: Sequence[str], *, summary: bool, human: bool) -> None:
-    def show(location: Location) -> None:
-        fs, entries = location.fs, find_entries(location)
-        if not summary:
-            entries = [at for top in entries for at in (sorted(fs.listdir(top.path)) if top.is_directory else [top])]
-        _print_table([([_size(size, human) for size in fs.usage(at.path)], location.at(at.path)) for at in entries])
+    def show(path: str) -> None:
+        location, rows = Location.parse(path), []
+        for top in _matches(path):
+            if top.is_directory and not summary:
+                rows += [(location.fs.usage(at.path), at.path) for at in sorted(location.fs.listdir(top.path))]
+            else:
+                rows.append((location.fs.usage(location.at(top.path).canonical().path), top.path))
+        _print_table([([_size(size, human) for size in sizes], location.at(at)) for sizes, at in rows])
 
-    _for_each(paths or ["."], lambda path: show(Location.parse(path)))
+    _finish(_try_each(paths or ["."], show))
 
 
 def mkdir(paths: Sequence[str], *, parents: bool) -> None:
@@ -64,33 +74,28 @@ def mkdir(paths: Sequence[str], *, parents: bool) -> None:
                 raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(location))
         location.fs.makedirs(location.path)
 
-    _for_each(paths, lambda path: make(Location.parse(path)))
+    _finish(_try_each(paths, lambda path: make(Location.parse(path))))
 
 
 def rm(paths: Sequence[str], *, recursive: bool, force: bool, skip_trash: bool) -> None:
-    def remove(location: Location, entry: Entry) -> None:
-        target = location.at(entry.path)
-        if entry.is_directory and not (recursive or target.is_link):
+    def remove(target: Location) -> None:
+        entry = None if target.is_link else target.find()
+        if entry and entry.is_directory and not recursive:
             raise IsADirectoryError(errno.EISDIR, "Is a directory; -r deletes it with all that it holds", str(target))
-        # A glob may have matched a directory above it too.
-        if (target.is_link or target.find()) and (kept := delete(target, skip_trash=skip_trash)):
+        # A directory above it may have been named too.
+        if (entry or target.is_link) and (kept := delete(target, skip_trash=skip_trash)):
             print(f"mpiloc: moved {target} to the trash, {kept}", file=sys.stderr)
 
-    def remove_matches(location: Location) -> bool:
-        with suppress(*[FileNotFoundError] * force):
-            return _try_each(find_entries(location), partial(remove, location))
-        return True
-
-    _for_each(paths, lambda path: remove_matches(Location.parse(path)))
+    targets, all_found = _to_take_away(paths, may_be_missing=force)
+    _finish(_try_each(targets, remove) and all_found)
 
 
 def mv(paths: Sequence[str], target: str) -> None:
-    sources = [at.at(entry.path) for at in map(Location.parse, paths) for entry in find_entries(at)]
-    place = Location.parse(target)
+    (sources, all_found), place = _to_take_away(paths), Location.parse(target)
     is_into = bool((old := place.find()) and old.is_directory)
-    if not is_into and (len(sources) > 1 or target.endswith("/")):
+    if not is_into and (max(len(sources), len(paths)) > 1 or target.endswith("/")):
         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), str(place))
-    _for_each(sources, lambda source: move(source, place / source.name if is_into else place))
+    _finish(_try_each(sources, lambda source: move(source, place / source.name if is_into else place)) and all_found)
 
 
 def completions(prefix: str) -> Iterator[str]:
@@ -102,9 +107,35 @@ def completions(prefix: str) -> Iterator[str]:
             yield folder + entry.name + "/" * entry.is_directory
 
 
-def _for_each(items: Iterable[T], action: Callable[[T], bool | None]) -> None:
-    if not _try_each(items, action):
-        sys.exit(1)
+def _matches(path: str) -> list[Entry]:
+    """With a slash at its end, a path names only directories."""
+    entries = find_entries(Location.parse(path))
+    if path.endswith("/") and not (entries := [entry for entry in entries if entry.is_directory]):
+        raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
+    return entries
+
+
+def _to_take_away(paths: Sequence[str], *, may_be_missing: bool = False) -> tuple[list[Location], bool]:
+    """Expand all the paths first, since a name that is gone would be taken for a glob. Tell whether all were good."""
+    found: dict[Location, None] = {}
+
+    def expand(path: str) -> None:
+        if path.rstrip("/").rpartition("/")[2] in (".", ".."):
+            raise MpilocError(f"{path} ends in . or ..; name the directory itself")
+        if path.lower().startswith("viewfs:"):
+            from mpiloc.storage.hdfs.mounts import is_mount_point
+
+            if is_mount_point(path):
+                raise MpilocError(f"{path} is a mount point of viewfs")
+        with suppress(*[FileNotFoundError] * may_be_missing):
+            found.update(dict.fromkeys(Location.parse(path).at(entry.path) for entry in _matches(path)))
+
+    succeeded = _try_each(paths, expand)
+    return list(found), succeeded
+
+
+def _finish(succeeded: bool) -> None:
+    sys.exit(0 if succeeded else 1)
 
 
 def _try_each(items: Iterable[T], action: Callable[[T], bool | None]) -> bool:
@@ -123,8 +154,9 @@ def _try_each(items: Iterable[T], action: Callable[[T], bool | None]) -> bool:
 
 def _details(location: Location, entry: Entry, human: bool) -> list[str]:
     """The columns of `hdfs dfs -ls`."""
+    kind = stat.S_IFLNK if location.is_link else stat.S_IFDIR if entry.is_directory else stat.S_IFREG
     return [
-        stat.filemode(entry.permission | (stat.S_IFDIR if entry.is_directory else stat.S_IFREG)),
+        stat.filemode(entry.permission | kind),
         str(entry.replication or "-"),
         *(entry.owner if location.is_hdfs else _names_of(*entry.owner)),
         _size(0 if entry.is_directory else entry.size, human),

@@ -10,7 +10,7 @@ import sysconfig
 import time
 from collections import Counter
 from collections.abc import Container, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from mpiloc.errors import MpilocError
 
 _RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_OF_A_RANK = ("PMI_", "PMIX_", "OMPI_COMM_", "SLURM_STEP_NUM_TASKS")
 # Within a job of Slurm, LSF, Grid Engine, PBS or LoadLeveler, Hydra starts its proxies through that, and not by ssh.
 _OF_SCHEDULERS = ("SLURM_JOB_ID", "LSB_MCPU_HOSTS", "PE_HOSTFILE", "PBS_NODEFILE", "LOADL_HOSTFILE")
 # Time for a restarted server to come back, and for the NameNode to miss a DataNode.
@@ -95,21 +96,27 @@ def _joins_launched_ranks(ranks: int | None, retries: int) -> bool:
         (int(os.environ[name]) for name in _RANK_VARIABLES if os.environ.get(name, "").isdecimal()), default=None
     )
     size = next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.environ.get(name, "").isdecimal()), 1)
-    if rank is None and size == 1:
-        return False
-    if "SLURM_PTY_PORT" in os.environ or (size == 1 and not rank and (ranks or 1) > 1):
-        for name in [
-            name for name in os.environ if name.startswith(("PMI_", "PMIX_", "OMPI_COMM_", "SLURM_STEP_NUM_TASKS"))
-        ]:
+    if (rank is None and size == 1) or _is_in_terminal_of_srun() or (size == 1 and not rank and (ranks or 1) > 1):
+        for name in [name for name in os.environ if name.startswith(_OF_A_RANK) and (rank is not None or size > 1)]:
             del os.environ[name]
-        # mpiexec calls srun, which would wait for ever for the cores that this shell holds.
-        os.environ.setdefault("SLURM_OVERLAP", "1")
+        if "SLURM_STEP_ID" in os.environ:
+            # mpiexec calls srun, which would wait for ever for the cores that this shell holds.
+            os.environ.setdefault("SLURM_OVERLAP", "1")
         return False
     if retries:
         sys.exit("mpiloc: --retries starts the ranks itself, so run it without mpiexec or srun")
     if ranks not in (None, size) and size > 1 and not rank:
         print(f"mpiloc: warning: the launcher has started {size} ranks, so -n {ranks} is ignored", file=sys.stderr)
     return True
+
+
+def _is_in_terminal_of_srun() -> bool:
+    """Ranks that start from `srun --pty` inherit its variable, but have mpiexec's too, or else no terminal."""
+    if "SLURM_PTY_PORT" not in os.environ or os.environ.keys() & {"MPI_LOCALRANKID", "OMPI_COMM_WORLD_RANK"}:
+        return False
+    with suppress(OSError), Path(os.ctermid()).open("rb"):
+        return True
+    return False
 
 
 def _run_ranks(

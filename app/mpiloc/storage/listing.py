@@ -3,6 +3,8 @@
 import errno
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from mpiloc.storage.globs import alternatives, is_glob, name_matcher
@@ -43,7 +45,9 @@ def find_entries(location: Location) -> list[Entry]:
     As in a shell, a wildcard leaves out only dot files, and `**` follows no symbolic link.
     """
     if location.is_link:
-        return [location.find() or Entry(location.path, False, 0)]
+        with suppress(OSError):
+            return [location.fs.stat(location.path)]
+        return [Entry(location.path, False, 0)]
     return _matching(location, _SHELL)
 
 
@@ -52,10 +56,10 @@ def glob_base(location: Location) -> Location:
     return next(above for above in location.lineage() if not is_glob(above.path) or above.find())
 
 
-def walk(location: Location) -> Iterator[Entry]:
+def walk(location: Location, *, follow_links: bool = True) -> Iterator[Entry]:
     """Give everything below a directory, hidden or not, each directory before its content."""
-    fs = location.fs
-    return _descend(sorted(fs.listdir(location.path)), lambda directory: sorted(fs.listdir(directory.path)))
+    everything = _Wildcards(lambda *_: False, follow_links)
+    return islice(_below(location, [Entry(location.path, True, 0)], everything), 1, None)
 
 
 def locate_all(

@@ -51,6 +51,7 @@ def open_file(
 
     A file that is written appears whole at close. The old one stays if a `with` block raises, and close raises
     FileExistsError if another writer has changed it meanwhile. A read raises OSError if the file has been replaced.
+    Only `ab` and `a` write into the file itself, and keep what they have added.
     """
     if mode not in _MODES:
         raise ValueError(

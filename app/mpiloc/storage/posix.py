@@ -37,7 +37,9 @@ class PosixFileSystem:
 
     def usage(self, path: str) -> tuple[int, int]:
         files = [status for at in _tree(path) if not stat.S_ISDIR((status := at.lstat()).st_mode)]
-        return sum(status.st_size for status in files), 512 * sum(status.st_blocks for status in files)
+        # Hard links share their blocks.
+        blocks = {(status.st_dev, status.st_ino): status.st_blocks for status in files}
+        return sum(status.st_size for status in files), 512 * sum(blocks.values())
 
     def file_id(self, path: str) -> tuple[int, int]:
         status = Path(path).stat()

@@ -16,8 +16,9 @@ _FAMILIES = {
     `Read` does.""",
     "Write Write_at Write_shared": """Write through the view, at an offset, this rank's pointer or the shared pointer.
 
-    Not collective. Later reads of this handle see the bytes, and other programs do after `Close`. Raises ERR_READ_ONLY
-    under MODE_RDONLY; and ERR_NO_SPACE, ERR_QUOTA or ERR_IO if the bytes cannot be kept, after which `Close` fails.""",
+    Not collective. Later reads of this handle see the bytes; other programs do after `Close`, or at once under HFLUSH.
+    Raises ERR_READ_ONLY under MODE_RDONLY; and ERR_NO_SPACE, ERR_QUOTA or ERR_IO if the bytes cannot be kept, after
+    which `Close` fails.""",
     "Write_all Write_at_all Write_ordered": "Write on all the ranks. Collective. It fails as `Write` does.",
     "Iread Iread_at Iread_shared Iwrite Iwrite_at Iwrite_shared Iread_all Iread_at_all Iwrite_all Iwrite_at_all": """\
 Start a read or a write on a thread, and give its request. Those with `_all` are collective.
@@ -29,10 +30,10 @@ Start a split collective call on a thread. Raises ERR_IO if another is under way
 Wait for the split collective call, and raise its error, or ERR_IO if none has begun.""",
     "Sync": """Finish pending writes, and raise any rank's failure on all. Collective.
 
-    It makes nothing durable, or visible to other programs: `Close` does.""",
+    It makes nothing durable, or visible to other programs.""",
     "Seek Seek_shared": """Move this rank's pointer or, collectively, the shared one, by etypes of the view.
 
-    Raises ERR_ARG for a place before the start, and ERR_UNSUPPORTED_OPERATION under MODE_SEQUENTIAL.""",
+    Raises ERR_ARG for an offset before the start, and ERR_UNSUPPORTED_OPERATION under MODE_SEQUENTIAL.""",
     "Get_position Get_position_shared": """Give this rank's pointer, or the shared one, in etypes. Not collective.
 
     The first raises ERR_UNSUPPORTED_OPERATION under MODE_SEQUENTIAL.""",
@@ -43,13 +44,15 @@ Wait for the split collective call, and raise its error, or ERR_IO if none has b
     `external32`.""",
     "Get_view": "Give the view's displacement, etype, file type and representation. Not collective.",
     "Get_type_extent": "Give a datatype's extent in the file, which is its extent in memory. Not collective.",
-    "Get_size": "Give the size in bytes, with every write of this handle that has returned. Not collective.",
-    "Set_size Preallocate": """Cut the file or extend it with zeros; `Preallocate` only extends. Collective.
+    "Get_size": """Give the size in bytes, with every write of this handle that has returned. Not collective.
+
+    Under HFLUSH, the ranks that do not write learn it at the next collective write or `Sync`.""",
+    "Set_size Preallocate": """Truncate the file or extend it with zeros; `Preallocate` only extends. Collective.
 
     Raises ERR_ARG unless all the ranks give the same size, and ERR_READ_ONLY under MODE_RDONLY.""",
     "Get_amode Get_group Get_info": "Give the mode, the ranks or the hints with which it is open. Not collective.",
     "Set_info": "Change `hdfs_buffersize`; the other hints stay. Collective. Raises ERR_INFO_VALUE for a bad value.",
-    "Set_atomicity Get_atomicity": "Set, collectively, or tell whether accesses that overlap take turns.",
+    "Set_atomicity Get_atomicity": "Set, collectively, or tell whether accesses that overlap are serialized.",
     "Get_errhandler Set_errhandler Call_errhandler": """The handler is ERRORS_RETURN, so errors are exceptions.
 
     Setting another raises ERR_UNSUPPORTED_OPERATION.""",

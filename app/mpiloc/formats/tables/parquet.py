@@ -17,7 +17,7 @@ class Parquet(TableFormat):
     """A table: in batches the `columns` asked for, or all; as records, a dict for each row.
 
     The files' columns are matched by name, and directories named `column=value` add columns at the end. `filter` keeps
-    the rows that meet conditions such as `[("year", ">=", 2020)]`, and spares the files and row groups that have none.
+    the rows that meet conditions such as `[("year", ">=", 2020)]`, and prunes the files and row groups that have none.
     The job raises MpilocError for a column that no file has, and for a file that is damaged or not Parquet.
     """
 

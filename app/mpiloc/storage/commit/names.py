@@ -28,6 +28,8 @@ def delete(location: Location, *, skip_trash: bool = False) -> Location | None:
     if holds(location, location.at(root)):
         raise MpilocError(f"{location} holds the trash; --skip-trash deletes both for good")
     kept = _free_name(location.at(f"{root}/Current"), location.path)
+    # The user's home may be missing too, and what lies above it must stay open to others.
+    fs.makedirs(location.at(root).parent.path)
     fs.makedirs(kept.parent.path, 0o700)
     fs.rename(location.path, kept.path)
     return kept

@@ -69,7 +69,9 @@ class HadoopConfig:
         scheme, default = (
             ("https", ":9871") if self.get("dfs.http.policy").upper() == "HTTPS_ONLY" else ("http", ":9870")
         )
-        settings = [self.get(f"dfs.namenode.{scheme}-address{suffix}", default) for suffix in self._suffixes(authority)]
+        key = f"dfs.namenode.{scheme}-address"
+        suffixes = [suffix or self._suffix_in_federation(authority) for suffix in self._suffixes(authority)]
+        settings = [self.get(key + suffix, self.get(key, default)) for suffix in suffixes]
         return [
             f"{scheme}://{_address(host, setting.rpartition(':')[2])}"
             for (host, _), setting in zip(self.namenodes(authority), settings, strict=True)
@@ -99,6 +101,11 @@ class HadoopConfig:
         service, members = self._name_service(authority)
         return [f".{service}.{member}" for member in members] or [""]
 
+    def _suffix_in_federation(self, authority: str) -> str:
+        """A NameNode that is named by its address has its other settings under its name service."""
+        known = {at.removesuffix(":8020"): f".{name}" for name, at in self.below("dfs.namenode.rpc-address.").items()}
+        return known.get(authority.removesuffix(":8020"), "")
+
     @cached_property
     def umask(self) -> int:
         """Hadoop takes the bits to clear in octal, or those to keep as in `u=rwx,g=rx,o=`."""
@@ -119,7 +126,7 @@ class HadoopConfig:
         """Where this host's DataNode keeps its replicas; nowhere unless direct reads are switched on."""
         if self.get("mpiloc.read.direct").lower() != "true":
             return []
-        listed = self.get("dfs.datanode.data.dir", "${hadoop.tmp.dir}/dfs/data").split(",")
+        listed = self.get("dfs.datanode.data.dir", self.get("hadoop.tmp.dir") + "/dfs/data").split(",")
         return [Path(re.sub(r"^(\[\w+\])?\s*(file:(//)?)?", "", folder.strip())) for folder in listed]
 
     def datanode_socket(self) -> str | None:

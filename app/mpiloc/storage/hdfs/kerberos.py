@@ -9,6 +9,8 @@ import httpx
 
 from mpiloc.storage.hdfs.failures import NoTicket
 
+_SECRET = re.compile(r'(delegation=|hadoop\.auth=|Negotiate )(?:"[^"]*"|[\w+/=-]+)')
+
 
 class Unauthenticated(httpx.HTTPError):
     """WebHDFS is closed to this process, although the user may have a ticket."""
@@ -44,9 +46,10 @@ def _token_for(host: str) -> bytes:
 
 
 def _hide_tokens(record: logging.LogRecord) -> bool:
-    """httpx logs each URL, and one for a DataNode holds a delegation token."""
-    if "delegation=" in (message := record.getMessage()):
-        record.msg, record.args = re.sub(r"(?<=delegation=)[\w-]+", "...", message), ()
+    """httpx logs each URL, and one for a DataNode holds a delegation token. A cookie is as good as a ticket."""
+    hidden, count = _SECRET.subn(r"\1...", record.getMessage())
+    if count:
+        record.msg, record.args = hidden, ()
     return True
 
 

@@ -1,9 +1,17 @@
 """ViewFs: a table of mounts, which the client alone knows."""
 
+import posixpath
 import re
 
 from mpiloc.errors import MpilocError
 from mpiloc.storage.hdfs.config import HadoopConfig
+
+
+def is_mount_point(url: str) -> bool:
+    """Tell whether a `viewfs:` URL names a whole mount, under any table."""
+    path = posixpath.normpath("/" + re.sub(r"^viewfs:(//[^/]*)?/*", "", url, flags=re.IGNORECASE))
+    links = (key.partition(".link.")[2] for key in HadoopConfig().below("fs.viewfs.mounttable."))
+    return path in ("/", *(link.rstrip("/") for link in links))
 
 
 def mounted_url(cluster: str, path: str) -> str:

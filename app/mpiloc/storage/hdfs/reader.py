@@ -85,7 +85,7 @@ class HdfsReader:
         try:
             if self._replica is None or self._replica[0] != index:
                 self._close_replica()
-                files = self._ways[0].open(self._file.block_ids[index], self._blocks[index].offset)
+                files = self._open_replica(self._file.block_ids[index], self._blocks[index].offset)
                 self._replica = index, LocalReplica(files, self._blocks[index].length)
             self._replica[1].read_into(offset, piece)
         except PermissionError as error:
@@ -106,6 +106,15 @@ class HdfsReader:
             warnings.warn(problem, MpilocWarning, 2)
             return False
         return True
+
+    def _open_replica(self, block: BlockId, offset: int) -> Sequence[BinaryIO]:
+        if len(self._ways) > 1:
+            try:
+                return self._ways[0].open(block, offset)
+            except FileNotFoundError:
+                # This DataNode's directories need not be those of the client's settings.
+                self._ways.pop(0)
+        return self._ways[0].open(block, offset)
 
     def _read_through_datanode(self, index: int, offset: int, piece: memoryview, horizon: int) -> None:
         try:

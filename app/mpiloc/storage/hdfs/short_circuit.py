@@ -13,6 +13,7 @@ import os
 import socket
 import struct
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
@@ -21,6 +22,8 @@ from mpiloc.errors import describe
 from mpiloc.storage.protocol import BlockId, Token
 
 PATIENCE_SECONDS = 5
+# So long a DataNode that has not answered is left alone, as by Hadoop's client.
+PAUSE_SECONDS = 600
 
 _HEAD = struct.pack(">HB", 28, 87)
 _SUCCESS, _ERROR, _ERROR_ACCESS_TOKEN = 0, 1, 5
@@ -37,6 +40,7 @@ class ShortCircuit:
         self._socket_path = socket_path
         self._lock = threading.Lock()
         self._last: tuple[BlockId | None, list[int]] = None, []
+        self._paused_until = 0.0
 
     def open(self, block: BlockId, renew: Callable[[], Token]) -> list[BinaryIO]:
         """Give the files of the data and of the checksums. Raise Refused, or another OSError for a lost replica."""
@@ -63,11 +67,15 @@ class ShortCircuit:
     @contextmanager
     def _connected(self) -> Iterator[socket.socket]:
         try:
+            if time.monotonic() < self._paused_until:
+                raise OSError("timed out")
             with socket.socket(socket.AF_UNIX) as connection:
                 connection.settimeout(PATIENCE_SECONDS)
                 connection.connect(self._socket_path)
                 yield connection
         except OSError as error:
+            if isinstance(error, TimeoutError):
+                self._paused_until = time.monotonic() + PAUSE_SECONDS
             raise Refused(errno.EACCES, f"{self._socket_path}: {describe(error)}") from None
 
     def _ask(self, block: BlockId) -> tuple[int, list[int]]:
@@ -76,7 +84,7 @@ class ShortCircuit:
             # Unbuffered, or the byte that carries the descriptors would be read without them.
             with connection.makefile("rb", buffering=0) as stream:
                 answer = b"".join(stream.read(1) for _ in range(_read_varint(stream.read)))
-            if answer[:1] != b"\x08":
+            if len(answer) < 2 or answer[0] != 0x08:
                 raise ConnectionError(errno.EPROTO, "the answer has no status")
             if answer[1] != _SUCCESS:
                 return answer[1], []
