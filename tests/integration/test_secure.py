@@ -20,6 +20,8 @@ from tests.support import CHECKOUT, IN_A_TERMINAL, checkpoint_after, wait_until
 
 TEXT = few_words(48 * MIB)
 AS_GUEST = "KRB5CCNAME=/shared/guest.ticket"
+# Like an interactive shell, it ends at once on the tasks that have no terminal.
+SRUN_SHELL = f"python {shlex.join(IN_A_TERMINAL)} srun -N 3 -n 3 {{}} --pty bash -c 'test -t 0 || exit 0; {{}}'"
 
 
 @pytest.fixture(scope="module")
@@ -192,18 +194,16 @@ def test_the_manuals_script_under_slurm(secure, text):
 @pytest.mark.parametrize(
     "launch",
     [
-        "srun -N 1 -n 1 bash -c 'unset HYDRA_HOST_FILE; mpiloc wordcount {} -n 3'",
-        *(
-            f"python {shlex.join(IN_A_TERMINAL)} srun -N3 -n3 {flag} --pty bash -c '{start}mpiloc wordcount {{}} -n 3'"
-            for flag, start in (("--mpi=none", ""), ("", "srun --overlap -n 3 "))
-        ),
+        "srun -N 1 -n 1 bash -c 'mpiloc wordcount {} -n 3'",
+        SRUN_SHELL.format("--mpi=none", "mpiloc wordcount {} -n 3"),
+        SRUN_SHELL.format("", "srun --overlap -n 3 mpiloc wordcount {} -n 3"),
         "salloc -N 3 -n 3 mpiloc wordcount {} -n 3",
         "srun -N 3 -n 3 mpiloc wordcount {}",
     ],
 )
 def test_other_ways_to_start_under_slurm(secure, launch):
     url = secure.stage(b"a b a")
-    secure.sh(launch.format(f"{url} -o {url}.out --report slurm.json"))
+    secure.sh("unset HYDRA_HOST_FILE; " + launch.format(f"{url} -o {url}.out --report slurm.json"))
     assert secure.counts(f"{url}.out") == {b"a": 2, b"b": 1}
     assert len(json.loads((secure.work / "slurm.json").read_text())["ranks"]) == 3
 

@@ -15,7 +15,7 @@
   <!-- Final, or hdfs-default.xml, which is read later, would win. -->
   <property><name>dfs.http.policy</name><value>HTTP_AND_HTTPS</value><final>true</final></property>
   <!-- Hadoop's guide requires it for Observers: with it, one refuses a client that cannot tell stale answers. -->
-  <property><name>dfs.namenode.state.context.enabled</name><value>true</value></property>
+  <property><name>dfs.namenode.state.context.enabled</name><value>true</value><final>true</final></property>
   <property><name>dfs.namenode.shared.edits.dir</name><value>file:///edits/log</value></property>
   <property>
     <name>dfs.client.failover.proxy.provider.testbed</name>
