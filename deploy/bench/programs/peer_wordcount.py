@@ -29,6 +29,7 @@ def with_clickhouse(source: str, output: str) -> None:
         SELECT arrayJoin(splitByChar(' ', line)) AS word, count()
         FROM file({source:String}, LineAsString)
         GROUP BY word HAVING word != ''
+        SETTINGS input_format_parallel_parsing = 0
         """,
         params={"source": source, "output": output},
     )

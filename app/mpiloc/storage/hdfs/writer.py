@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from hdfs_native._internal import RawFileWriter
 
 # The client copies each piece twice, which is cheap only while the piece is in cache.
-PIECE_BYTES = 512 * KIB
+PIECE_BYTES = 1024 * KIB
 # Less than this is not worth a thread.
 GATHER_BYTES = 256 * KIB
 
