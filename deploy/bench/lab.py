@@ -114,6 +114,8 @@ class Lab:
                 )
                 with step(f"Staging {url}"):
                     self.run("mpiloc", "copy", source.url, url, *layout, *(["-n", ranks] if ranks else []))
+                    # Or the kernel would write the replicas out during the next run.
+                    self.run("sync")
             self._data[url] = source._replace(url=url)
         return self._data[url]
 

@@ -64,7 +64,7 @@ def _cells(lab: Lab) -> Iterator[Cell]:
             measure = partial(
                 _move, lab, way, _written(lab), size // 2, request, "hdfs_replication=1", ranks=1, tries=4
             )
-            yield Cell(f"one rank writes, {request} MiB", name, measure, 1)
+            yield Cell(f"one rank writes, {request} MiB", name, measure, None if way in ("bare-write", "Write") else 1)
 
 
 def _over_best_bare(group: str, series: str, *bare_groups: str) -> Callable[[Average], float]:

@@ -8,6 +8,7 @@ from deploy import links
 from deploy.bench.lab import Data, Lab
 from deploy.bench.model import Average, Cell, Claim, Experiment, Metrics, figure, ratio
 from deploy.bench.profiles import MIB
+from deploy.bench.verdicts import LEAST_RUNS
 
 _INPUTS = {"wordcount": "text", "protein": "fasta"}
 _SERIES = {
@@ -51,6 +52,8 @@ def _run_staged(lab: Lab, app: str, size: str, replication: int, ranks: int, ser
 def _locality_cells(lab: Lab) -> Iterator[Cell]:
     for app, size, replication, ranks in product(_INPUTS, ("small", "large"), (1, 3), (8, 16, 32, 64)):
         series, runs = ["blind", "paper", "optimal"], 1 if (app, replication) == ("protein", 1) else None
+        if (app, replication) == ("wordcount", 1) and not lab.profile.whole_matrix:
+            series, runs = ["blind", "paper"], LEAST_RUNS
         if not lab.profile.whole_matrix and (size, ranks) != ("large", 8):
             # Starting many ranks takes far longer than their map, so one pair of runs must show the trend.
             if (app, size, replication, ranks) not in _TRENDS:
