@@ -29,8 +29,8 @@ def earlier() -> list[str]:
 
 
 def is_first_rank() -> bool:
-    """As the launcher of an attempt tells it, for code that knows nothing of MPI."""
-    return "0" in (os.environ.get("PMI_RANK"), os.environ.get("OMPI_COMM_WORLD_RANK"))
+    """As the launcher tells it, for code that knows nothing of MPI. A process without one is the first."""
+    return all(os.environ.get(name, "0") == "0" for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
 
 
 def exit_status(error: BaseException) -> int:

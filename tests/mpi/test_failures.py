@@ -58,6 +58,7 @@ def fail(folder, job, fault="1 / 0"):
             ["(key: int64) and (key: string)"],
         ),
         ("map=lambda line: [dict.fromkeys(fail('ab'))]", "return 'ba'", ["have the keys ['a', 'b']"]),
+        ("map=lambda line: [dict.fromkeys('ba' if line == '0005' else 'ab')]", "pass", ["have the keys ['a', 'b']"]),
         ("map=lambda line: [(0, line)], reduce=SUM", "pass", ["takes numbers"]),
         ("map=lambda line: [{'a': fail(1)}], by='a'", "return 'x'", ["'a'"]),
         ("map=lambda line: [(0, 2**62)], reduce=SUM", "pass", ["does not fit in 64 bits"]),

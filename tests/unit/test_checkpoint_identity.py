@@ -85,7 +85,7 @@ def test_whatever_a_function_refers_to_counts(original, old, new):
 
 def test_of_states_that_overlap_the_largest_that_is_whole_is_taken():
     def footer(*ranges, needs=()):
-        return State([Split(0, *each, ()) for each in ranges], list(needs), {}, None, False).to_footer()
+        return State([Split(0, *each, ()) for each in ranges], list(needs), {}, None).to_footer()
 
     footers = {
         "earlier": footer((0, 10)),

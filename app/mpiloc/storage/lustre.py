@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from mpiloc import attempts
 from mpiloc.errors import MpilocError, MpilocWarning
 from mpiloc.sizes import KIB
 from mpiloc.storage.hdfs.config import HadoopConfig
@@ -102,4 +103,5 @@ def set_striping(path: str, wanted: Striping) -> None:
 
 @cache
 def _say_that_striping_is_off() -> None:
-    warnings.warn("this mount is not Lustre, so striping is off", MpilocWarning, 2)
+    if attempts.is_first_rank():
+        warnings.warn("this mount is not Lustre, so striping is off", MpilocWarning, 2)

@@ -1,30 +1,55 @@
 """Sinks whose rows need not have one schema."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
-from mpiloc.formats.base import PathLike
 from mpiloc.kernels.columns import fixed_width_bytes
 from mpiloc.kernels.delimited import Clash, format_lines
 from mpiloc.kernels.packed import to_python
-from mpiloc.mapreduce.batches import for_python, is_packed
-from mpiloc.mapreduce.sinks.base import FileSink
+from mpiloc.mapreduce.batches import Batches, for_python, is_packed
+from mpiloc.mapreduce.sinks.base import Delivery, FileSink
 from mpiloc.storage import Writer
 
 
-class Tsv(FileSink):
+class _LineSink(FileSink):
+    """Lines have no names, so the values of rows that are dicts must keep their places, on all the ranks."""
+
+    def deliver(self, batches: Batches, delivery: Delivery) -> None:
+        names: list[str] = []
+        super().deliver(self._with_keys(names, batches), delivery)
+        first, *others = [each for each in delivery.group.allgather(names) if each] or [names]
+        if other := next((each for each in others if each != first), None):
+            raise self._misfit(first, other)
+
+    def _with_keys(self, names: list[str], batches: Batches) -> Batches:
+        """The first dict's keys go into `names`."""
+        for batch in filter(len, batches):
+            if is_packed(batch) and batch.num_columns == 1 and (names or type(to_python(batch[0][:1])[0]) is dict):
+                rows = to_python(batch.column(0))
+                names[:] = names or rows[0]
+                for row in rows:
+                    if type(row) is not dict or list(row) != names:
+                        raise self._misfit(names, row)
+            yield batch
+
+    def _misfit(self, names: list[str], other: object) -> MpilocError:
+        problem = f"the rows of {self.path} have the keys {names}, but not {other!r:.80}"
+        return MpilocError(f"{problem}; write CSV or JSON Lines")
+
+
+class Tsv(_LineSink):
     """Tab-separated lines, with no header and no quoting. The items of a tuple, list or dict are fields of their own.
 
     The job raises MpilocError for a field that holds a tab or a line break.
     """
 
     def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
-        for batch in _with_like_keys(batches, self.path):
+        for batch in batches:
             try:
                 text = format_lines(batch.columns)
             except ValueError as error:
@@ -32,7 +57,7 @@ class Tsv(FileSink):
             part.write(text)
 
 
-class Text(FileSink):
+class Text(_LineSink):
     """Each row as it is, and a line feed, in parts named `.txt`. Several fields are joined by tabs.
 
     No text is refused, so a line break within a row makes two lines.
@@ -41,7 +66,7 @@ class Text(FileSink):
     suffix = ".txt"
 
     def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
-        for batch in _with_like_keys(batches, self.path):
+        for batch in batches:
             part.write(format_lines(batch.columns, clash=Clash.KEEP))
 
 
@@ -77,20 +102,6 @@ class RecordsSink(FileSink):
             if not pa.types.is_fixed_size_binary(batch.columns[-1].type) or batch.columns[-1].null_count:
                 raise MpilocError(f"{self.path} takes a last column of fixed-size binary, with no null")
             part.write(memoryview(fixed_width_bytes(batch.columns[-1])))
-
-
-def _with_like_keys(batches: Iterable[pa.RecordBatch], path: PathLike) -> Iterator[pa.RecordBatch]:
-    """Lines have no names, so the values of rows that are dicts must keep their places."""
-    names: list[str] = []
-    for batch in filter(len, batches):
-        if is_packed(batch) and batch.num_columns == 1 and (names or type(to_python(batch.column(0)[:1])[0]) is dict):
-            rows = to_python(batch.column(0))
-            names = names or list(rows[0])
-            if (other := next((row for row in rows if type(row) is not dict or list(row) != names), rows)) is not rows:
-                raise MpilocError(
-                    f"the rows of {path} have the keys {names}, but not {other!r:.80}; write CSV or JSON Lines"
-                )
-        yield batch
 
 
 def _as_json(value: Any) -> Any:
