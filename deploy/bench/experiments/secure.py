@@ -8,6 +8,7 @@ from deploy.bench.model import Cell, Claim, Experiment, Metrics, ratio
 from deploy.bench.profiles import GIB, MIB
 from deploy.testbed import execute
 
+_CLOSED = "/data /data/blocks /data/blocks/current/BP-*"
 _WITH_DIRECT_READS = 'rm -rf "$1" && cp -r /etc/hadoop "$1" && sed -i "/xi:include/d" "$1/hdfs-site.xml"'
 
 
@@ -26,10 +27,10 @@ def _read(lab: Lab, data: Data, *, directly: bool) -> Metrics:
     try:
         if directly:
             lab.run("sh", "-c", _WITH_DIRECT_READS, "sh", settings)
-            execute(node, "chmod", "o+rx", "/data", "/data/blocks")
+            execute(node, "sh", "-c", f"chmod o+rx {_CLOSED}")
         result = lab.answer_of(*command)
     finally:
-        execute(node, "chmod", "o-rx", "/data", "/data/blocks")
+        execute(node, "sh", "-c", f"chmod o-rx {_CLOSED}")
     if result["direct" if directly else "short_circuit"] != data.size:
         raise SystemExit(f"The file was read in another way: {result}")
     return {"MiB/s": data.size / MIB / result["seconds"]}
