@@ -112,7 +112,7 @@ LANGUAGES = Experiment(
     name="languages",
     title="C through libmpiloc, and a rewritten header",
     method="As in the connector's experiment, with requests of 1 MiB on one rank. A run is the mean of six tries, or "
-    "of two remote reads. The best try would favour the opening that closes one part over the one that closes two, "
+    "of two remote reads. The best try would favour the handle that closes one part over the one that closes two, "
     "since each close may sleep.",
     plotted="MiB/s",
     cells=_language_cells,
@@ -122,7 +122,7 @@ LANGUAGES = Experiment(
             for group in ("remote read", "local read", "write")
         ),
         Claim(
-            "a read-write opening that rewrites its header, over a write-only one",
+            "a read-write handle that rewrites its header, over a write-only one",
             ratio("MiB/s", ("write", "read-write, with a new header"), ("write", "Python")),
             0.9,
         ),
