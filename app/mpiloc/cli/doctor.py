@@ -166,7 +166,7 @@ def _hdfs_checks(origin: str, here: str, facts: Facts, nodes: Facts) -> Iterator
     yield Check(
         f"local replicas are read {' or '.join(sorted(ways)) or 'nowhere'}",
         {
-            host: found["direct"] and found["short circuit"] and f"{found['short circuit']}; {found['direct']}"
+            host: found["direct"] and found["short circuit"] and f"{found['direct']}; {found['short circuit']}"
             for host, found in holders.items()
         },
         "turn on Hadoop's short-circuit reads (dfs.client.read.shortcircuit and dfs.domain.socket.path); or set "
