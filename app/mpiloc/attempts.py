@@ -8,6 +8,7 @@ from mpiloc.errors import CommandError, ConflictError
 _VARIABLE = "MPILOC_JOB"
 # sysexits.h's EX_CANTCREAT. Another attempt would replace the data of the writer who got there first.
 CONFLICT_STATUS = 73
+RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
 
 
 def announce(job: str, attempt: int) -> None:
@@ -30,7 +31,7 @@ def earlier() -> list[str]:
 
 def is_first_rank() -> bool:
     """As the launcher tells it, for code that knows nothing of MPI. A process without one is the first."""
-    return all(os.environ.get(name, "0") == "0" for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
+    return all(os.environ.get(name, "0") == "0" for name in RANK_VARIABLES)
 
 
 def exit_status(error: BaseException) -> int:

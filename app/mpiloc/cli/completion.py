@@ -5,6 +5,8 @@ from argparse import ArgumentParser
 from argcomplete import CompletionFinder
 from argcomplete.shell_integration import shellcode
 
+from mpiloc.errors import MpilocError
+
 
 def shell_code(shell: str) -> str:
     return str(shellcode(["mpiloc"], shell=shell))
@@ -16,6 +18,12 @@ def complete(parser: ArgumentParser) -> None:
 
 
 def _paths(prefix: str, **_: object) -> list[str]:
-    from mpiloc.cli.files import completions
+    """Give what lies in the prefix's directory, with a slash after each directory. argcomplete picks the matches."""
+    from mpiloc.storage import Location
 
-    return list(completions(prefix))
+    folder = prefix[: prefix.rfind("/") + 1]
+    try:
+        location = Location.parse(folder or ".")
+        return [folder + entry.name + "/" * entry.is_directory for entry in location.fs.listdir(location.path)]
+    except (MpilocError, OSError):
+        return []

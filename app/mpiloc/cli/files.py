@@ -8,7 +8,7 @@ import shutil
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import TypeVar
@@ -96,15 +96,6 @@ def mv(paths: Sequence[str], target: str) -> None:
     if not is_into and (max(len(sources), len(paths)) > 1 or target.endswith("/")):
         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), str(place))
     _finish(_try_each(sources, lambda source: move(source, place / source.name if is_into else place)) and all_found)
-
-
-def completions(prefix: str) -> Iterator[str]:
-    """Give the paths that begin so, with a slash after each directory."""
-    folder = prefix[: prefix.rfind("/") + 1]
-    with suppress(MpilocError, OSError):
-        location = Location.parse(folder or ".")
-        for entry in location.fs.listdir(location.path):
-            yield folder + entry.name + "/" * entry.is_directory
 
 
 def _matches(path: str) -> list[Entry]:

@@ -20,7 +20,6 @@ from mpiloc.cli.messages import plain_messages
 from mpiloc.cli.supervisor import run_launcher
 from mpiloc.errors import MpilocError
 
-_RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _OF_A_RANK = ("PMI_", "PMIX_", "OMPI_COMM_", "SLURM_STEP_NUM_TASKS")
 # Within a job of Slurm, LSF, Grid Engine, PBS or LoadLeveler, Hydra starts its proxies through that, and not by ssh.
@@ -93,7 +92,8 @@ def execute(words: list[str], ranks: int | None, hostfile: str | None, retries: 
 def _joins_launched_ranks(ranks: int | None, retries: int) -> bool:
     """A shell that srun has started has a rank's variables too. If this process is no rank, they are removed."""
     rank = max(
-        (int(os.environ[name]) for name in _RANK_VARIABLES if os.environ.get(name, "").isdecimal()), default=None
+        (int(os.environ[name]) for name in attempts.RANK_VARIABLES if os.environ.get(name, "").isdecimal()),
+        default=None,
     )
     size = next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.environ.get(name, "").isdecimal()), 1)
     if (rank is None and size == 1) or _is_in_terminal_of_srun() or (size == 1 and not rank and (ranks or 1) > 1):

@@ -85,23 +85,15 @@ def _locate_each(location: Location, entries: Iterable[Entry], hosts: HostNames)
         return list(pool.map(location.fs.locate, files, [hosts] * len(files)))
 
 
-def _descend(tops: Sequence[Entry], children: Callable[[Entry], Sequence[Entry]]) -> Iterator[Entry]:
+def _below(location: Location, tops: Sequence[Entry], wildcards: _Wildcards) -> Iterator[Entry]:
     """Depth first, with a stack of its own: a tree may be deeper than Python's."""
     waiting = list(reversed(tops))
     while waiting:
         yield (entry := waiting.pop())
         if entry.is_directory:
-            waiting += reversed(children(entry))
-
-
-def _below(location: Location, tops: Sequence[Entry], wildcards: _Wildcards) -> Iterator[Entry]:
-    def children(directory: Entry) -> list[Entry]:
-        found = _children(location.at(directory.path), "*", wildcards)
-        if wildcards.follow_links:
-            return found
-        return [entry._replace(is_directory=False) if location.at(entry.path).is_link else entry for entry in found]
-
-    return _descend(tops, children)
+            for child in reversed(_children(location.at(entry.path), "*", wildcards)):
+                is_leaf = not wildcards.follow_links and location.at(child.path).is_link
+                waiting.append(child._replace(is_directory=False) if is_leaf else child)
 
 
 def _children(directory: Location, pattern: str, wildcards: _Wildcards) -> list[Entry]:

@@ -36,7 +36,7 @@ class PosixFileSystem:
         return [_entry_or_dangling(str(at)) for at in Path(path).iterdir()]
 
     def usage(self, path: str) -> tuple[int, int]:
-        files = [status for at in _tree(path) if not stat.S_ISDIR((status := at.lstat()).st_mode)]
+        files = [at.lstat() for at in _tree(path)[0]]
         # Hard links share their blocks.
         blocks = {(status.st_dev, status.st_ino): status.st_blocks for status in files}
         return sum(status.st_size for status in files), 512 * sum(blocks.values())
@@ -140,27 +140,26 @@ class PosixFileSystem:
 
     def remove(self, path: str) -> None:
         # Not shutil.rmtree, whose recursion a deep tree exceeds.
-        for at in reversed(_tree(path)):
-            if _is_real_directory(at):
-                at.rmdir()
-            else:
-                at.unlink(missing_ok=True)
+        files, directories = _tree(path)
+        for at in files:
+            at.unlink(missing_ok=True)
+        for at in reversed(directories):
+            at.rmdir()
 
     def trash_root(self, path: str) -> str | None:
         return None
 
 
-def _tree(path: str) -> list[Path]:
-    """Each directory comes before its content, and no link is followed."""
-    paths = [Path(path)]
+def _tree(path: str) -> tuple[list[Path], list[Path]]:
+    """Give the files, among which are the links, and the directories, each before those in it."""
+    paths, files, directories = [Path(path)], [], []
     for at in paths:
-        if _is_real_directory(at):
+        if at.is_dir() and not at.is_symlink():
+            directories.append(at)
             paths += at.iterdir()
-    return paths
-
-
-def _is_real_directory(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
+        else:
+            files.append(at)
+    return files, directories
 
 
 def _entry(path: str, status: os.stat_result) -> Entry:

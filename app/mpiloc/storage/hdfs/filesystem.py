@@ -44,6 +44,7 @@ class Hdfs(Client):
         self._web = WebHdfs(config.web_urls(self._authority), origin, self._guard, uses_kerberos=config.uses_kerberos)
         # An encryption zone is a directory, so one answer serves all its files.
         self._is_encrypted = cache(self._web.is_encrypted)
+        self._trash_minutes = cache(self._web.trash_minutes)
         self._has_warned = False
         self._last_opened: tuple[StoredFile | None, float, hdfs_native.FileReader | None] = None, 0, None
         if attempts.earlier():
@@ -239,5 +240,5 @@ class Hdfs(Client):
 
     def trash_root(self, path: str) -> str | None:
         """As in Hadoop, the client's setting counts unless the NameNode has one. An encryption zone has its own."""
-        is_on = self._config.get("fs.trash.interval", "0").strip("0.") or self._web.trash_minutes()
+        is_on = self._config.get("fs.trash.interval", "0").strip("0.") or self._trash_minutes()
         return self._web.trash_root(path) if is_on else None
