@@ -99,8 +99,9 @@ test-sanitized: $(VENV)/.native ## run the kernels' tests under AddressSanitizer
 test-integration: $(VENV)/.libraries ## test containers and jobs, on testbeds of its own: [TESTS=...]
 	$(VENV)/bin/python -m pytest tests/integration -k "$$ARG_TESTS"
 
+# Ruff's cache misses that a new file can change how other files' imports are sorted.
 lint: $(VENV)/.libraries ## run ruff, mypy and import-linter
-	$(VENV)/bin/ruff check && $(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check --no-cache && $(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	PYTHONPATH=app $(VENV)/bin/lint-imports --no-cache
 

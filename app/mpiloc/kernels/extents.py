@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-import _mpiloc_native as native
 import numpy as np
 from numpy.typing import NDArray
+
+import _mpiloc_native as native
 
 Ints = NDArray[np.int64]
 

@@ -1,8 +1,8 @@
 """FASTA records."""
 
-import _mpiloc_native as native
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import binary_array
 
 

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from functools import partial
 from typing import IO
 
-import _mpiloc_native as native
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import as_column, binary_array, fixed_width_array, row_offsets
 
 LONGEST_K = 63

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-import _mpiloc_native as native
 import numpy as np
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import row_offsets
 from mpiloc.kernels.extents import Ints
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-import _mpiloc_native as native
 import numpy as np
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import as_column, fixed_width_array, fixed_width_bytes, int32_array, valid_rows
 from mpiloc.kernels.take import row_taker
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-import _mpiloc_native as native
 import numpy as np
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import (
     as_column,
     binary_array,

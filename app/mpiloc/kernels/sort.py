@@ -3,9 +3,9 @@
 from array import array
 from collections.abc import Sequence
 
-import _mpiloc_native as native
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import as_column, fixed_width_array, fixed_width_bytes
 from mpiloc.kernels.partition import nulls_first
 from mpiloc.kernels.row_sizes import is_fixed_width

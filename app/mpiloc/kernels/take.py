@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-import _mpiloc_native as native
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import as_column, binary_array, fixed_width_array, fixed_width_bytes
 from mpiloc.kernels.row_sizes import is_fixed_width
 

@@ -1,8 +1,8 @@
 """The records of Hadoop's TeraGen."""
 
-import _mpiloc_native as native
 import pyarrow as pa
 
+import _mpiloc_native as native
 from mpiloc.kernels.columns import fixed_width_array, fixed_width_bytes
 
 RECORD_BYTES = 100
