@@ -15,6 +15,8 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
+
 CHECKOUT = Path(__file__).resolve().parent.parent
 PROGRAMS = CHECKOUT / "tests/programs"
 SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -101,6 +103,23 @@ def cases_in(program, prefix="case_"):
     names = re.findall(rf"^def ({prefix}\w+)", (PROGRAMS / program).read_text(), re.MULTILINE)
     assert names
     return names
+
+
+def local_cases(ranks, program):
+    """Give a test class that runs a program's `case_` and `local_` functions, on ranks that start once."""
+
+    class Cases:
+        @pytest.fixture(scope="class")
+        @classmethod
+        def ask(cls, tmp_path_factory):
+            with resident([*mpiexec(ranks), PROGRAMS / program, tmp_path_factory.mktemp("cases")]) as ask:
+                yield ask
+
+        @pytest.mark.parametrize("case", cases_in(program, "(?:case|local)_"))
+        def test(self, ask, case):
+            assert ask(case) == "passed"
+
+    return Cases
 
 
 def checkpoint_after(steps):

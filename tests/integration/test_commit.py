@@ -19,7 +19,8 @@ print(sorted((entry.is_directory, oct(entry.permission)) for entry in walk(Locat
 """
 
 
-TestCases = cases_on_hdfs(1, "commit_cases.py")
+TestCommit = cases_on_hdfs(1, "commit_cases.py")
+TestVersions = cases_on_hdfs(1, "version_cases.py")
 
 
 def test_random_histories(cluster):

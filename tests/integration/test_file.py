@@ -23,6 +23,7 @@ fh.Close()
 
 
 TestConnector = cases_on_hdfs(4, "file_cases.py")
+TestWrites = cases_on_hdfs(4, "write_cases.py")
 TestStorageContract = cases_on_hdfs(1, "storage_cases.py")
 
 

@@ -109,7 +109,7 @@ def test_installed_from_the_wheel_under_open_mpi(open_mpi, tmp_path):
     scripts = open_mpi
     check_wordcount(scripts, tmp_path)
     assert "Open MPI" in run(scripts / "mpiloc", "doctor", env=AS_ROOT).stdout
-    for program in ("job_cases.py", "file_cases.py"):
+    for program in ("job_cases.py", "file_cases.py", "write_cases.py"):
         command = [scripts / "mpiexec", "--oversubscribe", "-n", 3, scripts / "python", PROGRAMS / program, tmp_path]
         with resident(command, env=AS_ROOT) as ask:
             for case in cases_in(program):

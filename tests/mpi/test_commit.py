@@ -3,18 +3,10 @@ import sys
 import pytest
 
 from tests.histories import check_histories
-from tests.support import MPILOC, PROGRAMS, cases_in, mpiexec, read_counts, resident, run
+from tests.support import MPILOC, PROGRAMS, local_cases, mpiexec, read_counts, resident, run
 
-
-@pytest.fixture(scope="module")
-def ask(tmp_path_factory):
-    with resident([*mpiexec(1), PROGRAMS / "commit_cases.py", tmp_path_factory.mktemp("commit")]) as ask:
-        yield ask
-
-
-@pytest.mark.parametrize("case", cases_in("commit_cases.py") + cases_in("commit_cases.py", "local_"))
-def test_commit(ask, case):
-    assert ask(case) == "passed"
+TestCommit = local_cases(1, "commit_cases.py")
+TestVersions = local_cases(1, "version_cases.py")
 
 
 def test_random_histories(tmp_path):

@@ -3,29 +3,11 @@ import sys
 
 import pytest
 
-from tests.support import CHECKOUT, PROGRAMS, cases_in, mpiexec, resident, run
+from tests.support import CHECKOUT, local_cases, mpiexec, run
 
-
-@pytest.fixture(scope="module")
-def connector(tmp_path_factory):
-    with resident([*mpiexec(3), PROGRAMS / "file_cases.py", tmp_path_factory.mktemp("file")]) as ask:
-        yield ask
-
-
-@pytest.fixture(scope="module")
-def storage(tmp_path_factory):
-    with resident([*mpiexec(1), PROGRAMS / "storage_cases.py", tmp_path_factory.mktemp("storage")]) as ask:
-        yield ask
-
-
-@pytest.mark.parametrize("case", cases_in("file_cases.py"))
-def test_connector(connector, case):
-    assert connector(case) == "passed"
-
-
-@pytest.mark.parametrize("case", cases_in("storage_cases.py"))
-def test_storage_contract(storage, case):
-    assert storage(case) == "passed"
+TestConnector = local_cases(3, "file_cases.py")
+TestWrites = local_cases(3, "write_cases.py")
+TestStorageContract = local_cases(1, "storage_cases.py")
 
 
 def test_other_paths_are_the_librarys_own_with_no_locality(tmp_path):

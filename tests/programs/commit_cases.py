@@ -1,4 +1,4 @@
-"""commit_cases.py DIRECTORY: what may be replaced, and which version is read. One rank, so that a job's errors raise.
+"""commit_cases.py DIRECTORY: what may be replaced. One rank, so that a job's errors raise.
 
 A `case_` holds on any storage, a `local_` only on a mounted one, and an `hdfs_` only on HDFS.
 """
@@ -12,27 +12,21 @@ import socket
 import time
 import warnings
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
-from random import Random
 from unittest.mock import patch
 
+from handles import DATA, WRITE, opened
 from mpi4py import MPI
-from resident import load, names_in, raises, serve_cases, store
+from resident import append, load, names_in, raises, serve_cases, store
 
 import mpiloc
-from mpiloc import COUNT, File, Job, MpilocError, Result, attempts, lines, tsv
+from mpiloc import COUNT, Job, MpilocError, Result, attempts, lines, tsv
 from mpiloc.apps.copy import copy_in_parallel
 from mpiloc.storage import Location
 from mpiloc.storage.commit import Staging
 from mpiloc.storage.commit.staging import hidden_sibling
 from mpiloc.storage.hdfs import resuming
 from mpiloc.storage.hdfs.filesystem import Hdfs
-from mpiloc.storage.listing import find_files, locate_all
-from mpiloc.storage.locations import read_range
-
-DATA = Random(1).randbytes(20_000)
-WRITE = MPI.MODE_WRONLY | MPI.MODE_CREATE
 
 
 def write_output(out, text="new", meanwhile=lambda: None, **options):
@@ -41,17 +35,6 @@ def write_output(out, text="new", meanwhile=lambda: None, **options):
         yield row
 
     Job(map=emit).run(Result.of([text]), tsv(str(out)), **{"overwrite": True, "progress": False} | options)
-
-
-def opened(location, amode=MPI.MODE_RDONLY, **hints):
-    return File._open_with_connector(
-        MPI.COMM_WORLD, location, amode, MPI.Info.Create({"hdfs_blocksize": "4096"} | hints)
-    )
-
-
-def append(location, data):
-    with mpiloc.open(str(location), "ab") as file:
-        file.write(data)
 
 
 def mode(location):
@@ -258,103 +241,6 @@ def case_copy_mixes_no_outputs_and_spares_its_source(folder):
     with raises(MpilocError, "would replace the input"):
         copy_in_parallel(str(folder / "out/_SUCCESS"), str(folder / "a/b/x"), also_read=[str(folder / "a/b/x")])
     assert (load(folder / "a/b/x"), names_in(folder / "a")) == (b"upper", ["b"])
-
-
-def count_lines_while(source, change, **options):
-    """Change the input once the first of its splits has been read."""
-    pending = [change]
-
-    def once(line):
-        while pending:
-            pending.pop()()
-        yield line, 1
-
-    result = Job(map=once, reduce=COUNT).run(lines(str(source)), split_size=400, progress=False, **options)
-    return dict(result.gather())
-
-
-def case_a_job_reads_one_version(folder):
-    file = folder / "in"
-    for new in (b"newer\n" * 1000, b"new\n" * 1000, b"n\n"):
-        store(file, b"old\n" * 1000, block_size=1024)
-        # The HDFS client would keep the old blocks' places for a few seconds, and so might give the old answer.
-        with patch("mpiloc.storage.hdfs.filesystem.LOCATIONS_SECONDS", 0), raises(OSError, str(file)):
-            count_lines_while(file, lambda new=new: store(file, new), direct=False)
-    for direct in (True, False):
-        store(file, b"old\n" * 1000, block_size=1024)
-        with patch("mpiloc.storage.hdfs.filesystem.LOCATIONS_SECONDS", 0):
-            assert count_lines_while(file, lambda: append(file, b"more\n"), direct=direct) == {"old": 1000}
-
-
-def case_an_open_file_is_one_version(folder):
-    file, buffer = folder / "f", bytearray(30_000)
-    for hints in ({}, {"hdfs_set_locality": "0"}):
-        store(file, DATA, block_size=4096)
-        fh = opened(file, **hints)
-        append(file, b"more")
-        fh.Read_at(0, buffer)
-        assert (fh.Get_size(), buffer[:20_001]) == (20_000, DATA + b"\0")
-        fh.Close()
-        fh = opened(file, **hints)
-        store(file, DATA[::-1] * 2, block_size=4096)
-        try:
-            fh.Read_at(0, buffer)
-        except MPI.Exception as error:
-            assert f"{file}: The file was replaced" in str(error), str(error)
-        else:
-            # A local replica outlives its file by a moment.
-            assert file.is_hdfs and not hints and buffer[:20_000] == DATA
-        fh.Close()
-        buffer[:] = bytes(30_000)
-
-
-def case_a_file_replaced_after_its_listing_is_located_whole(folder):
-    store(folder / "f", b"old\n")
-    entry = (folder / "f").find()
-    store(folder / "f", b"newer\n")
-    file = folder.fs.locate(entry, None)
-    assert bytes(next(read_range(file, 0, file.size, ""))) == b"newer\n"
-
-
-def case_a_directory_is_listed_as_one_version(folder):
-    out = folder / "out"
-    store(out / "part-00000", b"old")
-    pending = [lambda: (store(out / "part-00000", b"new"), store(out / "part-00001", b"new"))]
-
-    def find_and_then_replace(location):
-        entries = find_files(location)
-        while pending:
-            pending.pop()()
-        return entries
-
-    _, files = locate_all(out, mpiloc.storage.HostNames([]), find_and_then_replace)
-    assert [bytes(next(read_range(file, 0, 3, ""))) for file in files] == [b"new", b"new"]
-
-
-def local_a_file_rewritten_in_place_is_noticed(folder):
-    path = Path(folder.path, "in")
-    for new in (b"newer\n" * 1000, b"old\n" * 700 + b"new\n" + b"old\n" * 299):
-        path.write_bytes(b"old\n" * 1000)
-        time.sleep(0.02)
-        with raises(OSError, "was replaced, rewritten or removed"):
-            count_lines_while(path, lambda new=new: path.write_bytes(new))
-
-
-def local_another_host_may_have_a_copy_of_its_own(folder):
-    for name, data in (("f", DATA), ("copy", DATA), ("other", DATA[::-1])):
-        store(folder / name, data)
-    time.sleep(0.02)
-    file = folder.fs.locate((folder / "f").find(), None)
-    store(folder / "later", DATA)
-
-    def read(name, host="elsewhere"):
-        there = replace(file, url=str(folder / name), version=file.version._replace(host=host))
-        return bytes(next(read_range(there, 0, file.size, "")))
-
-    assert read("copy") == DATA
-    for arguments in (["other"], ["later"], ["copy", socket.gethostname()]):
-        with raises(OSError, "was replaced"):
-            read(*arguments)
 
 
 def local_links_lead_to_one_place(folder):

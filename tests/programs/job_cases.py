@@ -282,15 +282,12 @@ def case_all_shuffles_agree_and_leave_nothing(folder):
     assert names_in(folder) == []
 
 
-def case_messages_above_the_cap_arrive(folder):
-    cap, group.MESSAGE_BYTES = group.MESSAGE_BYTES, 1000
-    try:
-        rows = everything(
-            Job(partition=lambda key, ranks: 0).run(Result.of([(RANK, bytes([RANK]) * 100_000)]), **QUIET)
-        )
-    finally:
-        group.MESSAGE_BYTES = cap
-    assert rows == [(rank, bytes([rank]) * 100_000) for rank in range(RANKS)]
+def case_gathers_and_broadcasts_above_the_cap_of_a_message_arrive(folder):
+    rows = [{"rank": rank, "bytes": Random(rank).randbytes(100_000)} for rank in range(RANKS)]
+    with patch.object(group, "MESSAGE_BYTES", 1000):
+        assert everything(Job().run(mpiloc.join(spread(rows), spread(rows), "rank"), **QUIET)) == [
+            row | {"bytes_right": row["bytes"]} for row in rows
+        ]
 
 
 def case_a_job_runs_on_part_of_the_ranks(folder):

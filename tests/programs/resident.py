@@ -58,6 +58,11 @@ def store(location, data, **layout):
     WORLD.from_root(write)
 
 
+def append(location, data):
+    with mpiloc.open(str(location), "ab") as file:
+        file.write(data)
+
+
 def load(location):
     with mpiloc.open(str(location)) as file:
         return file.read()
