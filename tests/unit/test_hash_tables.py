@@ -2,6 +2,7 @@ from collections import Counter, defaultdict
 from decimal import Decimal
 from random import Random
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -126,3 +127,26 @@ def test_a_join_pairs_equal_keys_and_no_nulls(keys, limit, is_outer, data):
         pair for theirs, own in pieces for pair in zip(theirs.to_pylist(), own.to_pylist(), strict=True)
     ] == expected
     assert all(len(own) <= limit for _, own in pieces)
+
+
+@pytest.mark.parametrize(
+    "types",
+    [[pa.int32()], [pa.int64()], [pa.int32()] * 2, [pa.int64(), pa.int32()], [pa.int64()] * 2, [pa.int64()] * 3],
+)
+def test_many_keys_of_each_width_are_grouped_and_joined(types):
+    """So many that some lie far from their homes, and some share a tag."""
+    numbers = np.random.default_rng(1).integers(0, 300_000, 600_000)
+    codec = RowCodec(types)
+
+    def keys_of(values):
+        return codec.encode([pa.array(values * 7001, kind) for kind in types])
+
+    table = GroupTable(codec.row_type, [("count", pa.int64())])
+    table.add(keys_of(numbers), [pa.repeat(1, len(numbers))])
+    keys, counts = map(pa.concat_arrays, zip(*((keys, counts) for keys, (counts,) in table.rows(99_999)), strict=True))
+    distinct = codec.decode(keys)[-1].to_numpy() // 7001
+    assert (counts.to_numpy() == np.bincount(numbers)[distinct]).all()
+    assert np.array_equal(np.sort(distinct), np.unique(numbers))
+
+    ((theirs, own),) = JoinTable(keys_of(distinct)).pairs(keys_of(np.arange(300_000)), 300_000, is_outer=False)
+    assert np.array_equal(theirs, np.unique(numbers)) and np.array_equal(theirs, distinct[own])

@@ -13,6 +13,7 @@
 #include <span>
 #include <stdexcept>
 #include <string_view>
+#include <type_traits>
 
 namespace nb = nanobind;
 
@@ -23,6 +24,18 @@ inline T load(const void* from) {
     T value;
     std::memcpy(&value, from, sizeof value);
     return value;
+}
+
+template <typename T>
+inline void put(void* to, T value) {
+    std::memcpy(to, &value, sizeof value);
+}
+
+// Calls `body` with the width, as a constant if it is among the common ones. Copying, hashing or comparing so many bytes
+// then takes a few instructions, with no call and no branch.
+template <size_t... common>
+inline void with_width(size_t width, auto body) {
+    if (!((width == common && (body(std::integral_constant<size_t, common>{}), true)) || ...)) body(width);
 }
 
 // Packs 64 flags, each 0 or 1.

@@ -23,10 +23,8 @@ constexpr __int128 no_whole_sum = static_cast<__int128>(static_cast<__uint128_t>
 // A signalling NaN, which no addition gives.
 constexpr uint64_t no_real_sum = 0x7ff0'0000'0000'0001;
 
-template <typename T>
-void put(char* to, T value) {
-    std::memcpy(to, &value, sizeof value);
-}
+// Those are a width that varies, and one or two numbers of 4 or 8 bytes, as rows.cpp encodes them.
+void with_common_key_width(size_t width, auto body) { with_width<0, 5, 9, 10, 14, 18>(width, body); }
 
 // `least` takes values that rows.cpp has encoded, whose first byte is never 0. Without a width it keeps them aside.
 struct State {
@@ -75,11 +73,13 @@ public:
             if (inputs.emplace_back(parts).column.rows() != keys.rows()) throw std::invalid_argument("the columns' lengths differ");
         }
         if (inputs.size() != states_.size()) throw std::invalid_argument("each state needs a column");
+        if (key_width_ && keys.rows() && keys.width() != key_width_) throw std::invalid_argument("a key has another width than the table's");
         nb::gil_scoped_release unlocked;
         char* records[KeyIndex::stretch];
         for (size_t first = 0; first < keys.rows(); first += KeyIndex::stretch) {
             const std::span<char*> found(records, std::min(KeyIndex::stretch, keys.rows() - first));
-            find_records(keys, first, found);
+            reserve(rows_ + found.size());
+            with_common_key_width(key_width_, [&](auto width) { find_records(keys, width, first, found); });
             for (size_t i = 0; i < states_.size(); ++i) update(states_[i], inputs[i], first, found);
         }
     }
@@ -91,13 +91,22 @@ public:
         std::deque<Exported> columns(states_.size());
         {
             nb::gil_scoped_release unlocked;
+            const size_t most = std::min(rows_ - cursor, limit / record_bytes_ + 1);
+            keys.data().room(most * key_width_);
+            for (size_t i = 0; i < states_.size(); ++i) columns[i].values.data().room(most * states_[i].width);
             size_t end = cursor;
-            for (size_t size = 0; end < rows_ && size < limit; ++end) {
-                keys.push(key_in(record(end)));
-                size += record_bytes_ + (key_width_ ? 0 : key_in(record(end)).size());
-                for (const State& state : states_) size += state.is_aside() ? aside(record(end) + state.offset).size() : 0;
+            // A stretch at a time, so that its records are in cache for all their states.
+            for (size_t size = 0, first = cursor; end < rows_ && size < limit; first = end) {
+                with_common_key_width(key_width_, [&](auto width) {
+                    for (const size_t stop = std::min(rows_, first + KeyIndex::stretch); end < stop && size < limit; ++end) {
+                        const std::string_view key = key_in(record(end), width);
+                        keys.push(key);
+                        size += record_bytes_ + (width ? 0 : key.size());
+                        for (const State& state : states_) size += state.is_aside() ? aside(record(end) + state.offset).size() : 0;
+                    }
+                });
+                for (size_t i = 0; i < states_.size(); ++i) export_state(states_[i], first, end, columns[i]);
             }
-            for (size_t i = 0; i < states_.size(); ++i) export_state(states_[i], cursor, end, columns[i]);
             if (!keep_records) records_.release(cursor * record_bytes_, end * record_bytes_);
         }
         nb::list states;
@@ -106,18 +115,17 @@ public:
     }
 
 private:
-    static constexpr size_t length_bytes = sizeof(uint32_t), inline_bytes = 20;
+    static constexpr size_t length_bytes = sizeof(uint32_t), inline_bytes = 20, lag = 32;
 
     char* record(size_t number) const { return static_cast<char*>(records_.data()) + number * record_bytes_; }
 
-    std::string_view key_in(const char* record) const {
-        if (key_width_) return {record, key_width_};
+    static std::string_view key_in(const char* record, size_t width) {
+        if (width) return {record, width};
         const uint32_t length = load<uint32_t>(record);
         return {length > inline_bytes ? load<const char*>(record + length_bytes) : record + length_bytes, length};
     }
 
     void keep_key(char* record, std::string_view key) {
-        if (key_width_ && key.size() != key_width_) throw std::invalid_argument("a key has another width than the table's");
         if (!key_width_) {
             put<uint32_t>(record, key.size());
             record += length_bytes;
@@ -129,33 +137,43 @@ private:
         std::memcpy(record, key.data(), key.size());
     }
 
-    void find_records(const Column& keys, size_t first, std::span<char*> found) {
-        index_.reserve(rows_ + found.size());
-        if (const size_t needed = (rows_ + found.size()) * record_bytes_; needed > capacity_bytes_) {
+    void reserve(size_t rows) {
+        index_.reserve(rows);
+        if (const size_t needed = rows * record_bytes_; needed > capacity_bytes_) {
             records_.grow(capacity_bytes_, std::bit_ceil(needed));
             capacity_bytes_ = std::bit_ceil(needed);
         }
-        uint32_t tags[KeyIndex::stretch];
-        for (size_t i = 0; i < found.size(); ++i) index_.prefetch_home(tags[i] = KeyIndex::tag_of(keys[first + i]));
-        uint32_t guesses[KeyIndex::stretch];
-        for (size_t i = 0; i < found.size(); ++i) {
-            const char* likely = record(std::min<size_t>(guesses[i] = index_.guess(tags[i]), rows_));
-            prefetch(likely);
-            prefetch(likely + record_bytes_ - 1);
-        }
-        for (size_t i = 0; i < found.size(); ++i) {
-            const std::string_view key = keys[first + i];
-            auto is_the_key = [&](uint32_t candidate) {
-                const std::string_view kept = key_in(record(candidate));
-                return kept.size() == key.size() && same_bytes(kept.data(), key.data(), key.size());
-            };
-            uint32_t number = guesses[i];
-            if (number == KeyIndex::none || !is_the_key(number)) number = index_.find(tags[i], is_the_key);
-            if (number == KeyIndex::none) {
-                keep_key(record(rows_), key);
-                index_.assign(tags[i], number = rows_++, [](uint32_t) { return false; });
+    }
+
+    // Only the second loop, over the keys that are new or far from their homes, has branches that depend on the data.
+    [[gnu::flatten]] void find_records(const Column& keys, auto width, size_t first, std::span<char*> found) {
+        char *const records = record(0), *const end = record(rows_);
+        const size_t record_bytes = record_bytes_, known = rows_;
+        auto key_at = [&, data = keys.data()](size_t i) { return width ? std::string_view(data + (first + i) * width, width) : keys[first + i]; };
+        auto has_key = [&](const char* record, std::string_view key) {
+            const std::string_view kept = key_in(record, width);
+            return kept.size() == key.size() && same_bytes(kept.data(), key.data(), key.size());
+        };
+        uint32_t tags[KeyIndex::stretch], misses[KeyIndex::stretch];
+        size_t miss_count = 0;
+        // Three steps in one loop, each some rows behind the last, so that there is work to do while memory answers.
+        for (size_t step = 0; step < found.size() + 2 * lag; ++step) {
+            if (const size_t i = step; i < found.size()) index_.prefetch_home(tags[i] = KeyIndex::tag_of(key_at(i)));
+            if (const size_t i = step - lag; i < found.size()) {
+                found[i] = records + std::min<size_t>(index_.guess(tags[i]), known) * record_bytes;
+                prefetch(found[i]);
+                prefetch(found[i] + record_bytes - 1);
             }
-            found[i] = record(number);
+            if (const size_t i = step - 2 * lag; i < found.size()) {
+                misses[miss_count] = i;
+                miss_count += (found[i] == end) | !has_key(found[i], key_at(i));
+            }
+        }
+        for (size_t i : std::span(misses, miss_count)) {
+            const std::string_view key = key_at(i);
+            const size_t number = index_.find_or_add(tags[i], rows_, [&](size_t other) { return has_key(records + other * record_bytes, key); });
+            found[i] = records + number * record_bytes;
+            if (number == rows_) keep_key(record(rows_++), key);
         }
     }
 
@@ -216,8 +234,9 @@ private:
         char* value = to.values.data().room((end - first) * state.width);
         to.has_value.advance(end - first);
         to.values.data().advance((end - first) * state.width);
-        for (size_t number = first; number < end; ++number, ++has_value, value += state.width) {
-            const char* kept = record(number) + state.offset;
+        const size_t record_bytes = record_bytes_;
+        const char* kept = record(first) + state.offset;
+        for (size_t left = end - first; left--; kept += record_bytes, ++has_value, value += state.width) {
             *has_value = true;
             if (state.operation == Operation::count) {
                 put(value, load<int64_t>(kept));

@@ -41,12 +41,12 @@ public:
                 const size_t count = std::min(stretch, keys.rows() - first);
                 for (size_t i = 0; i < count; ++i) index_.prefetch_home(tags[i] = KeyIndex::tag_of(keys[first + i]));
                 for (size_t i = 0; i < count; ++i) {
-                    if ((out[first + i] = index_.guess(tags[i])) != none) prefetch(keys_[out[first + i]].data());
+                    if ((out[first + i] = index_.guess(tags[i])) < keys_.rows()) prefetch(keys_[out[first + i]].data());
                 }
                 for (size_t i = 0, row = first; i < count; ++i, ++row) {
                     auto is_the_key = [&](uint32_t own) { return has_key(own, keys[row]); };
+                    if (out[row] >= keys_.rows() || !is_the_key(out[row])) out[row] = index_.find(tags[i], is_the_key);
                     if (!keys.is_valid(row)) out[row] = none;
-                    if (out[row] != none && !is_the_key(out[row])) out[row] = index_.find(tags[i], is_the_key);
                 }
             }
         }

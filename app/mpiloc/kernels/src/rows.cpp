@@ -5,7 +5,7 @@
 //   a number   big-endian, with its sign turned so that it sorts as bytes do
 //   a string   each 0 written as 0, 255, and then 0, 0
 #include <deque>
-#include <vector>
+#include <numeric>
 
 #include "column.hpp"
 
@@ -21,24 +21,15 @@ struct Field {
     size_t width;
     bool descending;
 
-    explicit Field(nb::handle parts)
-        : kind(static_cast<Kind>(nb::cast<int>(parts[0]))), width(nb::cast<size_t>(parts[1])), descending(nb::cast<bool>(parts[2])) {}
+    static Field of(nb::handle parts) { return {static_cast<Kind>(nb::cast<int>(parts[0])), nb::cast<size_t>(parts[1]), nb::cast<bool>(parts[2])}; }
 };
 
 struct Input {
     Field field;
     NullableColumn values;
 
-    Input(nb::handle field_parts, nb::handle column) : field(field_parts), values(column) {}
+    Input(nb::handle field_parts, nb::handle column) : field(Field::of(field_parts)), values(column) {}
 };
-
-// A width that the compiler knows makes each of the loops below a few instructions.
-template <typename Body>
-void with_width(size_t width, Body body) {
-    if (width == 8) return body(std::integral_constant<size_t, 8>{});
-    if (width == 4) return body(std::integral_constant<size_t, 4>{});
-    body(width);
-}
 
 void invert(char* bytes, size_t count) {
     for (size_t i = 0; i < count; ++i) bytes[i] = ~bytes[i];
@@ -46,8 +37,9 @@ void invert(char* bytes, size_t count) {
 
 void reverse(char* to, const char* from, auto width) {
     if (width == 8) {
-        uint64_t swapped = __builtin_bswap64(load<uint64_t>(from));
-        std::memcpy(to, &swapped, 8);
+        put(to, __builtin_bswap64(load<uint64_t>(from)));
+    } else if (width == 4) {
+        put(to, __builtin_bswap32(load<uint32_t>(from)));
     } else {
         std::reverse_copy(from, from + width, to);
     }
@@ -108,7 +100,76 @@ void decode_bytes(const Field& field, std::string_view& rest, Output<char>& to) 
     if (field.descending) invert(to.data() + start, to.size() - start);
 }
 
-// Gives offsets and data.
+// Writes `count` rows of a column of a fixed width, from `first` on. `place_of` tells where each of them goes.
+[[gnu::flatten]] void encode_fixed_column(const Input& input, size_t first, size_t count, auto place_of) {
+    const Field field = input.field;
+    const char* const values = input.values.data() + first * field.width;
+    with_width<4, 8>(field.width, [&](auto width) {
+        // The commonest kind has a loop of its own, in which nothing is left to decide.
+        auto encode_all = [&](const Field& known) {
+            for (size_t i = 0; i < count; ++i) {
+                char* const to = place_of(i);
+                *to = is_value;
+                encode_fixed(known, values + i * width, to + 1, width);
+            }
+        };
+        field.kind == Kind::signed_number && !field.descending ? encode_all({Kind::signed_number, width, false}) : encode_all(field);
+    });
+    for (size_t i = 0; i < count && input.values.has_nulls(); ++i) {
+        if (input.values.is_valid(first + i)) continue;
+        *place_of(i) = is_null;
+        std::memset(place_of(i) + 1, 0, field.width);
+    }
+}
+
+void make_room(Output<char>& data, size_t more) {
+    if (data.size() + more > INT32_MAX) throw std::length_error("a column of one batch must stay under 2 GiB");
+    data.room(more);
+}
+
+// For columns that all have a fixed width.
+void encode_even_stretch(const std::deque<Input>& inputs, size_t first, size_t count, size_t row_bytes, Output<char>& data) {
+    char* start = data.data() + data.size();
+    data.advance(count * row_bytes);
+    for (const Input& input : inputs) {
+        encode_fixed_column(input, first, count, [=](size_t i) { return start + i * row_bytes; });
+        start += 1 + input.field.width;
+    }
+}
+
+void encode_uneven_stretch(const std::deque<Input>& inputs, size_t first, size_t count, size_t fixed_bytes, Output<char>& data,
+                           Output<int32_t>& offsets) {
+    size_t sizes[stretch];
+    std::fill_n(sizes, count, fixed_bytes);
+    for (const Input& input : inputs) {
+        for (size_t i = 0; i < count && input.field.kind == Kind::bytes; ++i) {
+            std::string_view value = input.values[first + i];
+            if (input.values.is_valid(first + i)) sizes[i] += value.size() + std::ranges::count(value, '\0') + 2;
+        }
+    }
+    make_room(data, std::accumulate(sizes, sizes + count, size_t{0}));
+    char* cursors[stretch];
+    for (size_t i = 0; i < count; ++i) {
+        cursors[i] = data.data() + data.size();
+        data.advance(sizes[i]);
+        offsets.push(static_cast<int32_t>(data.size()));
+    }
+    for (const Input& input : inputs) {
+        const Field field = input.field;
+        if (field.kind == Kind::bytes) {
+            for (size_t i = 0; i < count; ++i) {
+                const bool is_valid = input.values.is_valid(first + i);
+                *cursors[i] = is_valid ? is_value : is_null;
+                cursors[i] = is_valid ? encode_bytes(field, input.values[first + i], cursors[i] + 1) : cursors[i] + 1;
+            }
+        } else {
+            encode_fixed_column(input, first, count, [&](size_t i) { return cursors[i]; });
+            for (char*& cursor : std::span(cursors, count)) cursor += 1 + field.width;
+        }
+    }
+}
+
+// Gives offsets and data. Rows that all have one width get no offsets.
 nb::tuple encode_rows(nb::list fields, nb::list columns, size_t rows) {
     std::deque<Input> inputs;
     for (size_t i = 0; i < fields.size(); ++i) {
@@ -118,49 +179,15 @@ nb::tuple encode_rows(nb::list fields, nb::list columns, size_t rows) {
     Output<char> data;
     {
         nb::gil_scoped_release unlocked;
-        size_t fixed = 0;
-        for (const Input& input : inputs) fixed += 1 + input.field.width;
-        data.room(rows * fixed);
-        offsets.room(rows + 1);
+        const bool is_even = std::ranges::all_of(inputs, [](const Input& input) { return input.field.width; });
+        size_t fixed_bytes = 0;
+        for (const Input& input : inputs) fixed_bytes += 1 + input.field.width;
+        make_room(data, rows * fixed_bytes);
+        offsets.room(is_even ? 1 : rows + 1);
         offsets.push(0);
         for (size_t first = 0; first < rows; first += stretch) {
             const size_t count = std::min(stretch, rows - first);
-            size_t sizes[stretch], total = 0;
-            std::fill_n(sizes, count, fixed);
-            for (const Input& input : inputs) {
-                for (size_t i = 0; i < count && input.field.kind == Kind::bytes; ++i) {
-                    std::string_view value = input.values[first + i];
-                    if (input.values.is_valid(first + i)) sizes[i] += value.size() + std::ranges::count(value, '\0') + 2;
-                }
-            }
-            for (size_t i = 0; i < count; ++i) total += sizes[i];
-            if (data.size() + total > INT32_MAX) throw std::length_error("a column of one batch must stay under 2 GiB");
-            char* cursors[stretch];
-            data.room(total);
-            for (size_t i = 0; i < count; ++i) {
-                cursors[i] = data.data() + data.size();
-                data.advance(sizes[i]);
-                offsets.push(static_cast<int32_t>(data.size()));
-            }
-            for (const Input& input : inputs) {
-                const Field field = input.field;
-                const char* const values = input.values.data();
-                with_width(field.width, [&](auto width) {
-                    for (size_t i = 0; i < count; ++i) {
-                        const bool is_valid = input.values.is_valid(first + i);
-                        char* to = cursors[i];
-                        *to++ = is_valid ? is_value : is_null;
-                        if (!is_valid) {
-                            std::memset(to, 0, width);
-                        } else if (field.kind == Kind::bytes) {
-                            to = encode_bytes(field, input.values[first + i], to);
-                        } else {
-                            encode_fixed(field, values + (first + i) * width, to, width);
-                        }
-                        cursors[i] = to + width;
-                    }
-                });
-            }
+            is_even ? encode_even_stretch(inputs, first, count, fixed_bytes, data) : encode_uneven_stretch(inputs, first, count, fixed_bytes, data, offsets);
         }
     }
     return nb::make_tuple(offsets.release(), data.release());
@@ -172,7 +199,7 @@ struct Decoded {
     size_t nulls = 0;
     ColumnBuilder values;
 
-    explicit Decoded(nb::handle parts) : field(parts) {}
+    explicit Decoded(nb::handle parts) : field(Field::of(parts)) {}
 };
 
 // Gives each column's nulls, validity bitmap, offsets and data.
@@ -195,7 +222,7 @@ nb::list decode_rows(nb::list fields, nb::handle row_parts) {
             for (size_t i = 0; i < count; ++i) rests[i] = encoded[first + i];
             for (Decoded& output : outputs) {
                 const Field field = output.field;
-                with_width(field.width, [&](auto width) {
+                with_width<4, 8>(field.width, [&](auto width) {
                     for (size_t i = 0, row = first; i < count; ++i, ++row) {
                         std::string_view& rest = rests[i];
                         if (rest.size() < 1 + width) damaged();

@@ -10,25 +10,23 @@ constexpr size_t ahead = 16;
 Memory take_fixed(const SpreadColumn& column, nb::handle row_buffer) {
     Borrowed borrowed(row_buffer);
     auto rows = borrowed.as<uint32_t>();
-    const size_t width = column.width();
     Output<char> taken;
     {
         nb::gil_scoped_release unlocked;
-        char* out = taken.room(rows.size() * width);
-        taken.advance(rows.size() * width);
-        const char* sources[ahead];
-        for (size_t i = 0; i < rows.size() + ahead; ++i) {
-            const char*& source = sources[i % ahead];
-            if (i >= ahead) {
-                // A length that the compiler knows needs no call.
-                width == 8 ? std::memcpy(out, source, 8) : std::memcpy(out, source, width);
-                out += width;
+        char* const out = taken.room(rows.size() * column.width());
+        taken.advance(rows.size() * column.width());
+        with_width<4, 8, 9, 16, 18>(column.width(), [&](auto width) {
+            const char* sources[ahead];
+            for (size_t i = 0; i < rows.size() + ahead; ++i) {
+                const char*& source = sources[i % ahead];
+                if (i >= ahead) std::memcpy(out + (i - ahead) * width, source, width);
+                if (i < rows.size()) {
+                    prefetch(source = column[rows[i]].data());
+                    if (width > 8) prefetch(source + width - 1);
+                    if (width > 64) prefetch(source + width / 2);
+                }
             }
-            if (i < rows.size()) {
-                source = column[rows[i]].data();
-                for (size_t byte : {size_t{0}, width / 2, width - 1}) prefetch(source + byte);
-            }
-        }
+        });
     }
     return taken.release();
 }
