@@ -4,13 +4,13 @@ Names load on first use, so that importing this package is quick and does not st
 fails ends all the others.
 """
 
-import gc
 import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from mpiloc import attempts  # noqa: F401 - later, `__getattr__` would load the whole API to look for this name
 from mpiloc.comm import exits as _exits
+from mpiloc.imports import without_collection
 
 # MPICH's wheel copies large messages straight out of the sender's memory, which containers and Ubuntu's ptrace rules
 # forbid. This counts only if MPI has not started yet.
@@ -39,14 +39,8 @@ def __getattr__(name: str) -> object:
         return import_module("importlib.metadata").version("mpiloc")
     if name.startswith("__") and name != "__all__":
         raise AttributeError(name)
-    # Imports make no garbage, and looking for some among their objects takes a tenth of their time.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with without_collection():
         module = import_module("mpiloc.file.api.handle" if name == "File" else "mpiloc.api")
-    finally:
-        if was_collecting:
-            gc.enable()
     try:
         return getattr(module, name)
     except AttributeError:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from mpiloc.errors import MpilocError
+from mpiloc.imports import without_collection
 from mpiloc.mapreduce.exchange.partitioning import PartitionFunction
 from mpiloc.mapreduce.inputs.sources import Source
 from mpiloc.mapreduce.operators.grouping import ReduceFunction
@@ -126,7 +127,8 @@ class Job:
         FileExistsError for an output that exists without `overwrite=True`, and else MpilocError or OSError. A later
         error ends the whole MPI program, unless the job has just one rank, where it is raised.
         """
-        from mpiloc.mapreduce.engine import run_job
+        with without_collection():
+            from mpiloc.mapreduce.engine import run_job
 
         sources = list(source) if isinstance(source, list | tuple) else [source]
         if not sources or not all(isinstance(each, Source) for each in sources):

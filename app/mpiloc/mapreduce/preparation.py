@@ -12,6 +12,7 @@ from mpiloc.errors import MpilocWarning
 from mpiloc.formats.base import Format
 from mpiloc.formats.split_file import look_into
 from mpiloc.formats.tables.base import TableFormat
+from mpiloc.imports import without_collection
 from mpiloc.mapreduce.batches import empty_batch
 from mpiloc.mapreduce.checkpoint.directory import CheckpointDirectory, Restored
 from mpiloc.mapreduce.checkpoint.identity import digest_of_input, digest_of_job
@@ -61,13 +62,12 @@ def prepare(
     paths = [path for source in formats.values() for path in source.paths]
     files, surveyed, read = list[tuple[int, StoredFile]](), dict[int, Surveyed](), list[Location]()
     with group.sharing_errors():
+        _load_libraries(formats.values())
         if group.rank == 0:
             files = locate_inputs(formats, hosts)
             # A glob or a link may lead into the output, where the paths as typed do not.
             read += map(Location.parse, [*paths, *(file.url for _, file in files), *options.also_read])
             files, surveyed = _survey(formats, files, sources)
-        else:
-            _load_libraries(formats.values())
         for place in map(Location.parse, [*paths, *([sink.path] if sink else [])]):
             place.fs.log_in()
     relations, empty_batches = _narrowed(relations_of(sources, group.broadcast(surveyed), group), plan, group)
@@ -106,8 +106,9 @@ def prepare(
     )
 
 
+@without_collection()
 def _load_libraries(formats: Iterable[Format]) -> None:
-    """While rank 0 surveys the input. In the map, the delay would make a rank look slow."""
+    """On all the ranks at once. In the map, the delay would make a rank look slow."""
     for source in formats:
         if isinstance(source, TableFormat):
             import_module(source.library)

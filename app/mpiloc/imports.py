@@ -1,0 +1,22 @@
+"""Shortens the large imports, which every rank waits for."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Imports make no garbage, and looking for some among their objects would take a fifth of their time."""
+    was_collecting, modules = gc.isenabled(), len(sys.modules)
+    gc.disable()
+    try:
+        yield
+    finally:
+        # This moves all objects to the oldest generation unseen, but would thaw those that a program has frozen.
+        if len(sys.modules) > modules and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
+        if was_collecting:
+            gc.enable()
