@@ -17,11 +17,13 @@ from mpiloc.mapreduce.schemas import names_of
 from mpiloc.mapreduce.sinks.base import Delivery, FileSink
 from mpiloc.mapreduce.sinks.fitting import with_one_schema
 from mpiloc.mapreduce.sinks.partitions import by_folder
-from mpiloc.sizes import MIB
+from mpiloc.sizes import KIB, MIB
 from mpiloc.storage import Writer
 from mpiloc.storage.fileobject import WritableFile
 
 ROW_GROUP_BYTES = 16 * MIB
+# A column with more distinct values than this holds gains little from a dictionary, and is written sooner without.
+DICTIONARY_BYTES = 256 * KIB
 
 
 class TableSink(FileSink):
@@ -78,7 +80,9 @@ class ParquetSink(TableSink):
         first = next(groups)
         with WritableFile(str(self.path), nullcontext(part)) as file:
             try:
-                writer = ParquetWriter(file, first.schema, compression=self.compression)
+                writer = ParquetWriter(
+                    file, first.schema, compression=self.compression, dictionary_pagesize_limit=DICTIONARY_BYTES
+                )
             except pa.ArrowException as error:
                 raise MpilocError(f"{self.path} cannot be Parquet: {error}") from None
             with writer:
