@@ -5,7 +5,7 @@ from unittest.mock import patch
 import pytest
 
 from mpiloc.comm.waiting import LONGEST_PAUSE, poll
-from mpiloc.mapreduce.scheduling.stealing import TaskQueue
+from mpiloc.mapreduce.scheduling.stealing import ENDING_TOGETHER, KEEPING_THE_PLAN, TaskQueue
 from mpiloc.mapreduce.scheduling.tasks import Task
 from mpiloc.placement import Split
 
@@ -21,10 +21,10 @@ def clock():
         yield now
 
 
-def given(clock, seconds, hosts=("here", "there"), near_pace=0.001, far_pace=None):
+def given(clock, seconds, hosts=("here", "there"), near_pace=0.001, far_pace=None, tolerance=KEEPING_THE_PLAN):
     """The offsets that a rank gives up, when the first of its 17 one-byte splits has taken so long."""
     clock[0] = 0
-    queue = TaskQueue([Task(0, None, Split(0, offset, 1, hosts)) for offset in range(17)], "here")
+    queue = TaskQueue([Task(0, None, Split(0, offset, 1, hosts)) for offset in range(17)], "here", tolerance)
     own = queue.own()
     next(own)
     clock[0] = seconds
@@ -36,6 +36,11 @@ def given(clock, seconds, hosts=("here", "there"), near_pace=0.001, far_pace=Non
 def test_only_a_rank_that_would_end_a_second_late_gives(clock):
     assert given(clock, 0.06) == []
     assert given(clock, 0.07) == [16, 15, 14]
+
+
+def test_where_stealing_is_free_a_rank_that_would_end_a_little_late_gives(clock):
+    assert given(clock, 0.006, tolerance=ENDING_TOGETHER) == []
+    assert given(clock, 0.007, tolerance=ENDING_TOGETHER) == [16, 15, 14]
 
 
 def test_only_what_the_other_would_finish_sooner_is_given(clock):

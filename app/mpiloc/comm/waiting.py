@@ -1,7 +1,9 @@
 """MPI's blocking calls spin, and take the core from any rank that shares it. These poll and sleep instead."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TypeVar
 
 from mpi4py import MPI
@@ -12,6 +14,13 @@ LONGEST_PAUSE = 0.005
 # Bytes move only while somebody polls, and between the ranks of one host only a few KiB a poll.
 LONGEST_PAUSE_IN_TRANSFER = 0.0005
 POLLS_IN_TRANSFER = 24
+POLLS_IN_TRANSFER_ON_OWN_CORE = 400
+
+
+@cache
+def has_core_for_each_rank() -> bool:
+    """Whether this host could run all the program's ranks at once."""
+    return MPI.COMM_WORLD.Get_size() <= (os.cpu_count() or 1)
 
 
 def poll(attempt: Callable[[], T | None], longest_pause: float = LONGEST_PAUSE) -> T:
@@ -28,7 +37,8 @@ def wait(requests: Sequence[MPI.Request]) -> None:
 
 def wait_for_transfer(requests: Sequence[MPI.Request]) -> None:
     """For messages whose other side is known to be there."""
-    poll(lambda: any(MPI.Request.Testall(requests) for _ in range(POLLS_IN_TRANSFER)), LONGEST_PAUSE_IN_TRANSFER)
+    polls = range(POLLS_IN_TRANSFER_ON_OWN_CORE if has_core_for_each_rank() else POLLS_IN_TRANSFER)
+    poll(lambda: any(MPI.Request.Testall(requests) for _ in polls), LONGEST_PAUSE_IN_TRANSFER)
 
 
 def duplicate(comm: MPI.Intracomm) -> MPI.Intracomm:

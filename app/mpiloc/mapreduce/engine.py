@@ -15,6 +15,7 @@ from mpiloc import cleanup
 from mpiloc.comm.failure import check_launcher, supervised
 from mpiloc.comm.group import Group
 from mpiloc.comm.service import Service
+from mpiloc.comm.waiting import has_core_for_each_rank
 from mpiloc.errors import MpilocWarning
 from mpiloc.formats.tables.csv.format import Csv
 from mpiloc.formats.tables.json_lines import JsonLines
@@ -38,7 +39,7 @@ from mpiloc.mapreduce.report.figures import RankReport, Report, gather_report, p
 from mpiloc.mapreduce.report.progress import Display, Meter
 from mpiloc.mapreduce.report.timeline import Timeline, to_trace
 from mpiloc.mapreduce.result import Result
-from mpiloc.mapreduce.scheduling.stealing import TaskQueue
+from mpiloc.mapreduce.scheduling.stealing import ENDING_TOGETHER, KEEPING_THE_PLAN, TaskQueue
 from mpiloc.mapreduce.scheduling.tasks import Task
 from mpiloc.mapreduce.sinks.base import Delivery, FileSink
 from mpiloc.mapreduce.sinks.folders import save
@@ -99,7 +100,10 @@ class _Run:
         with self.timeline.phase("plan"):
             self._plan = make_plan(job, sources, group, self._budget, self._area)
             self.prepared = prepared = prepare(job, sources, self._plan, sink, options, group)
-        self._queue, self._recorder = TaskQueue(prepared.share.tasks, group.host), None
+        # With no shuffle, a stolen split's rows would land in another part.
+        steals_freely = job.shuffles and len(set(prepared.hosts)) == 1 and has_core_for_each_rank()
+        tolerance = ENDING_TOGETHER if steals_freely else KEEPING_THE_PLAN
+        self._queue, self._recorder = TaskQueue(prepared.share.tasks, group.host, tolerance), None
         if prepared.checkpoint:
             stem = prepared.checkpoint.stem(group.rank)
             self._recorder = Recorder(stem, prepared.share.own_bytes, self._plan.layout, options, self.timeline)

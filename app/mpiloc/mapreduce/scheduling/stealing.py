@@ -4,26 +4,37 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from mpiloc.comm.service import Service
 from mpiloc.comm.waiting import LONGEST_PAUSE
 from mpiloc.mapreduce.scheduling.tasks import Task
 
-# Ranks on a healthy cluster end a little apart. One is slow if it would end this much later than the rank that asks.
-SLOW_SECONDS = 1.0
-SLOW_SHARE = 0.5
 # What a remote split is taken to cost, in local ones, until the rank has timed one.
 REMOTE_GUESS = 4
 # Beside the ranks whose splits it holds, a rank asks so many others.
 STRANGERS = 16
 
 
+class Tolerance(NamedTuple):
+    """A rank is slow if it would end after the one that asks by both so many seconds and this share of its time."""
+
+    seconds: float
+    share: float
+
+
+# Ranks on a healthy cluster end a little apart, and keep their plan.
+KEEPING_THE_PLAN = Tolerance(1.0, 0.5)
+# Where stealing costs nothing, it evens out cores of unequal speed.
+ENDING_TOGETHER = Tolerance(0.1, 0)
+
+
 class TaskQueue:
     """`give` must be the service's handler of that name."""
 
-    def __init__(self, tasks: Sequence[Task], host: str) -> None:
+    def __init__(self, tasks: Sequence[Task], host: str, tolerance: Tolerance) -> None:
         self._waiting = deque(tasks)
-        self._host = host
+        self._host, self._tolerance = host, tolerance
         self._lock = threading.Lock()
         self._began = time.monotonic()
         self._running_bytes = 0
@@ -57,7 +68,7 @@ class TaskQueue:
         others = [(group.rank + step) % group.size for step in range(1, min(group.size, 1 + STRANGERS))]
         asks = [(rank, False) for rank in holders] + [(rank, True) for rank in others]
         everyone_done = service.begin_barrier()
-        ask_at = time.monotonic() + SLOW_SECONDS / 20
+        ask_at = time.monotonic() + self._tolerance.seconds / 20
         while not everyone_done.Test():
             if time.monotonic() < ask_at:
                 time.sleep(LONGEST_PAUSE / 2)
@@ -70,7 +81,7 @@ class TaskQueue:
             tasks: list[Task] = next(filter(None, answers), [])
             self.stolen_bytes += sum(task.split.length for task in tasks)
             yield from self._timed(tasks)
-            ask_at = 0 if tasks else time.monotonic() + SLOW_SECONDS / 4
+            ask_at = 0 if tasks else time.monotonic() + self._tolerance.seconds / 4
 
     def give(self, host: str, near_pace: float, far_pace: float | None) -> list[Task]:
         """Give a rank that takes so many seconds a byte the last splits that it would finish sooner than this one."""
@@ -79,7 +90,7 @@ class TaskQueue:
             queued = sum(task.split.length for task in self._waiting)
             # Counting the running split as done can only flatter this rank.
             own_pace = elapsed / max(1, self.done_bytes + self._running_bytes)
-            self._is_slow |= queued * own_pace > max(SLOW_SECONDS, SLOW_SHARE * elapsed)
+            self._is_slow |= queued * own_pace > max(self._tolerance.seconds, self._tolerance.share * elapsed)
             given: list[Task] = []
             their_seconds = given_bytes = 0.0
             for task in [*reversed(self._waiting)] if self._is_slow else ():
