@@ -4,6 +4,9 @@ import shlex
 from collections import Counter
 from random import Random
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.integration.cluster import new_name
@@ -31,6 +34,21 @@ def ask(cluster):
 )
 def test_library_on_hdfs(ask, case):
     assert ask(case) == "passed"
+
+
+def test_row_groups_that_cross_the_blocks_edges_are_read_where_both_blocks_lie(cluster):
+    numbers, file = np.random.default_rng(1).integers(0, 2**40, 2_000_000), pa.BufferOutputStream()
+    pq.write_table(pa.table({"n": numbers}), file, row_group_size=55_000, use_dictionary=False, compression="none")
+    # Of eight nodes, some hold any two blocks that have five replicas.
+    program = f"""
+from mpiloc import SUM, Job, parquet
+result = Job(reduce=SUM("n")).run(parquet("{cluster.stage(file.getvalue(), replication=5)}"), steal=False)
+for row in result.head():
+    print(row["sum_n"], result.report.remote_bytes)
+"""
+    total, remote_bytes = map(int, cluster.sh(f"mpiexec python -c {shlex.quote(program)}").stdout.split())
+    assert total == numbers.sum()
+    assert remote_bytes < numbers.nbytes / 100
 
 
 def test_odd_names_and_compressed_files_on_hdfs(cluster):

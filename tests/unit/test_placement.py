@@ -5,8 +5,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiloc.errors import MpilocError
-from mpiloc.placement import PLACEMENTS, Split, blind, cut, optimal, paper, place, place_mixed, without
+from mpiloc.placement import (
+    PLACEMENTS,
+    Split,
+    blind,
+    blocks_and_straddlers,
+    cut,
+    optimal,
+    paper,
+    place,
+    place_mixed,
+    without,
+)
 from mpiloc.placement.optimal import LEAST_GAIN, REMOTE_COST
+from mpiloc.storage import Block, StoredFile
 
 MIB = 1 << 20
 
@@ -171,6 +183,20 @@ def test_holes_are_cut_out_of_blocks(blocks, holes):
     left = without(blocks, [Split(0, *hole, ()) for hole in holes] + [Split(1, 0, 99, ())])
     in_holes = {offset for start, length in holes for offset in range(start, start + length)}
     assert list(cut(left, 1)) == [byte for byte in cut(blocks, 1) if byte.offset not in in_holes]
+
+
+@given(files(9, 5), st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), max_size=4))
+def test_any_straddling_ranges_leave_each_byte_in_one_split_with_hosts_that_hold_it(blocks, ranges):
+    file = StoredFile("f", sum(loads([blocks])), blocks=[Block(*block[1:]) for block in blocks], straddling=ranges)
+    for planned, stored in zip(cut(blocks_and_straddlers(file, 0, "abcd"), 1), cut(blocks, 1), strict=True):
+        assert planned.offset == stored.offset
+        assert set(planned.hosts) <= set(stored.hosts) and bool(planned.hosts) == bool(stored.hosts)
+
+
+def test_a_straddling_range_goes_to_the_ranks_hosts_that_hold_all_of_it():
+    blocks = [Block(*block[1:]) for block in file_of((10, "ab"), (10, "bc"), (10, "cd"), (10, "a"))]
+    file = StoredFile("f", 40, blocks=blocks, straddling=[(8, 13), (18, 22), (28, 32)])
+    assert blocks_and_straddlers(file, 0, "abd") == file_of((8, "ab"), (5, "b"), (7, "bc"), (10, "cd"), (10, "a"))
 
 
 @given(files(5, 3), st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 12)), min_size=1, max_size=3))

@@ -6,7 +6,17 @@ from mpiloc.errors import MpilocError
 from mpiloc.placement.baselines import blind, paper
 from mpiloc.placement.custom import Planner, checked_plan, load_planner, name_of
 from mpiloc.placement.optimal import optimal
-from mpiloc.placement.splits import Plan, Split, align, blocks_of, cut, in_records, merged, without
+from mpiloc.placement.splits import (
+    Plan,
+    Split,
+    align,
+    blocks_and_straddlers,
+    blocks_of,
+    cut,
+    in_records,
+    merged,
+    without,
+)
 from mpiloc.placement.whole import as_one, cost_of_whole, place_whole
 
 __all__ = [
@@ -17,6 +27,7 @@ __all__ = [
     "align",
     "as_one",
     "blind",
+    "blocks_and_straddlers",
     "blocks_of",
     "cut",
     "in_records",

@@ -1,10 +1,10 @@
 """The unit of work, and the ways to cut it that all placements share."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from mpiloc.storage import StoredFile
+from mpiloc.storage import Block, StoredFile
 
 
 class Split(NamedTuple):
@@ -32,6 +32,18 @@ def blocks_of(file: StoredFile, number: int = 0) -> list[Split]:
     """One split for each block that has bytes. A file without known blocks is one block that no host holds."""
     blocks = [(0, file.size, ())] if file.blocks is None else file.blocks
     return [Split(number, offset, length, hosts) for offset, length, hosts in blocks if length]
+
+
+def blocks_and_straddlers(file: StoredFile, number: int, rank_hosts: Container[str]) -> list[Split]:
+    """The same, but a `straddling` range is a split of its own where some of these hosts hold all of it."""
+    own = list[Split]()
+    for start, end in file.straddling:
+        first, *others = file.blocks_within(start, end) or [Block(start, 0, ())]
+        hosts = tuple(host for host in first.hosts if host in rank_hosts and all(host in at.hosts for at in others))
+        # A damaged file may name any ranges, and each byte must still be in one split.
+        if hosts and (own[-1].end if own else 0) <= start and end <= file.size:
+            own.append(Split(number, start, end - start, hosts))
+    return sorted([*without(blocks_of(file, number), own), *own]) if own else blocks_of(file, number)
 
 
 def cut(splits: Iterable[Split], longest: int) -> Iterator[Split]:

@@ -85,6 +85,8 @@ class StoredFile:
     block_numbers: Sequence[int | None] | None = None
     # Its compression, or "" for none, if a format has looked into it.
     codec: str | None = None
+    # The ranges, in order, that cross a block's edge and that one rank will read whole, if a format has looked into it.
+    straddling: Sequence[tuple[int, int]] = ()
 
     @property
     def is_striped(self) -> bool:
@@ -116,7 +118,7 @@ class StoredFile:
             listed.append(blocks[number])
         # An unfinished last block has no id.
         own_ids = [_NO_ID if number is None or number >= len(ids) else ids[number] for number in numbers]
-        return replace(self, blocks=listed, block_ids=own_ids if ids else None, block_numbers=numbers)
+        return replace(self, blocks=listed, block_ids=own_ids if ids else None, block_numbers=numbers, straddling=())
 
     def number_of(self, index: int) -> int | None:
         """Give the place in the whole file of one of `blocks`."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.split_file import SplitFile, look_into
 from mpiloc.formats.tables.base import TableFormat
-from mpiloc.formats.tables.parquet_footer import Footer, open_parquet
+from mpiloc.formats.tables.parquet_footer import Footer, open_parquet, straddling_groups
 from mpiloc.formats.tables.table import Contents, Table
 from mpiloc.storage import StoredFile
 
@@ -24,7 +25,8 @@ class Parquet(TableFormat):
     library = "pyarrow.parquet"
 
     def _look_over(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Contents]:
-        return files, Contents(look_into(files, _schema_of))
+        found = look_into(files, _look)
+        return [file for file, _ in found], Contents([schema for _, schema in found])
 
     def _stored_batches(self, split: SplitFile, table: Table, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         split.claim(0, 0)
@@ -43,12 +45,13 @@ class Parquet(TableFormat):
                 split.claim(0, 0)
 
 
-def _schema_of(split: SplitFile) -> pa.Schema:
+def _look(split: SplitFile) -> tuple[StoredFile, pa.Schema]:
     with _as_parquet(split):
-        schema = open_parquet(split).schema_arrow
+        file = open_parquet(split)
+        schema, straddling = file.schema_arrow, tuple(straddling_groups(file.metadata, split.stored))
     if len(set(schema.names)) < len(schema):
         raise MpilocError(f"{split.name} has two columns of one name, among {schema.names}")
-    return schema
+    return replace(split.stored, straddling=straddling), schema
 
 
 @contextmanager

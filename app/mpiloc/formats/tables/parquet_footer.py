@@ -1,7 +1,7 @@
 """What a file's footer tells of its row groups: where they lie, what they may hold, and how large they decode."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
@@ -14,6 +14,7 @@ import pyarrow as pa
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.kernels.row_sizes import row_sizes
 from mpiloc.sizes import KIB, MIB
+from mpiloc.storage import StoredFile
 
 if TYPE_CHECKING:
     from pyarrow.parquet import FileMetaData, ParquetFile, RowGroupMetaData
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 BATCH_BYTES = 1 * MIB
 # If every row has the longest strings of its dictionaries.
 LARGEST_BATCH_BYTES = 8 * MIB
+# For the rest of a row group it is not worth narrowing the choice of its host.
+NEARLY_ALL = 15 / 16
 
 
 def open_parquet(split: SplitFile, metadata: "FileMetaData | None" = None, **options: Any) -> "ParquetFile":
@@ -72,6 +75,18 @@ class Footer:
             (first,) = islice(peeking.iter_batches(1, [number], [path], use_threads=False), 1)
             longest_row += max(map(_longest_entry, first.columns), default=0) * chunk.num_values / group.num_rows
         return max(1, min(rows, 1 << 16, int(LARGEST_BATCH_BYTES / longest_row)))
+
+
+def straddling_groups(metadata: "FileMetaData", file: StoredFile) -> Iterator[tuple[int, int]]:
+    """Give the extents of the row groups of which no one block holds nearly all."""
+    outer_leaves = [0, metadata.num_columns - 1]
+    for number in range(metadata.num_row_groups if metadata.num_columns and len(file.blocks or ()) > 1 else 0):
+        start, end = _extent(metadata.row_group(number), outer_leaves)
+        shares = [
+            min(end, at.offset + at.length) - max(start, at.offset) for at in file.blocks_within(start, end) or ()
+        ]
+        if shares and max(shares) < NEARLY_ALL * (end - start):
+            yield start, end
 
 
 def _is_exact(value: object) -> bool:

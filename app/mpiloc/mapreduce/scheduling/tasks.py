@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from mpiloc.errors import MpilocWarning
 from mpiloc.formats.base import Format
 from mpiloc.mapreduce.options import Options
-from mpiloc.placement import Split, align, as_one, blocks_of, cut, place_mixed, without
+from mpiloc.placement import Split, align, as_one, blocks_and_straddlers, blocks_of, cut, place_mixed, without
 from mpiloc.sizes import KIB, MIB, parse_size
 from mpiloc.storage import HostNames, Location, StoredFile
 from mpiloc.storage.listing import locate_all
@@ -77,9 +77,11 @@ def plan_job(
     """Leave out what is `finished`. With `samples`, each rank's first tasks are spread over all of its input."""
     blocks: list[Split] = []
     whole: list[Split] = []
+    # The other planners take the blocks as they are.
+    hosts = set(rank_hosts) if options.placement == "optimal" else set()
     for number, (source, file) in enumerate(inputs):
         if formats[source].is_splittable(file):
-            blocks += blocks_of(file, number)
+            blocks += blocks_and_straddlers(file, number, hosts)
         elif file.size:
             whole.append(as_one(blocks_of(file, number)))
     _warn_of_strangers([*blocks, *whole], rank_hosts)
