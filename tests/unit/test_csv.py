@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from mpiloc import MpilocError, MpilocWarning, csv
 from mpiloc.formats.split_file import ReadTally
+from mpiloc.kernels.csv import read_numbers
 from mpiloc.mapreduce.scheduling.tasks import locate_inputs, survey_inputs
 from tests.unit.reading import batches_of, records_of
 from tests.unit.test_codecs import bgzf
@@ -263,3 +264,16 @@ def test_some_columns_are_those_of_the_whole_table(read, rows, columns, ending, 
 def test_the_fields_of_columns_that_are_left_out_are_counted(read, row):
     with pytest.raises(MpilocError, match=r"row 2 .* fields, and the file has 4 columns"):
         read(csv, f"a,b,c,d\n1,2,3,4\n{row}\n".encode(), columns=["a"], schema=dict.fromkeys("abcd", "int64"))
+
+
+@given(
+    st.lists(st.from_regex(r"-?(0|[1-9][0-9]{0,6})(\.[0-9]{1,8})?", fullmatch=True), min_size=1), st.sampled_from(".,")
+)
+def test_decimals_round_as_in_python(texts, point):
+    column = read_numbers(pa.array([text.replace(".", point) for text in texts]), pa.float64(), point)
+    assert list(map(float.hex, column.to_pylist())) == [float(text).hex() for text in texts]
+
+
+@pytest.mark.parametrize("text", ["-", ".", "1.2.3", "1..", "1-2", "01.5", "1,5", "1.5x"])
+def test_what_only_resembles_a_decimal_is_no_number(text):
+    assert read_numbers(pa.array(["1.5", text]), pa.float64()) == 1

@@ -260,7 +260,26 @@ bool keeps_its_digits(std::string_view digits, double value) {
            prints_as_given(std::to_chars(printed, printed + 32, std::abs(value), format, given.size() - 1).ptr);
 }
 
+// Up to 15 digits and their power of ten are exact as doubles, so one division rounds rightly. Most prices are such.
+bool read_short_decimal(std::string_view text, char point, double& value) {
+    static constexpr double powers[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+    const std::string_view digits = text.substr(text[0] == '-');
+    if (digits.empty() || digits.size() > 15 || !is_digit(digits[0]) || has_leading_zero(digits)) return false;
+    int64_t whole = 0;
+    size_t decimals = 0;
+    for (size_t at = 0; at < digits.size(); ++at) {
+        if (is_digit(digits[at])) {
+            whole = 10 * whole + (digits[at] - '0');
+        } else if (digits[at] != point || decimals || !(decimals = digits.size() - at - 1)) {
+            return false;
+        }
+    }
+    value = (text[0] == '-' ? -1.0 : 1.0) * whole / powers[decimals];
+    return true;
+}
+
 bool read_number(std::string_view text, char point, double& value) {
+    if (read_short_decimal(text, point, value)) return true;
     std::string with_dot;
     if (point != '.') {
         if (text.find('.') != nowhere) return false;
