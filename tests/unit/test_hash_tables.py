@@ -150,3 +150,9 @@ def test_many_keys_of_each_width_are_grouped_and_joined(types):
 
     ((theirs, own),) = JoinTable(keys_of(distinct)).pairs(keys_of(np.arange(300_000)), 300_000, is_outer=False)
     assert np.array_equal(theirs, np.unique(numbers)) and np.array_equal(theirs, distinct[own])
+
+
+def test_keys_that_share_a_tag_keep_all_their_rows():
+    one, other = b"10120498", b"10128985"
+    ((_, own),) = JoinTable(pa.array([other, one, one])).pairs(pa.array([one, other]), 9, is_outer=False)
+    assert own.to_pylist() == [1, 2, 0]

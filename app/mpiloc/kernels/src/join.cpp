@@ -45,7 +45,8 @@ public:
                 }
                 for (size_t i = 0, row = first; i < count; ++i, ++row) {
                     auto is_the_key = [&](uint32_t own) { return has_key(own, keys[row]); };
-                    if (out[row] >= keys_.rows() || !is_the_key(out[row])) out[row] = index_.find(tags[i], is_the_key);
+                    // A guess may be any row, and of a repeated key only the first will do.
+                    if (has_repeated_keys() || out[row] >= keys_.rows() || !is_the_key(out[row])) out[row] = index_.find(tags[i], is_the_key);
                     if (!keys.is_valid(row)) out[row] = none;
                 }
             }
