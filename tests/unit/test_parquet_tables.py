@@ -1,4 +1,5 @@
 import operator
+from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
 from random import Random
@@ -8,9 +9,12 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow.parquet import encryption
 
 from mpiloc import MpilocError, parquet
 from mpiloc.formats.split_file import ReadTally
+from mpiloc.mapreduce.scheduling.tasks import locate_inputs
+from mpiloc.storage import Block
 from tests.unit.reading import batches_of, records_of
 
 
@@ -157,3 +161,30 @@ def test_a_filter_spares_partitions_and_row_groups(sales):
 def test_a_wrong_filter_is_explained(sales, condition, phrase):
     with pytest.raises(MpilocError, match=phrase):
         records_of(parquet(sales[0], filter=condition))
+
+
+def straddling_in(path, block_size):
+    """What the survey would find, if the file lay in blocks of this size."""
+    ((_, file),) = locate_inputs({0: parquet(path)}, [])
+    blocks = [Block(at, min(block_size, file.size - at), ()) for at in range(0, file.size, block_size)]
+    return parquet(path).survey([replace(file, blocks=blocks)])[0][0].straddling
+
+
+def test_the_survey_finds_the_row_groups_that_cross_an_edge(tmp_path):
+    save(tmp_path, {"f": {"a": range(3000), "b": range(3000)}}, row_group_size=1000)
+    starts = [pq.read_metadata(tmp_path / "f").row_group(at).column(0).dictionary_page_offset for at in (1, 2)]
+    assert straddling_in(tmp_path / "f", sum(starts) // 2)[0] == tuple(starts)
+    assert straddling_in(tmp_path / "f", starts[1] - 10) == ()
+
+
+def test_the_clear_columns_of_a_partly_encrypted_file_are_read(tmp_path):
+    class KeysInClear(encryption.KmsClient):
+        def wrap_key(self, key, master_key):
+            return key.hex()
+
+    settings = encryption.EncryptionConfiguration("footer", column_keys={"key": ["secret"]}, plaintext_footer=True)
+    keys = encryption.CryptoFactory(lambda _: KeysInClear())
+    properties = keys.file_encryption_properties(encryption.KmsConnectionConfig(), settings)
+    save(tmp_path, {"f": {"secret": range(1000), "n": range(1000)}}, encryption_properties=properties)
+    assert straddling_in(tmp_path / "f", 4096) == ()
+    assert records_of(parquet(tmp_path, columns=["n"], filter=[("n", "=", 7)])) == [{"n": 7}]

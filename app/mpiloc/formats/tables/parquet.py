@@ -48,7 +48,7 @@ class Parquet(TableFormat):
 def _look(split: SplitFile) -> tuple[StoredFile, pa.Schema]:
     with _as_parquet(split):
         file = open_parquet(split)
-        schema, straddling = file.schema_arrow, tuple(straddling_groups(file.metadata, split.stored))
+        schema, straddling = file.schema_arrow, tuple(straddling_groups(file.metadata, split))
     if len(set(schema.names)) < len(schema):
         raise MpilocError(f"{split.name} has two columns of one name, among {schema.names}")
     return replace(split.stored, straddling=straddling), schema

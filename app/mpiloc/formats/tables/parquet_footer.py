@@ -14,7 +14,6 @@ import pyarrow as pa
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.kernels.row_sizes import row_sizes
 from mpiloc.sizes import KIB, MIB
-from mpiloc.storage import StoredFile
 
 if TYPE_CHECKING:
     from pyarrow.parquet import FileMetaData, ParquetFile, RowGroupMetaData
@@ -52,7 +51,7 @@ class Footer:
     def ranges(self, number: int, names: Sequence[str]) -> dict[str, tuple[Any, Any]]:
         """Give the least and the greatest value of those columns whose statistics can be relied on."""
         group, ranges = self.metadata.row_group(number), {}
-        for chunk in map(group.column, range(group.num_columns)):
+        for chunk in map(group.column, self._leaves):
             found = chunk.statistics if chunk.path_in_schema in names else None
             # Python has no value for some times, nor for text that was cut within a character.
             with suppress(ValueError, OverflowError):
@@ -77,16 +76,22 @@ class Footer:
         return max(1, min(rows, 1 << 16, int(LARGEST_BATCH_BYTES / longest_row)))
 
 
-def straddling_groups(metadata: "FileMetaData", file: StoredFile) -> Iterator[tuple[int, int]]:
+def straddling_groups(metadata: "FileMetaData", split: SplitFile) -> Iterator[tuple[int, int]]:
     """Give the extents of the row groups of which no one block holds nearly all."""
-    outer_leaves = [0, metadata.num_columns - 1]
-    for number in range(metadata.num_row_groups if metadata.num_columns and len(file.blocks or ()) > 1 else 0):
-        start, end = _extent(metadata.row_group(number), outer_leaves)
-        shares = [
-            min(end, at.offset + at.length) - max(start, at.offset) for at in file.blocks_within(start, end) or ()
-        ]
+    if len(split.stored.blocks or ()) < 2 or not metadata.num_columns or _has_encrypted_columns(metadata, split):
+        return
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        start, end = _extent(group, [0, metadata.num_columns - 1])
+        blocks = split.stored.blocks_within(start, end) or ()
+        shares = [min(end, block.offset + block.length) - max(start, block.offset) for block in blocks]
         if shares and max(shares) < NEARLY_ALL * (end - start):
             yield start, end
+
+
+def _has_encrypted_columns(metadata: "FileMetaData", split: SplitFile) -> bool:
+    """Then a signature follows the metadata. Asked about such a column, Arrow aborts the process."""
+    split.seek(split.size - 8)
+    return bool(int.from_bytes(split.read(4), "little") > metadata.serialized_size)
 
 
 def _is_exact(value: object) -> bool:
