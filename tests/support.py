@@ -105,19 +105,26 @@ def cases_in(program, prefix="case_"):
     return names
 
 
+def cases_class(program, prefix):
+    """Give a base for a test class, which must add the fixture `ask`."""
+
+    class Cases:
+        @pytest.mark.parametrize("case", cases_in(program, prefix))
+        def test(self, ask, case):
+            assert ask(case) == "passed"
+
+    return Cases
+
+
 def local_cases(ranks, program):
     """Give a test class that runs a program's `case_` and `local_` functions, on ranks that start once."""
 
-    class Cases:
+    class Cases(cases_class(program, "(?:case|local)_")):
         @pytest.fixture(scope="class")
         @classmethod
         def ask(cls, tmp_path_factory):
             with resident([*mpiexec(ranks), PROGRAMS / program, tmp_path_factory.mktemp("cases")]) as ask:
                 yield ask
-
-        @pytest.mark.parametrize("case", cases_in(program, "(?:case|local)_"))
-        def test(self, ask, case):
-            assert ask(case) == "passed"
 
     return Cases
 

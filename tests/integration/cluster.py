@@ -17,7 +17,7 @@ import pytest
 from deploy.launcher import TestbedLauncher
 from deploy.testbed import Testbed, execute, use_own_project
 from mpiloc.sizes import parse_size
-from tests.support import CHECKOUT, PROGRAMS, cases_in, resident, run
+from tests.support import CHECKOUT, PROGRAMS, cases_class, resident, run
 
 NODES = [f"node{number}" for number in range(1, 9)]
 
@@ -53,16 +53,12 @@ def own_testbed(name, *settings, prepare=lambda project: None, **environment):
 def cases_on_hdfs(ranks, program):
     """Give a test class that runs a program's `case_` and `hdfs_` functions, on ranks that start once."""
 
-    class Cases:
+    class Cases(cases_class(program, "(?:case|hdfs)_")):
         @pytest.fixture(scope="class")
         @classmethod
         def ask(cls, cluster):
             with cluster.resident(ranks, program, f"hdfs:///cases/{program.removesuffix('_cases.py')}") as ask:
                 yield ask
-
-        @pytest.mark.parametrize("case", cases_in(program, "(?:case|hdfs)_"))
-        def test(self, ask, case):
-            assert ask(case) == "passed"
 
     return Cases
 

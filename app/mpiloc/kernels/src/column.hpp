@@ -41,6 +41,11 @@ struct View {
     }
 };
 
+// Arrow's offsets have 31 bits.
+inline void check_column_bytes(size_t size) {
+    if (size > INT32_MAX) throw std::length_error("a column of one batch must stay under 2 GiB");
+}
+
 class Column {
 public:
     enum Layout { with_offsets, with_views, fixed_width };
@@ -51,7 +56,7 @@ public:
           index_(parts[2]),
           data_(parts[3]) {
         if (layout_ == fixed_width && rows_) width_ = data_.size() / rows_;
-        if (data_.size() > INT32_MAX) throw std::length_error("a column of one batch must stay under 2 GiB");
+        check_column_bytes(data_.size());
     }
 
     size_t rows() const { return rows_; }
@@ -101,7 +106,7 @@ public:
     Output<char>& data() { return data_; }
     size_t rows() const { return offsets_.size() - 1; }
     void end_row() {
-        if (data_.size() > INT32_MAX) throw std::length_error("a column of one batch must stay under 2 GiB");
+        check_column_bytes(data_.size());
         offsets_.push(static_cast<int32_t>(data_.size()));
     }
     void push(std::string_view row) {

@@ -123,7 +123,7 @@ void decode_bytes(const Field& field, std::string_view& rest, Output<char>& to) 
 }
 
 void make_room(Output<char>& data, size_t more) {
-    if (data.size() + more > INT32_MAX) throw std::length_error("a column of one batch must stay under 2 GiB");
+    check_column_bytes(data.size() + more);
     data.room(more);
 }
 

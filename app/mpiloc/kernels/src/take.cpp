@@ -43,7 +43,7 @@ nb::tuple take_binary(nb::handle parts, nb::handle row_buffer) {
             if (row >= column.rows()) throw std::out_of_range("there is no such row");
             size += column[row].size();
         }
-        if (size > INT32_MAX) throw std::length_error("a column of one batch must stay under 2 GiB");
+        check_column_bytes(size);
         taken.data().room(size);
         for (size_t i = 0; i < rows.size(); ++i) {
             prefetch(column[rows[std::min(i + ahead, rows.size() - 1)]].data());
