@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """Imports make no garbage, and looking for some among their objects would take a fifth of their time."""
+    """Imports make no garbage, and looking for some among their objects only slows them."""
     was_collecting, modules = gc.isenabled(), len(sys.modules)
     gc.disable()
     try:

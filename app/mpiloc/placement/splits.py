@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from mpiloc.storage import Block, StoredFile
+from mpiloc.storage import StoredFile
 
 
 class Split(NamedTuple):
@@ -38,10 +38,12 @@ def blocks_and_straddlers(file: StoredFile, number: int, rank_hosts: Container[s
     """The same, but a `straddling` range is a split of its own where some of these hosts hold all of it."""
     own = list[Split]()
     for start, end in file.straddling:
-        first, *others = file.blocks_within(start, end) or [Block(start, 0, ())]
-        hosts = tuple(host for host in first.hosts if host in rank_hosts and all(host in at.hosts for at in others))
+        crossed = file.blocks_within(start, end)
         # A damaged file may name any ranges, and each byte must still be in one split.
-        if hosts and (own[-1].end if own else 0) <= start and end <= file.size:
+        if not crossed or start < (own[-1].end if own else 0) or end > file.size:
+            continue
+        holders = (host for host in crossed[0].hosts if all(host in block.hosts for block in crossed))
+        if hosts := tuple(host for host in holders if host in rank_hosts):
             own.append(Split(number, start, end - start, hosts))
     return sorted([*without(blocks_of(file, number), own), *own]) if own else blocks_of(file, number)
 

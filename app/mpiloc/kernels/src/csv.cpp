@@ -270,7 +270,9 @@ bool read_short_decimal(std::string_view text, char point, double& value) {
     for (size_t at = 0; at < digits.size(); ++at) {
         if (is_digit(digits[at])) {
             whole = 10 * whole + (digits[at] - '0');
-        } else if (digits[at] != point || decimals || !(decimals = digits.size() - at - 1)) {
+        } else if (digits[at] == point && !decimals && at + 1 < digits.size()) {
+            decimals = digits.size() - at - 1;
+        } else {
             return false;
         }
     }

@@ -145,7 +145,7 @@ private:
         }
     }
 
-    // Only the second loop, over the keys that are new or far from their homes, has branches that depend on the data.
+    // For keys of a fixed width, only the second loop has branches that depend on the data. It takes the wrong guesses.
     [[gnu::flatten]] void find_records(const Column& keys, auto width, size_t first, std::span<char*> found) {
         char *const records = record(0), *const end = record(rows_);
         const size_t record_bytes = record_bytes_, known = rows_;

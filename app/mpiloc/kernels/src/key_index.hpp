@@ -4,7 +4,7 @@
 //
 // A tag's upper bits are its home, so the index grows without looking at a key. Its speed is that of the cache's misses,
 // and of mispredicted branches. So its users take a stretch of rows through three steps: `prefetch_home`, then `guess` to
-// prefetch their own data, and `find` only where the guess was wrong.
+// prefetch their own data, and `find` only where the guess will not do.
 #pragma once
 
 #include "hash.hpp"
