@@ -8,7 +8,7 @@ RUN mkdir -p /usr/share/man/man1 \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       ca-certificates iproute2 less openjdk-17-jre-headless openssh-client openssh-server procps python3 python3-venv \
-      g++ gfortran hdf5-tools libhdf5-mpich-dev libpython3.11 make \
+      g++ gfortran hdf5-tools libhdf5-mpich-dev libpython3.11 make netcdf-bin \
       krb5-admin-server krb5-kdc krb5-user slurm-client slurmctld slurmd \
  && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* /etc/munge/munge.key /etc/krb5kdc/kdc.conf
 ENV PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
@@ -31,6 +31,18 @@ RUN mvn --batch-mode --quiet --file /src/services-pom.xml \
  && mkdir /src/target/hadoop/web/webapps/router
 COPY images/hadoop/*.java /src/
 RUN javac -cp '/src/target/hadoop/lib/*' -d /src/target/hadoop/web /src/*.java
+
+# Debian builds PnetCDF only for Open MPI.
+FROM compilers AS pnetcdf
+WORKDIR /src
+RUN find /etc/apt -name sources.list -o -name '*.sources' | xargs sed -i 's/^deb \(.*\)/&\ndeb-src \1/; s/^Types: deb$/& deb-src/' \
+ && apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends autoconf automake libtool m4 xz-utils \
+ && apt-get source --download-only pnetcdf \
+ && tar xf pnetcdf_*.orig.tar.* --strip-components=1 \
+ && autoreconf --force --install \
+ && ./configure --quiet --prefix=/pnetcdf --disable-cxx --disable-fortran --disable-shared CFLAGS=-O0 \
+ && make --silent -C src install
 
 FROM compilers AS libraries
 WORKDIR /src
@@ -60,6 +72,8 @@ WORKDIR /opt/mpiloc
 FROM system AS testbed
 COPY --from=hadoop /src/target/hadoop /opt/hadoop
 COPY --from=libraries /opt/venv /opt/venv
+COPY --from=pnetcdf /pnetcdf/include/pnetcdf.h /usr/local/include/
+COPY --from=pnetcdf /pnetcdf/lib/libpnetcdf.a /usr/local/lib/
 # The mounted checkout is read-only, so byte code lives in a tree of its own.
 # Docker forbids the ranks of one node to read each other's memory, which MPICH calls CMA.
 # Debian's MPICH is there for Fortran and HDF5, but hangs in containers. Its programs get the wheel's, of the same ABI.

@@ -1,5 +1,6 @@
 """What this process must remove if it ends early, and the signals that end it."""
 
+import gc
 import os
 import signal
 import threading
@@ -127,6 +128,8 @@ class _Termination:
             if signal.getsignal(byte[0]) == self._handle:
                 time.sleep(HANDLER_SECONDS)
                 if self._handled == handled:
+                    # A finalizer might wait for a lock that the main thread holds.
+                    gc.disable()
                     briefly(*registered())
                     os._exit(128 + byte[0])
         os.close(signals)

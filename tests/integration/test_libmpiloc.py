@@ -16,7 +16,8 @@ WITH_HEADER = "$(mpiloc config --cflags --libs)"
 def programs(cluster):
     cluster.sh(
         "mkdir -p bin && cd bin && at=../programs/pmpi && "
-        "for name in checkpoint every_call own_process; do mpicc $at/$name.c -o $name -lm || exit; done && "
+        "for name in careless_close checkpoint every_call own_process short_calls; do "
+        "mpicc $at/$name.c -o $name -lm || exit; done && "
         f"mpicc $at/splits.c {WITH_HEADER} -o splits && "
         f"mpicc /opt/mpiloc/examples/listing1.c {WITH_HEADER} -o listing1 && "
         "mpif90 $at/checkpoint.F90 -o f90 && mpif90 -DF08 $at/checkpoint.F90 $(mpiloc config --libs) -o f08 && "
@@ -32,6 +33,17 @@ def test_every_call_gives_what_the_library_gives_on_a_local_file(cluster, ranks)
     )
     assert (ours.stdout, ours.stderr) == (theirs.stdout, "")
     assert ours.stdout.count("error 1 1") == 6 * ranks
+    cluster.sh(f"python programs/cat.py hdfs:///calls/{name} | cmp - /shared/{name}")
+
+
+@pytest.mark.parametrize(("ranks", "seed"), [(1, 1), (2, 2)])
+def test_runs_of_short_calls_see_what_they_see_on_a_local_file(cluster, ranks, seed):
+    name = new_name()
+    ours, theirs = (
+        cluster.sh(f"mpiloc exec -n {ranks} bin/short_calls {folder}/{name} {seed}")
+        for folder in ("hdfs:/calls", "/shared")
+    )
+    assert (ours.stdout, len(ours.stdout.split())) == (theirs.stdout, ranks)
     cluster.sh(f"python programs/cat.py hdfs:///calls/{name} | cmp - /shared/{name}")
 
 
@@ -66,6 +78,15 @@ def test_the_process_stays_the_programs_own_and_only_a_close_publishes(cluster, 
     assert done.stdout.splitlines()[0] == "unchanged, with Python"
     assert ("without closing" in done.stderr) == (ending in ("exit", "unclosed"))
     assert cluster.names_in(folder) == ["f"] * (ending == "close")
+
+
+@pytest.mark.parametrize(("ending", "status"), [("0", 1), ("_exit", 1), ("7", 7)])
+def test_a_close_that_fails_unseen_fails_the_program(cluster, ending, status):
+    """No file can hold a byte at that offset."""
+    done = cluster.sh(
+        f"mpiloc exec -n 2 bin/careless_close hdfs:///endings/{new_name()} {1 << 62} {ending}", status=status
+    )
+    assert "MPI_File_close" in done.stderr
 
 
 def test_listing_1_in_c_is_safe_on_blocks_that_lack_a_replica(cluster):

@@ -87,7 +87,7 @@ def case_the_second_of_two_writers_fails(folder):
 
 def case_the_second_of_two_openings_fails(folder):
     file = folder / "f"
-    for offset, hints in ((0, {}), (4, {}), (0, {"write_mode": "HFLUSH"}), (4, {"write_mode": "HFLUSH"})):
+    for offset, hints in ((5, {}), (4, {}), (0, {"write_mode": "HFLUSH"}), (4, {"write_mode": "HFLUSH"})):
         store(file, b"....", block_size=4096)
         earlier, later = opened(file, WRITE, **hints), opened(file, WRITE | MPI.MODE_APPEND)
         later.Write(b"AA")
@@ -193,7 +193,7 @@ def case_a_killed_writers_lock_is_broken(folder):
 def case_of_two_writers_that_break_one_lock_one_enters(folder):
     lock, inside, most_inside = folder / "lock", [], []
     lock.create_empty()
-    remove, delays = lock.fs.remove, [0.4, 0.2]
+    remove, delays = lock.plain_fs.remove, [0.4, 0.2]
 
     def slow_remove(path):
         """Both have found the lock stale by the time that the first removes it."""
@@ -210,7 +210,7 @@ def case_of_two_writers_that_break_one_lock_one_enters(folder):
 
     with (
         patch.dict(os.environ, MPILOC_LOCK_TIMEOUT="2"),
-        patch.object(lock.fs, "remove", slow_remove),
+        patch.object(lock.plain_fs, "remove", slow_remove),
         ThreadPoolExecutor() as pool,
     ):
         for writer in [pool.submit(write), pool.submit(write)]:

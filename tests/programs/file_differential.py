@@ -349,7 +349,7 @@ def compare_files(unordered):
             data[base : base + size] = b"".join(sorted(records))
     Path(REFERENCE).write_bytes(content)
     folder = Location.parse(SUBJECT).parent
-    litter = [entry.path for entry in folder.fs.listdir(folder.path) if ".staging-" in entry.path]
+    litter = [entry.path for entry in folder.plain_fs.listdir(folder.path) if entry.name.startswith(".")]
     return content, litter + (
         [] if files[0] == files[1] else [f"the files differ: {len(files[0])}, {len(files[1])} bytes"]
     )

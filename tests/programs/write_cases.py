@@ -6,16 +6,15 @@ A `case_` holds on any storage, and an `hdfs_` only on HDFS.
 import ctypes
 import resource
 from contextlib import contextmanager
-from types import SimpleNamespace
-from unittest.mock import patch
 
 import numpy as np
 from handles import COMM, DATA, RANK, RANKS, UNSUPPORTED, UPDATE, WRITE, opened
 from mpi4py import MPI
 from resident import WORLD, load, names_in, raises, serve_cases, store
+from write_counts import counting_stored_bytes
 
 import mpiloc
-from mpiloc.storage.drafts import Target
+from mpiloc.storage.listing import walk
 
 
 @contextmanager
@@ -81,20 +80,6 @@ def case_a_rank_that_holds_the_gil_still_serves_its_bytes(folder):
     assert load(folder / "f") == b"zero" * RANKS
 
 
-@contextmanager
-def counting_stored_bytes():
-    """Count what goes into the parts of a draft, whichever thread sends it."""
-    counts, create = [], Target.create
-
-    @contextmanager
-    def counted(*arguments):
-        with create(*arguments) as writer:
-            yield SimpleNamespace(write=lambda data: (counts.append(len(data)), writer.write(data)))
-
-    with patch.object(Target, "create", counted):
-        yield lambda: sum(WORLD.allgather(sum(counts)))
-
-
 def case_bulk_data_streams_once_and_a_header_is_free_to_rewrite(folder):
     for amode, header in ((UPDATE, b""), (UPDATE, bytes(16)), (WRITE, bytes(16))):
         with counting_stored_bytes() as stored:
@@ -114,8 +99,7 @@ def case_a_range_that_is_streamed_again_leaves_no_earlier_parts(folder):
     for turn in range(5):
         fh.Write_at_all(len(DATA) * RANK, DATA[turn:] + DATA[:turn])
     WORLD.barrier()
-    (staging,) = names_in(folder)
-    assert len(names_in(folder / staging)) <= 1 + RANKS
+    assert len([entry for entry in walk(folder) if entry.name.startswith("rank-")]) in range(1, RANKS + 1)
     fh.Close()
     assert load(folder / "f") == (DATA[4:] + DATA[:4]) * RANKS
 
@@ -132,7 +116,7 @@ def case_the_file_appears_at_close(folder):
     fh = opened(folder / "f", WRITE)
     fh.Write_at(5000 * RANK, DATA[:5000])
     assert fh.Get_size() >= 5000 * (RANK + 1)
-    fh.Sync()
+    WORLD.barrier()
     assert (fh.Get_size(), (folder / "f").find()) == (5000 * RANKS, None)
     fh.Preallocate(5000 * RANKS + 3)
     fh.Close()

@@ -16,7 +16,7 @@ from typing import Any
 import mpiloc
 from mpiloc.cli import flags
 from mpiloc.cli.flags import size, whole
-from mpiloc.cli.launch import execute, launch
+from mpiloc.cli.launch import launch
 from mpiloc.cli.messages import plain_messages
 from mpiloc.errors import MpilocError
 
@@ -42,10 +42,15 @@ def run_command_line(words: list[str]) -> None:
         ranks, hostfile, retries = (arguments.pop(name, None) for name in ("ranks", "hostfile", "retries"))
         if command != "exec":
             launch(command, arguments, ranks, hostfile, retries or 0)
-        elif program := arguments["program"][arguments["program"][:1] == ["--"] :]:
-            execute(program, ranks, hostfile, retries or 0)
-        else:
+            return
+        from mpiloc.cli.execute import execute
+
+        program = arguments.pop("program")
+        if program[:1] == ["--"]:
+            del program[0]
+        if not program:
             _parser().error("exec needs a PROGRAM")
+        execute(program, ranks, hostfile, retries or 0, **arguments)
 
 
 class _ShowVersion(Action):
@@ -65,7 +70,7 @@ def _parser() -> ArgumentParser:
         return commands.add_parser(name, help=about, description=about, allow_abbrev=False, add_help=add_help)
 
     run = add("exec", "run any MPI program or script, so that it can open hdfs:// paths")
-    flags.add_launch_flags(run)
+    flags.add_exec_flags(run)
     run.add_argument("program", nargs=REMAINDER, metavar="PROGRAM [ARGUMENT...]")
     flag = add("config", "print the flags for compiling against mpiloc.h").add_argument
     flag("--cflags", action="store_true", help="those of the compiler")
@@ -153,7 +158,8 @@ def _add_file_commands(add: Callable[..., ArgumentParser]) -> None:
     mkdir = add("mkdir", "make directories")
     rm = add("rm", "delete files and directories, into the trash where HDFS has one")
     mv = add("mv", "rename, or move into a directory; it replaces nothing")
-    for command in (ls, cat, du, mkdir, rm, mv):
+    recover = add("recover", "put synced files together for other tools, and remove dead writers' leftovers")
+    for command in (ls, cat, du, mkdir, rm, mv, recover):
         about = "new directories" if command is mkdir else "files, directories or globs"
         command.add_argument("paths", nargs="*" if command in (ls, du) else "+", metavar="PATH", help=about)
     for command in (ls, du):
@@ -167,6 +173,12 @@ def _add_file_commands(add: Callable[..., ArgumentParser]) -> None:
     rm.add_argument("-f", "--force", action="store_true", help="accept a path that does not exist")
     rm.add_argument("--skip-trash", action="store_true", help="delete for good")
     mv.add_argument("target", metavar="TARGET", help="the new name, or a directory that exists")
+
+
+def _recover(paths: list[str]) -> None:
+    from mpiloc.cli.recover import recover
+
+    recover(paths)
 
 
 def _on_files(command: str, **arguments: object) -> None:
@@ -231,6 +243,7 @@ def _write(pieces: Iterable[bytes], output: str) -> None:
 
 _WITHOUT_RANKS: dict[str, Any] = {
     **{command: partial(_on_files, command) for command in ("ls", "cat", "du", "mkdir", "rm", "mv")},
+    "recover": _recover,
     "completion": _completion,
     "config": _config,
     "locate": _locate,

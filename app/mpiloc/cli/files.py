@@ -35,7 +35,7 @@ def ls(paths: Sequence[str], *, recursive: bool, directory: bool, human: bool) -
                 entries += sorted(location.fs.listdir(top.path))
         _print_table([(_details(location.at(entry.path), entry, human), location.at(entry.path)) for entry in entries])
 
-    _finish(_try_each(paths or ["."], show))
+    finish(try_each(paths or ["."], show))
 
 
 def cat(paths: Sequence[str]) -> None:
@@ -48,9 +48,9 @@ def cat(paths: Sequence[str]) -> None:
         location, files = Location.parse(path), set[str]()
         for top in _matches(path):
             files.update(entry.path for entry in (find_files(location.at(top.path)) if top.is_directory else [top]))
-        return _try_each(map(location.at, sorted(files, key=lambda name: name.split("/"))), show)
+        return try_each(map(location.at, sorted(files, key=lambda name: name.split("/"))), show)
 
-    _finish(_try_each(paths, show_matches))
+    finish(try_each(paths, show_matches))
 
 
 def du(paths: Sequence[str], *, summary: bool, human: bool) -> None:
@@ -63,7 +63,7 @@ def du(paths: Sequence[str], *, summary: bool, human: bool) -> None:
                 rows.append((location.fs.usage(location.at(top.path).canonical().path), top.path))
         _print_table([([_size(size, human) for size in sizes], location.at(at)) for sizes, at in rows])
 
-    _finish(_try_each(paths or ["."], show))
+    finish(try_each(paths or ["."], show))
 
 
 def mkdir(paths: Sequence[str], *, parents: bool) -> None:
@@ -74,7 +74,7 @@ def mkdir(paths: Sequence[str], *, parents: bool) -> None:
                 raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(location))
         location.fs.makedirs(location.path)
 
-    _finish(_try_each(paths, lambda path: make(Location.parse(path))))
+    finish(try_each(paths, lambda path: make(Location.parse(path))))
 
 
 def rm(paths: Sequence[str], *, recursive: bool, force: bool, skip_trash: bool) -> None:
@@ -87,7 +87,7 @@ def rm(paths: Sequence[str], *, recursive: bool, force: bool, skip_trash: bool) 
             print(f"mpiloc: moved {target} to the trash, {kept}", file=sys.stderr)
 
     targets, all_found = _to_take_away(paths, may_be_missing=force)
-    _finish(_try_each(targets, remove) and all_found)
+    finish(try_each(targets, remove) and all_found)
 
 
 def mv(paths: Sequence[str], target: str) -> None:
@@ -95,7 +95,7 @@ def mv(paths: Sequence[str], target: str) -> None:
     is_into = bool((old := place.find()) and old.is_directory)
     if not is_into and (max(len(sources), len(paths)) > 1 or target.endswith("/")):
         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), str(place))
-    _finish(_try_each(sources, lambda source: move(source, place / source.name if is_into else place)) and all_found)
+    finish(try_each(sources, lambda source: move(source, place / source.name if is_into else place)) and all_found)
 
 
 def _matches(path: str) -> list[Entry]:
@@ -121,15 +121,15 @@ def _to_take_away(paths: Sequence[str], *, may_be_missing: bool = False) -> tupl
         with suppress(*[FileNotFoundError] * may_be_missing):
             found.update(dict.fromkeys(Location.parse(path).at(entry.path) for entry in _matches(path)))
 
-    succeeded = _try_each(paths, expand)
+    succeeded = try_each(paths, expand)
     return list(found), succeeded
 
 
-def _finish(succeeded: bool) -> None:
+def finish(succeeded: bool) -> None:
     sys.exit(0 if succeeded else 1)
 
 
-def _try_each(items: Iterable[T], action: Callable[[T], bool | None]) -> bool:
+def try_each(items: Iterable[T], action: Callable[[T], bool | None]) -> bool:
     """Tell whether all went well. An action fails by raising, or by giving False."""
     succeeded = True
     for item in items:

@@ -13,6 +13,12 @@ def size(text: str) -> int:
         raise ArgumentTypeError(str(error)) from None
 
 
+def seconds(text: str) -> float:
+    if not 0 <= float(text) <= 10**6:
+        raise ArgumentTypeError(f"{text} must be from 0 to a million seconds")
+    return float(text)
+
+
 def whole(least: int, most: int | None = None, *, base: int = 10) -> Callable[[str], int]:
     def number(text: str) -> int:
         value = int(text, base)
@@ -55,6 +61,14 @@ def add_launch_flags(command: ArgumentParser) -> None:
     flag("-n", "--ranks", type=whole(1), help="start so many (default: one for each hostfile slot, or one)")
     add_hostfile(flag)
     flag("--retries", type=whole(0), metavar="N", help="after a failure, start again on the hosts that still answer")
+
+
+def add_exec_flags(command: ArgumentParser) -> None:
+    add_launch_flags(command)
+    flag = command.add_argument
+    flag("--near", metavar="PATH", help="order the ranks so that rank i of n is near the i-th n-th of this file")
+    flag("--report", metavar="FILE", help="write each rank's local and remote bytes, calls and seconds there, as JSON")
+    flag("--grace", type=seconds, metavar="SECONDS", help="how long the ranks have to end after SIGTERM (default: 60)")
 
 
 def add_job_flags(command: ArgumentParser) -> None:

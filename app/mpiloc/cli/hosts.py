@@ -34,10 +34,12 @@ def read_hostfile(path: str) -> list[tuple[str, str]]:
 
 
 def slots_in(hostfile: str) -> Counter[str]:
-    slots = Counter[str]()
-    for host, line in read_hostfile(hostfile):
-        slots[host] += _slots_on(line)
-    return slots
+    return Counter(slot_list(hostfile))
+
+
+def slot_list(hostfile: str) -> list[str]:
+    """Give each slot's host, in the order in which a launcher fills them."""
+    return [host for host, line in read_hostfile(hostfile) for _ in range(_slots_on(line))]
 
 
 def _slots_on(line: str) -> int:
@@ -46,21 +48,29 @@ def _slots_on(line: str) -> int:
     return int(found[1]) if found else 1
 
 
-def copy_for_hydra(hostfile: str) -> str:
-    """Give the path of a copy that has none of Open MPI's notation, and that lasts until this process ends."""
+def copy_for_hydra(hostfile: str, order: Sequence[str] = ()) -> str:
+    """Give the path of a copy that has none of Open MPI's notation. With `order`, it has a line for each rank."""
+    entries = read_hostfile(hostfile)
+    if not order:
+        return temporary_hostfile(_in_hydras_notation(host, line, _slots_on(line)) for host, line in entries)
+    lines = dict(entries)
+    return temporary_hostfile(_in_hydras_notation(host, lines[host], 1) for host in order)
+
+
+def temporary_hostfile(lines: Iterable[str]) -> str:
+    """Give the path of a file that lasts until this process ends."""
     import tempfile
 
-    lines = [_in_hydras_notation(host, line) for host, line in read_hostfile(hostfile)]
     with tempfile.NamedTemporaryFile("w", prefix="mpiloc-hosts-", delete=False) as copy:
         atexit.register(Path(copy.name).unlink, missing_ok=True)
         copy.writelines(f"{line}\n" for line in lines)
     return copy.name
 
 
-def _in_hydras_notation(host: str, line: str) -> str:
+def _in_hydras_notation(host: str, line: str, slots: int) -> str:
     """Other words, such as `user=`, stay for Hydra to judge."""
     rest = _MOST_SLOTS.sub("", _SLOTS.sub("", line.removeprefix(host)))
-    return f"{host}:{_slots_on(line)}{rest}"
+    return f"{host}:{slots}{rest}"
 
 
 def forwarded_variables() -> list[str]:

@@ -2,18 +2,16 @@
 
 import json
 import os
-import shlex
 import shutil
-import signal
 import sys
 import sysconfig
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mpiloc import attempts, launchers
 from mpiloc.cli.hosts import (
@@ -24,10 +22,11 @@ from mpiloc.cli.hosts import (
     read_hostfile,
     silent_hosts,
     slots_in,
+    temporary_hostfile,
 )
 from mpiloc.cli.messages import plain_messages
 from mpiloc.cli.standard_input import RepeatedInput, standard_input
-from mpiloc.cli.supervisor import run_launcher
+from mpiloc.cli.supervisor import Signalling, run_launcher
 from mpiloc.errors import MpilocError
 
 _OF_A_RANK = ("PMI_", "PMIX_", "OMPI_COMM_", "SLURM_STEP_NUM_TASKS")
@@ -37,10 +36,20 @@ _OF_SCHEDULERS = ("SLURM_JOB_ID", "LSB_MCPU_HOSTS", "PE_HOSTFILE", "PBS_NODEFILE
 RETRY_PAUSE_SECONDS = 5
 
 
+class Ranks(NamedTuple):
+    """What to start, and where. With `near`, each rank runs near its share of that file."""
+
+    command: list[str]
+    number: int | None
+    hostfile: str | None
+    near: str = ""
+    signalling: Signalling = Signalling()
+
+
 def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile: str | None, retries: int) -> None:
     """Run one of mpiloc's own programs."""
     hostfile = hostfile or default_hostfile()
-    if _joins_launched_ranks(ranks, retries) or (not hostfile and ranks in (None, 1) and not retries):
+    if joins_launched_ranks(ranks, retries) or (not hostfile and ranks in (None, 1) and not retries):
         from mpiloc.cli.programs import run_program
 
         run_program(program, arguments)
@@ -57,7 +66,7 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
             if "inputs" in arguments and "checkpoint" not in arguments:
                 arguments = arguments | {"checkpoint": attempting.enter_context(_place_beside(arguments["output"]))}
         rank_command = [sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
-        status = _run_ranks(rank_command, ranks, hostfile, retries)
+        status = run_ranks(Ranks(rank_command, ranks, hostfile), retries)
     sys.exit(1 if retries and status == attempts.CONFLICT_STATUS else status)
 
 
@@ -79,29 +88,7 @@ def _place_beside(output: str) -> Iterator[str]:
         cleanup.briefly(*(partial(at.fs.remove, at.path) for at in (place, target / place.name)))
 
 
-def execute(words: list[str], ranks: int | None, hostfile: str | None, retries: int) -> None:
-    """Run any MPI program, with libmpiloc in each rank."""
-    from mpiloc.file.pmpi.library import preloading
-
-    hostfile = hostfile or default_hostfile()
-    with plain_messages():
-        settings = preloading()
-        if words[0].endswith(".py") and Path(words[0]).is_file() and not shutil.which(words[0]):
-            words = [sys.executable, *words]
-        # On other hosts it may lie on a disk of their own.
-        elif not (hostfile or shutil.which(words[0])):
-            raise MpilocError(f"{words[0]} is no program that can be run; one in this directory needs a ./ before it")
-        # One word, since mpiexec would take an argument `:` for its own.
-        line = f"export {shlex.join(map('='.join, settings.items()))}; exec {shlex.join(words)}"
-        if not _joins_launched_ranks(ranks, retries):
-            sys.exit(_run_ranks(["/bin/sh", "-c", line], ranks, hostfile, retries))
-        # Python ignores them, and the program would inherit that.
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(number, signal.SIG_DFL)
-        os.execv("/bin/sh", ["sh", "-c", line])
-
-
-def _joins_launched_ranks(ranks: int | None, retries: int) -> bool:
+def joins_launched_ranks(ranks: int | None, retries: int) -> bool:
     """A shell that srun has started has a rank's variables too. If this process is no rank, they are removed."""
     rank = launchers.rank()
     size = launchers.size()
@@ -131,39 +118,53 @@ def _is_in_terminal_of_srun() -> bool:
     return False
 
 
-def _run_ranks(command: list[str], ranks: int | None, hostfile: str | None, retries: int) -> int:
-    return _with_retries(command, ranks, hostfile, retries) if retries else _start_ranks(command, ranks, hostfile)
-
-
-def _start_ranks(rank_command: list[str], ranks: int | None, hostfile: str | None) -> int:
-    """Run mpiexec once, and give its status. Raise MpilocError if it has failed because ssh does not reach a host."""
-    status, stopped = run_launcher([*mpiexec(ranks, hostfile), *rank_command], _hosts(hostfile), standard_input())
+def run_ranks(ranks: Ranks, retries: int) -> int:
+    """Give the exit status. Raise MpilocError if the only attempt has failed because ssh does not reach a host."""
+    if retries:
+        return _with_retries(ranks, retries)
+    status, stopped = _attempt(ranks, standard_input())
     # The launcher's own words for a host that it cannot reach may hold no more than an address.
-    if status == 255 and not stopped and (silent := silent_hosts(_hosts(hostfile))):
+    if status == 255 and not stopped and (silent := silent_hosts(_hosts(ranks.hostfile))):
         raise MpilocError(f"ssh does not reach {', '.join(silent)}; mend that, or add --retries 1 to go on without")
     return status
 
 
-def mpiexec(ranks: int | None, hostfile: str | None) -> list[str]:
-    """Give the launcher's part of a command line, and set what it needs in the environment."""
+def _attempt(ranks: Ranks, stdin: int) -> tuple[int, bool]:
+    order: list[str] = []
+    if ranks.near and ranks.hostfile:
+        from mpiloc.cli.near import hosts_near
+
+        order = hosts_near(ranks.near, ranks.hostfile, ranks.number)
+    launcher = mpiexec(ranks.number, ranks.hostfile, order)
+    return run_launcher(launcher, ranks.command, _hosts(ranks.hostfile), stdin, ranks.signalling)
+
+
+def mpiexec(ranks: int | None, hostfile: str | None, order: Sequence[str] = ()) -> list[str]:
+    """Give the launcher's part of a command line, and set what it needs in the environment.
+
+    `order` has the host of each rank, where that is not for the launcher to choose.
+    """
     path = _find_mpiexec(one_host=not hostfile)
     if Path(path).with_name("ompi_info").exists() and Path(path).resolve().name != "mpiexec.hydra":
-        return [path, *_open_mpi_flags(ranks, slots_in(hostfile) if hostfile else None)]
+        return [path, *_open_mpi_flags(ranks, slots_in(hostfile) if hostfile else None, order)]
     is_by_ssh = os.environ.get("HYDRA_LAUNCHER", "" if os.environ.keys() & set(_OF_SCHEDULERS) else "ssh") == "ssh"
     if hostfile and is_by_ssh:
         os.environ.setdefault("HYDRA_LAUNCHER_EXTRA_ARGS", " ".join(SSH_OPTIONS))
     return [
         path,
         *(["-n", str(ranks or 1)] if ranks or not hostfile else []),
-        *(["-hostfile", copy_for_hydra(hostfile)] if hostfile else []),
+        *(["-hostfile", copy_for_hydra(hostfile, order)] if hostfile else []),
     ]
 
 
-def _open_mpi_flags(ranks: int | None, slots: Counter[str] | None) -> list[str]:
+def _open_mpi_flags(ranks: int | None, slots: Counter[str] | None, order: Sequence[str]) -> list[str]:
     """Unlike MPICH's, its launcher counts a host's cores as its slots, and passes on only the variables named."""
     flags = ["-n", str(ranks or (slots.total() if slots else 1)), "--oversubscribe", "--bind-to", "none"]
-    if slots:
+    if order:
+        flags += ["--hostfile", temporary_hostfile(order), "--map-by", "seq"]
+    elif slots:
         flags += ["--host", ",".join(f"{host}:{count}" for host, count in slots.items())]
+    if slots:
         for name in ("OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile"):
             os.environ.pop(name, None)
     # Open MPI 4 refuses this list beside -x.
@@ -184,7 +185,7 @@ def _find_mpiexec(*, one_host: bool) -> str:
     raise MpilocError("there is no mpiexec: load your site's MPI, or install mpiloc with its extra [mpich]")
 
 
-def _with_retries(rank_command: list[str], ranks: int | None, hostfile: str | None, retries: int) -> int:
+def _with_retries(ranks: Ranks, retries: int) -> int:
     import tempfile
 
     job = os.urandom(4).hex()
@@ -195,11 +196,10 @@ def _with_retries(rank_command: list[str], ranks: int | None, hostfile: str | No
             if attempt:
                 print(f"mpiloc: starting again ({attempt} of {retries})", file=sys.stderr, flush=True)
                 time.sleep(RETRY_PAUSE_SECONDS)
-            if hostfile:
-                Path(living.name).write_text("".join(f"{line}\n" for line in _lines_that_answer(hostfile)))
-            command = [*mpiexec(ranks, hostfile and living.name), *rank_command]
+            if ranks.hostfile:
+                Path(living.name).write_text("".join(f"{line}\n" for line in _lines_that_answer(ranks.hostfile)))
             with repeated_input.from_start() as stdin:
-                status, stopped = run_launcher(command, _hosts(hostfile), stdin)
+                status, stopped = _attempt(ranks._replace(hostfile=ranks.hostfile and living.name), stdin)
             if status in (0, attempts.CONFLICT_STATUS) or stopped:
                 break
     return status

@@ -16,6 +16,7 @@ from mpiloc.comm.exits import INTERRUPTED
 from mpiloc.comm.group import Group
 from mpiloc.comm.lifeline import Lifeline
 from mpiloc.comm.service import Service
+from mpiloc.comm.waiting import threads_may_call_mpi
 from mpiloc.errors import MpilocError, describe
 
 # How long a failed rank waits for rank 0 to end the job, before it does so itself.
@@ -48,11 +49,13 @@ def supervised(
 
     def report(message: str, status: int = 1) -> NoReturn:
         # Failures go to rank 0, so that only the first is printed.
-        with suppress(MPI.Exception, KeyboardInterrupt, cleanup.Terminated):
+        with suppress(MPI.Exception, MpilocError, KeyboardInterrupt, cleanup.Terminated):
             service.post(0, "fail", message, status)
             time.sleep(PATIENCE_SECONDS)
         end_job(message, status)
 
+    if handlers and group.size > 1 and not threads_may_call_mpi():
+        raise MpilocError("a job needs MPI_THREAD_MULTIPLE, which is mpi4py's default: leave mpi4py.rc as it is")
     service = Service(group)
     service.start(fail=end_job, **handlers)
     _reporters.append(report)

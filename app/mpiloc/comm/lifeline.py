@@ -13,6 +13,7 @@ from contextlib import closing, suppress
 from mpiloc.comm.gate import Gate, connect_to_gate
 from mpiloc.comm.group import Group
 from mpiloc.errors import MpilocWarning
+from mpiloc.threads import collector_paused
 from mpiloc.timeouts import Timeout
 
 _GOODBYE = b"."
@@ -65,7 +66,10 @@ def _watch(line: socket.socket, who: str, on_loss: Callable[[str], None]) -> Non
     with line:
         line.settimeout(None)
         try:
-            if line.recv(1) != _GOODBYE:
-                on_loss(f"mpiloc: {who} has died")
+            if line.recv(1) == _GOODBYE:
+                return
+            problem = "has died"
         except OSError:
-            on_loss(f"mpiloc: {who} no longer answers: its host is down or cut off")
+            problem = "no longer answers: its host is down or cut off"
+        with collector_paused:
+            on_loss(f"mpiloc: {who} {problem}")

@@ -8,6 +8,8 @@ from typing import TypeVar
 
 from mpi4py import MPI
 
+from mpiloc.threads import sleep
+
 T = TypeVar("T")
 
 LONGEST_PAUSE = 0.005
@@ -23,11 +25,15 @@ def has_core_for_each_rank() -> bool:
     return MPI.COMM_WORLD.Get_size() <= (os.cpu_count() or 1)
 
 
+def threads_may_call_mpi() -> bool:
+    return MPI.Query_thread() == MPI.THREAD_MULTIPLE
+
+
 def poll(attempt: Callable[[], T | None], longest_pause: float = LONGEST_PAUSE) -> T:
     """Repeat until the result is true. Pauses grow with the wait, and so add about an eighth to it."""
     began = time.monotonic()
     while not (result := attempt()):
-        time.sleep(min(longest_pause, (time.monotonic() - began) / 8))
+        sleep(min(longest_pause, (time.monotonic() - began) / 8))
     return result
 
 

@@ -2,10 +2,10 @@
 
 import errno
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import TypeVar
 
 from mpi4py import MPI
@@ -23,17 +23,22 @@ from mpiloc.file.write import GroupWriter
 from mpiloc.file.write.flushing import FlushingWriter
 from mpiloc.file.write.shared import SharedDraft
 from mpiloc.storage import Entry, HostNames, Location, StoredFile
-from mpiloc.storage.commit import Claim, claim_file, remove_file
+from mpiloc.storage.commit import Claim, Staging, claim_file, remove_file
 from mpiloc.storage.drafts import LayoutError, Target
+from mpiloc.storage.drafts.joining import put_together
+from mpiloc.storage.drafts.peers import has_live_peer, other_writers, registered, writers_lock
 from mpiloc.storage.locations import open_reader
 
 T = TypeVar("T")
 
+# How often this process has synced each file, or closed it after a sync. Its other handles then look again.
+_syncs = Counter[Location]()
+
 
 class OpenFile:
-    """Making one is collective, and so are `read_collectively`, `sync`, `resize` and `close`. Errors are MPI's.
+    """Making one is collective, and so are `read_collectively`, `sync`, `persist`, `resize` and `close`.
 
-    With `catch_signals`, SIGTERM raises an exception while the file is open for writing.
+    Errors are MPI's. With `catch_signals`, SIGTERM raises an exception while the file is open for writing.
     """
 
     def __init__(
@@ -46,7 +51,10 @@ class OpenFile:
         self._writer: GroupWriter | None = None
         self._draft: SharedDraft | None = None
         self._failure: Exception | None = None
-        self._until_close, self._readers = ExitStack(), ExitStack()
+        self._until_close = ExitStack()
+        self._syncs_seen = _syncs[location]
+        # For independent reads, and for collective ones, which may run beside them. Each with the syncs that it shows.
+        self._sieves: dict[str, tuple[Sieve, int]] = {}
         with as_mpi_errors(), ExitStack() as on_error:
             on_error.callback(self.group.close)
             self._agree_on_arguments(info)
@@ -86,14 +94,13 @@ class OpenFile:
             return entry, fs.locate(entry, self._names)
 
         self._entry, self._old = self.from_root(locate)
+        self._latest = self._old
         self.hints = replace(self.hints, block_size=self._entry.block_size, replication=self._entry.replication)
         self.first_position = self._old.size if self.amode & MPI.MODE_APPEND else 0
         self.coordinator = Coordinator(self.group, self.first_position)
 
     def _open_for_writing(self, on_error: ExitStack) -> None:
-        group, target = self.group, self.from_root(self._prepare_target)
-        if group.rank == 0:
-            on_error.callback(target.staging.discard)
+        group, target = self.group, self.from_root(lambda: self._prepare_target(on_error))
         self.hints = replace(self.hints, block_size=target.block_size, replication=target.replication)
         self._old = target.old or StoredFile(str(self.location), 0)
         self.first_position = target.old_size if self.amode & MPI.MODE_APPEND else 0
@@ -107,17 +114,38 @@ class OpenFile:
         # Other programs may be waiting for this file, so a lost host must not leave it open for ever.
         self._until_close.enter_context(supervised(group, self.hosts, self.discard))
 
-    def _prepare_target(self) -> Target:
-        location, is_exclusive = self.location, self.amode & MPI.MODE_CREATE and self.amode & MPI.MODE_EXCL
-        if not self.amode & MPI.MODE_CREATE:
+    def _prepare_target(self, on_error: ExitStack) -> Target:
+        location = self.location
+        entry = location.find()
+        if entry is None and not self.amode & MPI.MODE_CREATE and not has_live_peer(location, None):
             location.fs.stat(location.path)
-        elif is_exclusive and location.find():
+        if entry and self._is_exclusive:
+            raise FileExistsError(errno.EEXIST, "The file exists, and the mode has MODE_EXCL", str(location))
+        if self.hints.write_mode == HFLUSH:
+            if entry and entry.journal:
+                put_together(location)
+            target = self._claim_target(None)
+            on_error.callback(target.staging.discard)
+            return target
+        staging = self._until_close.enter_context(registered(location))
+        on_error.callback(staging.discard)
+        # A writer that is closing may not have seen this one.
+        with writers_lock(location) if other_writers(location, staging) else nullcontext():
+            return self._claim_target(staging)
+
+    @property
+    def _is_exclusive(self) -> bool:
+        return bool(self.amode & MPI.MODE_CREATE and self.amode & MPI.MODE_EXCL)
+
+    def _claim_target(self, staging: Staging | None) -> Target:
+        location, is_exclusive = self.location, self._is_exclusive
+        if is_exclusive and (has_live_peer(location, staging) or location.find()):
             raise FileExistsError(errno.EEXIST, "The file exists, and the mode has MODE_EXCL", str(location))
         claim = Claim(location, None) if is_exclusive else claim_file(location)
         if claim.old and self.is_readable:
             location.fs.check_access(location.path, write=False)
         try:
-            return Target.prepare(claim, self._names, self.hints.block_size, self.hints.replication)
+            return Target.prepare(claim, self._names, self.hints.block_size, self.hints.replication, staging)
         except LayoutError as error:
             hint = "hdfs_blocksize" if "block size" in str(error.strerror) else "hdfs_replication"
             raise FileError(MPI.ERR_INFO_VALUE, f"the NameNode refuses the hint {hint}: {error.strerror}") from None
@@ -136,7 +164,7 @@ class OpenFile:
 
     @as_mpi_errors()
     def size(self) -> int:
-        return self._writer.size() if self._writer else self._old.size
+        return self._writer.size() if self._writer else self._as_last_synced().size
 
     def stored(self, size: int) -> StoredFile:
         """Describe the file. Its blocks are those that it had at Open, and unknown once its size has changed."""
@@ -151,7 +179,7 @@ class OpenFile:
     def read(self, view: View, position: int, data: memoryview) -> int:
         with as_mpi_errors(), self._atomically(view, position, len(data)):
             size = self.available(view, position, len(data))
-            self._sieve.read(view, position, data[:size], self.hints.buffer_size)
+            self._sieve("independent").read(view, position, data[:size], self.hints.buffer_size)
         return size
 
     def read_collectively(self, view: View, position: int, data: memoryview) -> int | None:
@@ -171,7 +199,7 @@ class OpenFile:
         windows = plan_windows(self._old, *wanted, self.hosts, self._window_bytes)
         with as_mpi_errors():
             with group.sharing_errors():
-                sieve = self._collective_sieve
+                sieve = self._sieve("collective")
             read_in_two_phases(group, windows, sieve, view, position, data[:size])
         return size
 
@@ -196,6 +224,15 @@ class OpenFile:
                     raise self._failure
         writer.synchronised(max(size for size, _ in states))
 
+    def persist(self) -> None:
+        """Make what was written durable, and take in what other handles have synced. It follows a `sync`."""
+        writer = self.check_writable()
+        with self._spoiling_on_error():
+            # They read the draft that now ends.
+            self._close_sieves()
+            writer.persist()
+        _syncs[self.location] += 1
+
     def resize(self, size: int) -> None:
         """It follows a `sync`."""
         with self._spoiling_on_error():
@@ -204,7 +241,7 @@ class OpenFile:
     def close(self) -> None:
         with closing(self.group), self._until_close:
             try:
-                self._readers.close()
+                self._close_sieves()
                 self.coordinator.close()
                 if self._reading_group:
                     self._reading_group.close()
@@ -221,17 +258,26 @@ class OpenFile:
         if self._writer:
             self._writer.discard()
 
-    @cached_property
-    def _sieve(self) -> Sieve:
-        return self._open_sieve()
+    def _as_last_synced(self) -> StoredFile:
+        """A read-only handle cannot call Sync, so it follows those of this process's other handles."""
+        if self._syncs_seen != (syncs := _syncs[self.location]):
+            fs = self.location.fs
+            self._latest = fs.locate(fs.stat(self.location.path), self._names)
+            self._syncs_seen = syncs
+        return self._latest
 
-    @cached_property
-    def _collective_sieve(self) -> Sieve:
-        return self._open_sieve()
+    def _sieve(self, use: str) -> Sieve:
+        if use in self._sieves and self._sieves[use][1] != self._syncs_seen:
+            self._sieves.pop(use)[0].close()
+        if use not in self._sieves:
+            reader = self._draft.open_reader() if self._draft else open_reader(self._as_last_synced(), self.group.host)
+            self._sieves[use] = Sieve(reader), self._syncs_seen
+        return self._sieves[use][0]
 
-    def _open_sieve(self) -> Sieve:
-        reader = self._draft.open_reader() if self._draft else open_reader(self._old, self.group.host)
-        return self._readers.enter_context(closing(Sieve(reader)))
+    def _close_sieves(self) -> None:
+        while self._sieves:
+            _, (sieve, _) = self._sieves.popitem()
+            sieve.close()
 
     def _atomically(self, view: View, position: int, size: int) -> AbstractContextManager[None]:
         if self.is_atomic and self._draft and size and view.tile_size:
@@ -254,6 +300,8 @@ class OpenFile:
                     self.group.from_root(writer.discard)
                 raise
             writer.release()
+            if self._draft and self._draft.has_journal:
+                _syncs[self.location] += 1
 
     @contextmanager
     def _spoiling_on_error(self) -> Iterator[None]:

@@ -140,7 +140,16 @@ class LocalStore(Store):
         return [bool(flag) for flag in self._native.changed_parts()]
 
     def parts_in_use(self) -> set[int]:
-        return set(self._native.streamed().cast("q")[2::3])
+        return {part for *_, part in self.streamed()}
+
+    def streamed(self) -> list[tuple[int, int, int]]:
+        """Give the start, the end and the number of each range of a part that still counts, unless a put covers it."""
+        return list(struct.iter_unpack("3q", self._native.streamed()))
+
+    def written(self, offset: int, length: int) -> Extents:
+        """Give what has been put in a range, and has not gone on to a part."""
+        bounds = np.frombuffer(self._native.written(offset, offset + length), np.int64)
+        return Extents(bounds[::2].copy(), bounds[1::2] - bounds[::2])
 
     def truncate(self, size: int) -> None:
         """Drop the bytes from an offset on, and their homes."""

@@ -8,13 +8,14 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from mpiloc.errors import MpilocError
 from mpiloc.sizes import MIB
 from mpiloc.storage.lustre import mounted_path
 from mpiloc.storage.posix import PosixFileSystem
 from mpiloc.storage.protocol import Entry, FileSystem, Reader, StoredFile
+from mpiloc.storage.synced.filesystem import SyncedFileSystem
 
 # Not a URL parser's work: as in Hadoop, `%`, `?` and `#` are characters of the name.
 _WITH_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
@@ -76,6 +77,11 @@ class Location:
         return _file_system(self.origin)
 
     @property
+    def plain_fs(self) -> FileSystem:
+        """The file system as other tools see it, without what was synced to journals."""
+        return _plain_file_system(self.origin)
+
+    @property
     def name(self) -> str:
         return posixpath.basename(self.path)
 
@@ -125,6 +131,21 @@ def read_range(file: StoredFile, start: int, end: int, host: str) -> Iterator[me
 
 @cache
 def _file_system(origin: str) -> FileSystem:
+    def put_together(path: str) -> None:
+        from mpiloc.storage.drafts import joining
+
+        joining.put_together(Location(origin, path))
+
+    def share_journal(path: str) -> None:
+        from mpiloc.storage.commit import access
+
+        access.share_journal(Location(origin, path))
+
+    return cast(FileSystem, SyncedFileSystem(_plain_file_system(origin), put_together, share_journal))
+
+
+@cache
+def _plain_file_system(origin: str) -> FileSystem:
     if not origin:
         return PosixFileSystem()
     from mpiloc.storage.hdfs.filesystem import Hdfs

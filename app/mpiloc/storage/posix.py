@@ -85,6 +85,7 @@ class PosixFileSystem:
         scratch: str | None = None,
         reread: Reread | None = None,
         like: str | None = None,
+        prompt: bool = False,
     ) -> Iterator[Writer]:
         exists = like is not None and create_like(path, like)
         file = Path(path).open("ab" if exists else "xb")  # noqa: SIM115
@@ -109,6 +110,9 @@ class PosixFileSystem:
 
     def can_sync(self, path: str) -> bool:
         return True
+
+    def is_leased(self, path: str) -> bool:
+        return False
 
     def check_access(self, path: str, *, write: bool) -> None:
         if not Path(path).is_dir():
@@ -189,6 +193,9 @@ class PosixFileSystem:
             at.unlink(missing_ok=True)
         for at in reversed(directories):
             at.rmdir()
+
+    def remove_empty(self, path: str) -> None:
+        Path(path).rmdir()
 
     def trash_root(self, path: str) -> str | None:
         return None

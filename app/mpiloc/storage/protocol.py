@@ -4,10 +4,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.versions import Version
+
+if TYPE_CHECKING:
+    from mpiloc.storage.synced.state import SyncedState
 
 # HDFS wants a block size to be a multiple of the bytes that one checksum covers.
 BLOCK_SIZE_UNIT = 512
@@ -29,6 +32,8 @@ class Entry(NamedTuple):
     modified: int = 0
     # Zero on HDFS, whose client does not give a file's id.
     inode: int = 0
+    # The journal's path, if the size and the time are those of a state that was synced there.
+    journal: str = ""
 
     @property
     def name(self) -> str:
@@ -102,6 +107,8 @@ class StoredFile:
     codec: str | None = None
     # The ranges, in order, that cross a block's edge and that one rank will read whole, if a format has looked into it.
     straddling: Sequence[tuple[int, int]] = ()
+    # Where its bytes lie, if it has a journal.
+    synced: "SyncedState | None" = None
 
     @property
     def is_striped(self) -> bool:
@@ -209,11 +216,13 @@ class FileSystem(Protocol):
         scratch: str | None = None,
         reread: Reread | None = None,
         like: str | None = None,
+        prompt: bool = False,
     ) -> AbstractContextManager[Writer]:
         """Write a new file in a directory that exists. If the block raises, the file is removed.
 
         `scratch` is a local directory for bytes that may have to be sent again, unless `reread` gives them.
         `like` is a file whose striping the new one takes, if it exists.
+        `prompt` spends a few more calls to the NameNode on closing the file sooner.
         """
 
     def append(self, path: str) -> AbstractContextManager[Writer]:
@@ -221,6 +230,9 @@ class FileSystem(Protocol):
 
     def can_sync(self, path: str) -> bool:
         """Give False for an erasure-coded file or directory, where nothing is durable before a file is closed."""
+
+    def is_leased(self, path: str) -> bool:
+        """Tell whether a client that the NameNode has heard from in the last minute has an empty file open."""
 
     def check_access(self, path: str, *, write: bool) -> None:
         """Raise PermissionError unless this user may read the path, or write it."""
@@ -261,6 +273,9 @@ class FileSystem(Protocol):
 
     def remove(self, path: str) -> None:
         """Remove a file or a whole tree, if it is there."""
+
+    def remove_empty(self, path: str) -> None:
+        """Remove a directory. Raise OSError if it holds anything."""
 
     def trash_root(self, path: str) -> str | None:
         """Give the directory that keeps what this user deletes at a path, or None where the trash is off."""

@@ -7,16 +7,18 @@ from deploy.bench.experiments import (
     growth,
     locality,
     peers,
+    programs,
     recovery,
     scale,
     secure,
     sequences,
     storage,
     streaming,
+    syncs,
     tables,
 )
 
-DEFAULT = ("connector", "locality", "links", "storage", "scale", "startup", "growth")
+DEFAULT = ("connector", "short-calls", "near", "locality", "links", "storage", "syncs", "scale", "startup", "growth")
 
 EXPERIMENTS = {
     experiment.name: experiment
@@ -24,6 +26,9 @@ EXPERIMENTS = {
         connector.CONNECTOR,
         connector.LANGUAGES,
         connector.WRITERS,
+        programs.SHORT_CALLS,
+        programs.NEAR,
+        syncs.SYNCS,
         collectives.COLLECTIVES,
         locality.LOCALITY,
         locality.LINKS,

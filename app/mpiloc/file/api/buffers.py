@@ -10,6 +10,7 @@ from mpi4py import MPI
 
 from mpiloc.file.errors import FileError
 from mpiloc.file.views.datatypes import flatten
+from mpiloc.threads import collector_paused
 
 _copying = threading.Lock()
 
@@ -32,7 +33,7 @@ class UserBuffer:
             raise FileError(MPI.ERR_TYPE, "a buffer's datatype cannot be null")
         if count < 0:
             raise FileError(MPI.ERR_COUNT, f"a count cannot be {count}")
-        if not count or _is_contiguous(datatype):
+        if not count or is_contiguous(datatype):
             self.data = MPI.buffer.fromaddress(address, count * datatype.size).cast("B")
             return
         self.data = MPI.buffer.allocate(count * datatype.size).cast("B")
@@ -96,7 +97,7 @@ def _count(count: int | None, size: int, datatype: MPI.Datatype) -> int:
     return int(count)
 
 
-def _is_contiguous(datatype: MPI.Datatype) -> bool:
+def is_contiguous(datatype: MPI.Datatype) -> bool:
     if datatype.true_lb or not datatype.size == datatype.extent == datatype.true_extent:
         return False
     # A type may fill its extent and still take the bytes in another order.
@@ -110,5 +111,5 @@ def _own_comm() -> MPI.Intracomm:
 
 def _copy(source: list[Any], target: list[Any]) -> None:
     """A message to oneself packs and unpacks any datatype, and may be shorter than its target."""
-    with _copying:
+    with collector_paused, _copying:
         _own_comm().Sendrecv(source, 0, 0, target, 0, 0)

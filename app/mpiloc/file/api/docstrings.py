@@ -28,9 +28,9 @@ Start a read or a write on a thread, and give its request. Those with `_all` are
 Start a split collective call on a thread. Raises ERR_IO if another is under way.""",
     "Read_all_end Read_at_all_end Read_ordered_end Write_all_end Write_at_all_end Write_ordered_end": """\
 Wait for the split collective call, and raise its error, or ERR_IO if none has begun.""",
-    "Sync": """Finish pending writes, and raise any rank's failure on all. Collective.
+    "Sync": """Make all that the ranks have written durable, and visible to the next opening. Collective.
 
-    It makes nothing durable, or visible to other programs.""",
+    Raises any rank's failure on all.""",
     "Seek Seek_shared": """Move this rank's pointer or, collectively, the shared one, by etypes of the view.
 
     Raises ERR_ARG for an offset before the start, and ERR_UNSUPPORTED_OPERATION under MODE_SEQUENTIAL.""",
@@ -40,8 +40,8 @@ Wait for the split collective call, and raise its error, or ERR_IO if none has b
     "Get_byte_offset": "Give the byte at which an etype of the view lies. Raises ERR_ARG for a negative offset.",
     "Set_view": """Choose the bytes that this rank sees, and move both pointers to their start. Collective.
 
-    Raises on all the ranks: ERR_TYPE or ERR_ARG for a view that MPI forbids, and ERR_UNSUPPORTED_DATAREP for
-    `external32`.""",
+    Raises on all the ranks: ERR_IO for displacements that are negative, decrease, or overlap in a writable file;
+    ERR_TYPE or ERR_ARG for any other view that MPI forbids; and ERR_UNSUPPORTED_DATAREP for `external32`.""",
     "Get_view": "Give the view's displacement, etype, file type and representation. Not collective.",
     "Get_type_extent": "Give a datatype's extent in the file, which is its extent in memory. Not collective.",
     "Get_size": """Give the size in bytes, with every write of this handle that has returned. Not collective.

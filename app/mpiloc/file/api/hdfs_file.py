@@ -11,8 +11,10 @@ from mpiloc.file.api import unclosed
 from mpiloc.file.api.transfers import Direction, Pointer, Status, Transfers
 from mpiloc.file.errors import FileError, unsupported
 from mpiloc.file.open_file import OpenFile
+from mpiloc.file.usage import timed
 from mpiloc.file.views.view import View
 from mpiloc.storage import Location, StoredFile
+from mpiloc.threads import collector_paused
 
 READ, WRITE = Direction
 INDIVIDUAL, UP_TO_END, SHARED, ORDERED = Pointer
@@ -24,9 +26,10 @@ class HdfsFile:
     def __init__(
         self, comm: MPI.Intracomm, location: Location, amode: int, info: MPI.Info, *, through_pmpi: bool = False
     ) -> None:
-        self._transfers: Transfers | None = Transfers(
-            OpenFile(comm, location, amode, info, catch_signals=not through_pmpi)
-        )
+        # Opening and closing start threads, and wait for them.
+        with collector_paused, timed():
+            file = OpenFile(comm, location, amode, info, catch_signals=not through_pmpi)
+        self._transfers: Transfers | None = Transfers(file)
         unclosed.watch(self._io)
         if not through_pmpi:
             unclosed.end_with_python()
@@ -60,7 +63,8 @@ class HdfsFile:
         unclosed.forget(transfers)
         transfers.close()
         try:
-            transfers.file.close()
+            with collector_paused, timed():
+                transfers.file.close()
         finally:
             transfers.view.free()
 
@@ -173,7 +177,10 @@ class HdfsFile:
         self._file.resize(max(size, self._file.check_writable().known_size()))
 
     def Sync(self) -> None:
-        self._io.sync()
+        self._io.drain()
+        with collector_paused, timed():
+            self._file.sync()
+            self._file.persist()
 
     def Get_amode(self) -> int:
         return self._file.amode
@@ -206,7 +213,8 @@ class HdfsFile:
                 raise FileError(MPI.ERR_UNSUPPORTED_DATAREP, problem)
             if disp == MPI.DISPLACEMENT_CURRENT and self._file.amode & MPI.MODE_SEQUENTIAL:
                 disp = self.Get_byte_offset(self.Get_position_shared())
-            view = View(index(disp), etype, etype if filetype is None else filetype)
+            filetype = etype if filetype is None else filetype
+            view = View(index(disp), etype, filetype, is_writable=self._file.is_writable)
         if self.group.rank == 0:
             self._file.coordinator.move(0)
         self.group.barrier()

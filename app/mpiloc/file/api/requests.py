@@ -1,13 +1,20 @@
-"""Runs a file's requests in order on a thread, behind MPI's generalised requests."""
+"""Runs a file's requests in order on a thread, behind MPI's generalised requests.
+
+Without MPI_THREAD_MULTIPLE a request runs at once, on the caller's thread.
+"""
 
 import threading
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from concurrent.futures import wait as wait_for
+from functools import partial
 
 from mpi4py import MPI
 
+from mpiloc.comm.waiting import threads_may_call_mpi
 from mpiloc.file.errors import error_code
+from mpiloc.threads import collector_paused, in_thread, settle
 
 # Gives the number of bytes moved.
 Transfer = Callable[[], int]
@@ -15,7 +22,10 @@ Transfer = Callable[[], int]
 
 class Worker:
     def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(1, "mpiloc-file")
+        # The first is under way.
+        self._queue = deque[tuple[Transfer, Future[int]]]()
+        self._queueing = threading.Lock()
+        self._running: Future[None] | None = None
         self._latest: Future[int] | None = None
         self._turn = threading.Lock()
 
@@ -25,8 +35,16 @@ class Worker:
         return self._in_turn(transfer)
 
     def submit(self, transfer: Transfer) -> Future[int]:
-        self._latest = self._pool.submit(self._in_turn, transfer)
-        return self._latest
+        outcome = self._latest = Future[int]()
+        if not threads_may_call_mpi():
+            settle(partial(self._in_turn, transfer), outcome)
+            return outcome
+        with collector_paused, self._queueing:
+            was_idle = not self._queue
+            self._queue.append((transfer, outcome))
+        if was_idle:
+            self._running = in_thread(self._run_queue)
+        return outcome
 
     @property
     def pending(self) -> list[Future[int]]:
@@ -37,10 +55,22 @@ class Worker:
             wait_for(pending)
 
     def close(self) -> None:
-        self._pool.shutdown()
+        """Wait until the last request has been completed."""
+        if self._running:
+            self._running.result()
+
+    def _run_queue(self) -> None:
+        has_more = True
+        while has_more:
+            transfer, outcome = self._queue[0]
+            settle(partial(self._in_turn, transfer), outcome)
+            with self._queueing:
+                self._queue.popleft()
+                has_more = bool(self._queue)
 
     def _in_turn(self, transfer: Transfer) -> int:
-        with self._turn:
+        # A finalizer might use this file, and would wait for its turn for ever.
+        with collector_paused, self._turn:
             return transfer()
 
 

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 from mpi4py import MPI
 
+from mpiloc.comm.waiting import threads_may_call_mpi
 from mpiloc.file.api.buffers import UserBuffer
 from mpiloc.file.api.requests import Worker, as_request, fill_status
 from mpiloc.file.errors import FileError, unsupported
 from mpiloc.file.open_file import OpenFile
+from mpiloc.file.usage import timed, usage
 from mpiloc.file.views.view import View
 
 
@@ -56,6 +58,10 @@ class Transfers:
     def run(self, direction: Direction, buf: Any, place: Place, status: Status) -> None:
         fill_status(status, self._run(self._prepare(direction, buf, place)))
 
+    def run_at_position(self, direction: Direction, buf: Any, position: int) -> int:
+        """For bytes of calls that have been checked and counted already."""
+        return self._run(Access(direction, self.view, position, UserBuffer(buf, writable=direction is Direction.READ)))
+
     def start(self, direction: Direction, buf: Any, place: Place) -> MPI.Request:
         return as_request(self._worker.submit(partial(self._move, self._prepare(direction, buf, place))))
 
@@ -66,12 +72,13 @@ class Transfers:
             size = self._read_collectively(access, []) if direction is Direction.READ else self._run(access)
         finally:
             if direction is Direction.WRITE:
-                self.file.sync()
+                with timed():
+                    self.file.sync()
         fill_status(status, size)
 
     def start_all(self, direction: Direction, buf: Any, place: Place) -> MPI.Request:
         """It may not wait for other ranks, so those learn of a failed write only at the next collective call."""
-        if direction is Direction.WRITE:
+        if direction is Direction.WRITE or not threads_may_call_mpi():
             return self.start(direction, buf, place)
         return as_request(self._submit(self._prepare_all(direction, buf, place)))
 
@@ -134,6 +141,7 @@ class Transfers:
             raise
 
     def _checked_buffer(self, direction: Direction, buf: Any) -> UserBuffer:
+        usage.calls += 1
         self.file.check_readable() if direction is Direction.READ else self.file.check_writable()
         buffer = UserBuffer(buf, writable=direction is Direction.READ)
         if len(buffer.data) % self.view.etype_size:
@@ -172,14 +180,19 @@ class Transfers:
 
     def _move(self, access: Access) -> int:
         direction, view, position, buffer = access
-        if direction is Direction.WRITE:
-            return self.file.write(view, position, buffer.data)
-        buffer.deliver(size := self.file.read(view, position, buffer.data))
+        with timed():
+            if direction is Direction.WRITE:
+                size = self.file.write(view, position, buffer.data)
+                usage.written_bytes += size
+            else:
+                size = self.file.read(view, position, buffer.data)
+                buffer.deliver(size)
         return size
 
     def _read_collectively(self, access: Access, earlier: list[Future[int]]) -> int:
         wait(earlier)
-        size = self.file.read_collectively(access.view, access.position, access.buffer.data)
+        with timed():
+            size = self.file.read_collectively(access.view, access.position, access.buffer.data)
         if size is None:
             return self._run(access)
         access.buffer.deliver(size)

@@ -38,7 +38,7 @@ def end(status: int) -> None:
     """End the job if a file is open for writing. Else rank 0 answers the others until they end too."""
     if written := [transfers.file for transfers in _open if transfers.file.is_writable]:
         problem = f"rank {MPI.COMM_WORLD.Get_rank()} has ended without closing {written[0].location}"
-        abort(f"mpiloc: {problem}, so what was written is dropped", status or 1, discard, linger=True)
+        abort(f"mpiloc: {problem}, so what was not synced is dropped", status or 1, discard, linger=True)
     # A rank that has failed waits for nobody.
     if status or not _open:
         return

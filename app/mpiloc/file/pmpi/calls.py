@@ -1,9 +1,6 @@
 """Answers libmpiloc: keeps the program's files from their opening to its end, and turns errors into MPI's."""
 
 import _thread
-import errno
-import stat
-import struct
 import sys
 import tempfile
 import traceback
@@ -14,28 +11,28 @@ from mpi4py import MPI
 
 from mpiloc import cleanup
 from mpiloc.comm.waiting import poll
-from mpiloc.errors import MpilocError
 from mpiloc.file.api import unclosed
 from mpiloc.file.api.handle import File
 from mpiloc.file.errors import FileError, as_mpi_errors, error_code
 from mpiloc.file.pmpi import memory
 from mpiloc.file.pmpi.file_calls import file_call
 from mpiloc.file.pmpi.memory import as_int, as_text, store_word, wrap
+from mpiloc.file.pmpi.posix.names import check_spelling
 from mpiloc.storage import Location
 
 
 class Calls:
-    """`detach` tells libmpiloc to make no more calls."""
+    """`detach` tells libmpiloc to make no more calls, and `publish` to publish the local copy of a C string's file."""
 
-    def __init__(self, detach: Callable[[], None]) -> None:
+    def __init__(self, detach: Callable[[], None], publish: Callable[[int], object]) -> None:
         self._detach = detach
+        self._publish = publish
         # By the handle that the program has, which is that of the first: a stand-in that the MPI library has opened.
         self._files: dict[int, tuple[MPI.File, File]] = {}
         self._without_file: dict[bytes, Callable[..., int | None]] = {
             b"File_open": self._open,
             b"File_close": self._close,
-            b"File_delete": lambda path, *_: File.Delete(as_text(path)),
-            b"stat": _stat,
+            b"File_delete": lambda path, *_: File.Delete(self._name(path)),
             b"Finalize": lambda *_: self.end(0),
             b"exit": lambda status, *_: self.end(status or 1),
             b"Abort": self._abort,
@@ -65,13 +62,21 @@ class Calls:
         self._detach()
         cleanup.briefly(unclosed.discard)
 
+    def _name(self, path: int) -> str:
+        """MPI-IO must see what this rank has written to the file through a descriptor."""
+        name = as_text(path)
+        with as_mpi_errors():
+            check_spelling(name)
+        self._publish(path)
+        return name
+
     def _open(self, comm: int, path: int, amode: int, info: int, result: int, *_: int) -> None:
         store_word(result, MPI.FILE_NULL.handle)
         group = wrap(MPI.Comm, comm)
         if not isinstance(group, MPI.Intracomm):
             raise FileError(MPI.ERR_COMM, "a file is opened on an intracommunicator")
         with as_mpi_errors():
-            location, stand_in = Location.parse(as_text(path)), _open_stand_in()
+            location, stand_in = Location.parse(self._name(path)), _open_stand_in()
         try:
             file = File._open_with_connector(group, location, as_int(amode), wrap(MPI.Info, info), through_pmpi=True)
         except BaseException:
@@ -94,18 +99,6 @@ class Calls:
             stand_in.Close()
             store_word(pointer, MPI.FILE_NULL.handle)
         return MPI.SUCCESS
-
-
-def _stat(path: int, result: int, *_: int) -> int:
-    """Give an errno, and not one of MPI's codes."""
-    try:
-        location = Location.parse(as_text(path))
-        entry = location.fs.stat(location.path)
-    except (OSError, MpilocError) as error:
-        return (error.errno or errno.EIO) if isinstance(error, OSError) else errno.EINVAL
-    mode = entry.permission | (stat.S_IFDIR if entry.is_directory else stat.S_IFREG)
-    memory.store_bytes(result, struct.pack("4q", mode, entry.size, max(entry.block_size, 512), entry.modified))
-    return 0
 
 
 def _open_stand_in() -> MPI.File:

@@ -10,7 +10,7 @@ from mpiloc.file.api.buffers import Address
 from mpiloc.file.api.handle import File
 from mpiloc.file.api.hdfs_file import HdfsFile
 from mpiloc.file.errors import FileError
-from mpiloc.file.pmpi import memory
+from mpiloc.file.pmpi import buffering, memory
 from mpiloc.file.pmpi.memory import as_int, as_text, store_handle, store_int, store_word, wrap
 
 
@@ -100,6 +100,8 @@ def _get_splits(file: File, record_size: int, header: int, result: int, count: i
 
 
 _OTHER_CALLS: dict[str, Callable[..., None]] = {
+    "fill_buffer": buffering.fill_buffer,
+    "flush_buffer": buffering.flush_buffer,
     "get_amode": lambda file, result: store_int(result, file.Get_amode()),
     "get_atomicity": lambda file, result: store_int(result, file.Get_atomicity()),
     "get_blocks": _get_blocks,
@@ -107,11 +109,13 @@ _OTHER_CALLS: dict[str, Callable[..., None]] = {
     "get_byte_offset": lambda file, offset, result: store_word(result, file.Get_byte_offset(offset)),
     "get_group": lambda file, result: store_handle(result, file.Get_group()),
     "get_info": lambda file, result: store_handle(result, file.Get_info()),
+    "get_item_size": buffering.get_item_size,
     "get_locality": _get_locality,
     "get_position": lambda file, result: store_word(result, file.Get_position()),
     "get_position_shared": lambda file, result: store_word(result, file.Get_position_shared()),
     "get_size": lambda file, result: store_word(result, file.Get_size()),
     "get_splits": _get_splits,
+    "get_terms": buffering.get_terms,
     "get_type_extent": _get_type_extent,
     "get_view": _get_view,
     "preallocate": lambda file, size: file.Preallocate(size),
@@ -119,6 +123,7 @@ _OTHER_CALLS: dict[str, Callable[..., None]] = {
     "seek_shared": lambda file, offset, whence: file.Seek_shared(offset, as_int(whence)),
     "set_atomicity": lambda file, flag: file.Set_atomicity(as_int(flag)),
     "set_info": lambda file, info: file.Set_info(wrap(MPI.Info, info)),
+    "set_pointer": buffering.set_pointer,
     "set_size": lambda file, size: file.Set_size(size),
     "set_view": _set_view,
     "sync": lambda file: file.Sync(),

@@ -10,7 +10,7 @@ from mpi4py import MPI
 
 # MPICH's handles are ints, but for a file's; Open MPI's are pointers.
 _Handle = ctypes.c_uint32 if MPI._sizeof(MPI.Datatype) == 4 else ctypes.c_size_t
-_HANDLE_MASK = _Handle(-1).value
+HANDLE_MASK = _Handle(-1).value
 # MPIX_File_range
 _RANGE = struct.Struct("qqiP")
 _POINTER = struct.Struct("P")
@@ -36,7 +36,7 @@ def as_text(address: int) -> str:
 
 
 def wrap(kind: type[W], word: int) -> W:
-    return kind.fromhandle(word & _HANDLE_MASK)
+    return kind.fromhandle(word & HANDLE_MASK)
 
 
 def load_pointer(address: int) -> int:

@@ -42,7 +42,9 @@ def attach(address: int) -> None:
         with _one_blas_thread(bridge):
             _load_mpi4py(bridge)
             from mpiloc.file.pmpi.calls import Calls
-        calls = Calls(detach=lambda: setattr(bridge, "call", Call()))
+        publish = ctypes.CDLL(os.fsdecode(bridge.library)).mpiloc_publish
+        publish.argtypes = [ctypes.c_void_p]
+        calls = Calls(detach=lambda: setattr(bridge, "call", Call()), publish=publish)
     except (MpilocError, ImportError) as error:
         bridge.problem = os.fsencode(str(error))[: _PROBLEM_BYTES - 1]
         return
@@ -75,8 +77,6 @@ def _load_mpi4py(bridge: Bridge) -> None:
     if not mpi.Is_initialized():
         raise MpilocError("the program has not called MPI_Init on the MPI library that mpi4py uses")
     import_module("mpiloc.comm.failure").check_launcher()
-    if mpi.Query_thread() < mpi.THREAD_MULTIPLE:
-        raise MpilocError("MPI has started without threads: put `mpiloc config --libs` before the MPI library")
 
 
 def _mismatch(bridge: Bridge, other: str) -> MpilocError:

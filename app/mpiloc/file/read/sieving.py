@@ -1,5 +1,6 @@
 """Data sieving: extents that lie close together are read as one stream, a buffer at a time, and picked out of it."""
 
+from mpiloc.file.usage import usage
 from mpiloc.file.views.view import View
 from mpiloc.kernels.extents import Extents
 from mpiloc.sizes import KIB
@@ -28,7 +29,9 @@ class Sieve:
 
     def read_range(self, offset: int, into: memoryview, horizon: int = 0) -> None:
         if into:
-            self._reader.read_into(offset, into, max(horizon, self._read_ahead.horizon(offset, len(into))))
+            count = self._reader.read_into(offset, into, max(horizon, self._read_ahead.horizon(offset, len(into))))
+            usage.local_bytes += count.local
+            usage.remote_bytes += count.remote
 
     def close(self) -> None:
         self._reader.close()

@@ -15,7 +15,12 @@ EXTENTS_AT_A_TIME = 1 << 16
 
 class View:
     def __init__(
-        self, displacement: int = 0, etype: MPI.Datatype = MPI.BYTE, filetype: MPI.Datatype = MPI.BYTE
+        self,
+        displacement: int = 0,
+        etype: MPI.Datatype = MPI.BYTE,
+        filetype: MPI.Datatype = MPI.BYTE,
+        *,
+        is_writable: bool = False,
     ) -> None:
         if not (etype and filetype and etype.size):
             raise FileError(MPI.ERR_TYPE, "a view needs an etype that is not empty, and a file type")
@@ -24,14 +29,17 @@ class View:
         if filetype.size % etype.size:
             raise FileError(MPI.ERR_ARG, "a view's file type must be made of whole etypes")
         self._tile = flatten(filetype)
-        if filetype.size and (self._tile.offsets.min() < 0 or filetype.extent <= 0):
-            raise FileError(MPI.ERR_TYPE, "a file type can have neither negative displacements nor an empty extent")
+        _check_order("file type", self._tile, is_writable)
+        if not etype.is_predefined:
+            _check_order("etype", flatten(etype), is_writable)
+        if filetype.size and filetype.extent <= 0:
+            raise FileError(MPI.ERR_TYPE, "a file type cannot have an empty extent")
         self.displacement, self.etype_size = displacement, etype.size
         self.tile_size, self._extent = filetype.size, filetype.extent
         self._positions = self._tile.lengths.cumsum() - self._tile.lengths
         self.is_contiguous = len(self._tile.lengths) == 1 and self.tile_size == self._extent
         self._ends = self._tile.ends
-        # MPI demands it only of a view that is written, and even then the libraries do not check.
+        # A view that is only read may overlap itself, and ROMIO lets any view overlap its next tile.
         self.is_ascending = bool(
             np.all(self._ends <= np.r_[self._tile.offsets[1:], self._tile.offsets[:1] + self._extent])
         )
@@ -106,6 +114,19 @@ class View:
         tile, within = divmod(position, self.tile_size)
         run = int(np.searchsorted(self._positions, within, "right")) - 1
         return tile, run, within - int(self._positions[run])
+
+
+def _check_order(name: str, extents: Extents, is_writable: bool) -> None:
+    """MPI's rules for a view's types, with the error class that ROMIO gives."""
+    offsets = extents.offsets
+    if len(offsets) and offsets[0] < 0:
+        raise FileError(MPI.ERR_IO, f"the displacements of a view's {name} cannot be negative")
+    if len(offsets) < 2:
+        return
+    if np.any(offsets[1:] < offsets[:-1]):
+        raise FileError(MPI.ERR_IO, f"the displacements of a view's {name} cannot decrease")
+    if is_writable and np.any(offsets[1:] < extents.ends[:-1]):
+        raise FileError(MPI.ERR_IO, f"a view's {name} cannot overlap itself in a file that is open for writing")
 
 
 def _copy(datatype: MPI.Datatype) -> MPI.Datatype:

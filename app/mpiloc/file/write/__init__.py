@@ -1,4 +1,4 @@
-"""The two write modes: `shared` with its `assembly` is WRITE_ON_CLOSE, and `flushing` is HFLUSH."""
+"""The two write modes: `shared` with its `assembly` and `syncing` is WRITE_ON_CLOSE, and `flushing` is HFLUSH."""
 
 from typing import Protocol
 
@@ -6,7 +6,7 @@ from mpiloc.kernels.extents import Extents
 
 
 class GroupWriter(Protocol):
-    """One rank's part in writing a file. Making one, `resize` and `finish` are collective."""
+    """One rank's part in writing a file. Making one, `resize`, `persist` and `finish` are collective."""
 
     def write(self, offset: int, data: memoryview) -> None: ...
 
@@ -22,6 +22,9 @@ class GroupWriter(Protocol):
 
     def resize(self, size: int) -> None: ...
 
+    def persist(self) -> None:
+        """Make the file durable as it is, after `synchronised`."""
+
     def finish(self) -> None:
         """Complete the file, after `synchronised`."""
 
@@ -29,4 +32,4 @@ class GroupWriter(Protocol):
         """Free what this rank holds."""
 
     def discard(self) -> None:
-        """Drop what all the ranks have written. Any one rank may call it, from any thread."""
+        """Drop what all the ranks have written since the last `persist`. Any one rank may call it, from any thread."""

@@ -10,6 +10,7 @@ from mpiloc.kernels.store import Home
 from mpiloc.placement.splits import ranks_by_host
 from mpiloc.storage import Reader
 from mpiloc.storage.drafts import DraftWriter, Part, Target, commit, fill_gaps, find_gaps
+from mpiloc.storage.drafts.peers import has_live_peer, remove_dead_writers, writers_lock
 
 Range = tuple[int, int]
 
@@ -23,15 +24,20 @@ def assemble(
     *,
     size: int,
     untouched: int,
-) -> None:
-    """Collective. Raises an OSError on all the ranks, or on none."""
+) -> bool:
+    """Collective. Raises an OSError on all the ranks, or on none.
+
+    Gives False, with the draft as it was, if the file has other writers, whose bytes must meet these in its journal.
+    """
     with group.sharing_errors():
         own = writer.unchanged_parts()
     everyone = group.gather((own, untouched))
     parts = [part for streamed, _ in everyone for part in streamed]
 
-    def plan() -> list[list[Range]]:
-        gaps = find_gaps(target, parts, size=size, untouched=min(offset for _, offset in everyone))
+    def plan() -> list[list[Range]] | None:
+        if _is_shared(target):
+            return None
+        gaps = find_gaps(parts, target.kept_in_place(min(offset for _, offset in everyone)), size)
         if gaps:
             # Before the copying, which a changed file would make vain.
             target.claim.check()
@@ -39,10 +45,28 @@ def assemble(
         parts.extend(Part.for_gap(target, *gap) for share in shares for gap in share)
         return shares
 
-    gaps = [Part.for_gap(target, *gap) for gap in group.from_root(plan)[group.rank]]
+    def publish() -> bool:
+        with writers_lock(target.location):
+            if _is_shared(target):
+                return False
+            remove_dead_writers(target.location, target.staging)
+            commit(target, parts, size, group.host)
+        return True
+
+    shares = group.from_root(plan)
+    if shares is None:
+        return False
+    gaps = [Part.for_gap(target, *gap) for gap in shares[group.rank]]
     with group.sharing_errors():
         fill_gaps(target, gaps, open_draft, writer.finish_part)
-    group.from_root(lambda: commit(target, parts, size, group.host))
+    return group.from_root(publish)
+
+
+def _is_shared(target: Target) -> bool:
+    if has_live_peer(target.location, target.staging):
+        return True
+    entry = target.location.find()
+    return bool(entry and entry.journal)
 
 
 def share_gaps(gaps: Sequence[Range], target: Target, homes: Sequence[Home], hosts: Sequence[str]) -> list[list[Range]]:

@@ -23,6 +23,7 @@ class FlushingWriter:
         self._stream: Writer | None = None
         self._streaming = ExitStack()
         self._end = 0
+        self._has_synced = False
         # `_aside` is where the old file waits while its successor, with that id, grows under its name.
         self._aside, self._own_id, self._file = group.from_root(self._begin)
 
@@ -59,6 +60,10 @@ class FlushingWriter:
                 raise unsupported(f"{self._target.location}: {problem}")
         self._size, self._kept = size, min(self._kept, size)
 
+    def persist(self) -> None:
+        """Each write is durable already, but a clean-up would put the old file back in its place."""
+        self._has_synced = self._group.any(self._stream is not None)
+
     def finish(self) -> None:
         size = self._size
         nobody_wrote = not self._group.any(self._stream is not None)
@@ -74,8 +79,9 @@ class FlushingWriter:
         self._streaming.close()
 
     def discard(self) -> None:
-        """Put back an old file that was being replaced. What has been added to a file stays."""
-        restore_file(self._aside, self._target.location, self._own_id)
+        """Put back an old file that was being replaced, unless the new one was synced. What was added stays."""
+        if not self._has_synced:
+            restore_file(self._aside, self._target.location, self._own_id)
         self._target.staging.discard()
 
     def _begin(self) -> tuple[Location, Hashable, Claim]:

@@ -12,7 +12,9 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 import numpy as np
 
 from mpiloc.comm.group import Group
+from mpiloc.errors import ConflictError
 from mpiloc.file.write.assembly import assemble
+from mpiloc.file.write.syncing import Syncing, leave_if_in_use
 from mpiloc.kernels.extents import Extents
 from mpiloc.kernels.store import LARGEST_OFFSET, Home, RemoteStore, Store
 from mpiloc.sizes import MIB
@@ -36,6 +38,8 @@ class SharedDraft:
         self._size = self._kept = self._untouched = target.old_size
         self._written_end = 0
         self._own = Home(0, 0, group.rank)
+        self._syncing = Syncing(group, hosts)
+        self._has_synced = False
         with ExitStack() as stack:
             with group.sharing_errors():
                 self._writer = DraftWriter(target, group.rank, readable=readable, shortest_part=buffer_size)
@@ -43,6 +47,10 @@ class SharedDraft:
             self._local = self._writer.store
             self._stores = self._connect(stack) if group.size > 1 else [self._local]
             self.release = stack.pop_all().close
+
+    @property
+    def has_journal(self) -> bool:
+        return bool(self._target.old and self._target.old.synced)
 
     def write(self, offset: int, data: memoryview) -> None:
         end = offset + len(data)
@@ -99,8 +107,39 @@ class SharedDraft:
             self._kept, self._untouched = min(self._kept, size), min(self._untouched, size)
             self._writer.truncate(size)
 
+    def persist(self) -> None:
+        group = self._group
+        with group.sharing_errors():
+            homes = [home for home in self._stores[0].homes() if home.rank == group.rank]
+        self._target = self._syncing.record(self._target, self._writer, homes, kept=self._kept, size=self._size)
+        self._has_synced = True
+        with group.sharing_errors():
+            self._size = self._kept = self._untouched = self._target.old_size
+            self._written_end = 0
+            self._own = Home(0, 0, group.rank)
+            self._writer.begin_again()
+
     def finish(self) -> None:
-        assemble(
+        target, group = self._target, self._group
+        if not self.has_journal and self._assemble():
+            return
+        is_unchanged = self._written_end == 0 and self._size == self._kept == target.old_size
+        if group.any(not is_unchanged) or target.old is None:
+            self._persist_or_leave()
+        elif not self._has_synced and self.has_journal and group.from_root(lambda: leave_if_in_use(target)):
+            return
+        self._syncing.put_together(self._target)
+
+    def _persist_or_leave(self) -> None:
+        try:
+            self.persist()
+        except ConflictError:
+            # The other writer may have left it to this one to put the file together.
+            self._syncing.put_together(self._target)
+            raise
+
+    def _assemble(self) -> bool:
+        return assemble(
             self._group,
             self._hosts,
             self._target,

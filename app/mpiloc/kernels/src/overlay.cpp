@@ -196,6 +196,26 @@ std::vector<Interval> Overlay::streamed() {
     return streamed_.within(0, kNoEnd);
 }
 
+std::vector<int64_t> Overlay::written(int64_t start, int64_t end) {
+    std::lock_guard lock(mutex_);
+    std::vector<int64_t> bounds;
+    end = std::min(end, marked_end_);
+    if (start >= end) return bounds;
+    auto marks = read_marks(start, end);
+    if (all_are(marks, 0)) return bounds;
+    bool inside = false;
+    for (int64_t at = start; at < end;) {
+        uint8_t byte = marks[at / 8 - start / 8];
+        if (bool(byte >> at % 8 & 1) != inside) {
+            bounds.push_back(at);
+            inside = !inside;
+        }
+        at = byte == 0 || byte == 0xff ? at / 8 * 8 + 8 : at + 1;
+    }
+    if (inside) bounds.push_back(end);
+    return bounds;
+}
+
 void Overlay::add_to_part(int64_t start, int64_t end) {
     if (parts_.empty()) throw std::logic_error("no part has begun");
     clear_marks(start, end);

@@ -44,6 +44,8 @@ public:
     std::vector<Part> parts();
     // For each range that still counts of a part: the part's number.
     std::vector<Interval> streamed();
+    // The start and the end of each run of set bits in the range.
+    std::vector<int64_t> written(int64_t start, int64_t end);
 
 private:
     void put_run(Extents run, const char* packed);

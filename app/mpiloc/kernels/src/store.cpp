@@ -232,6 +232,10 @@ void bind_store(nb::module_& module) {
                      for (const Overlay::Part& part : self.store->overlay.parts()) out.push(part.changed);
                  });
              })
+        .def("written",
+             [](Handle& self, int64_t start, int64_t end) {
+                 return collected([&](auto& out) { append(out, self.store->overlay.written(start, end)); });
+             })
         .def("streamed",
              [](Handle& self) { return collected([&](auto& out) { append(out, self.store->overlay.streamed()); }); });
 }

@@ -2,6 +2,8 @@
 
 from mpiloc.storage.locations import Location
 from mpiloc.storage.protocol import Attributes
+from mpiloc.storage.synced.access import for_directory
+from mpiloc.storage.synced.layout import RECORDS, journal_of
 
 _GROUP, _OTHERS = 0o070, 0o007
 _READ = 0o444
@@ -42,6 +44,15 @@ def _with_owner(old: Attributes, owner: tuple[str, str]) -> Attributes:
 def closed_classes(permission: int) -> int:
     """Give the bits of the group and of the others, where those may not read."""
     return sum(rights for rights in (_GROUP, _OTHERS) if not permission & rights & _READ)
+
+
+def share_journal(file: Location) -> None:
+    """Open a file's journal to those who may now use the file, and to no others."""
+    journal = file.at(journal_of(file.plain_fs.stat(file.path)))
+    wanted = for_directory(file.plain_fs.attributes(file.path))
+    file.fs.makedirs((journal / RECORDS).path, 0o700)
+    take_over(journal / RECORDS, wanted)
+    take_over(journal, wanted)
 
 
 def restrict(part: Location, old: Attributes) -> None:

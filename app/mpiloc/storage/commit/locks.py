@@ -1,6 +1,7 @@
 """The lock that keeps mpiloc's other writers from a target: an empty file, which its holder keeps fresh."""
 
 import errno
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from mpiloc.storage.protocol import Entry
 from mpiloc.timeouts import Timeout
 
 POLL_SECONDS = 0.02
+
+# Each with the process and the thread that hold it.
+_held: set[tuple[Location, int, int]] = set()
 
 
 def lock_beside(target: Location) -> Location:
@@ -23,7 +27,22 @@ def lock_inside(directory: Location) -> Location:
 
 @contextmanager
 def locked(lock: Location) -> Iterator[None]:
-    """Wait for the lock. One that stays as it is for `Timeout.LOCK` is a killed writer's, and is broken."""
+    """Wait for the lock, unless this thread holds it already."""
+    holding = lock, os.getpid(), threading.get_ident()
+    if holding in _held:
+        yield
+        return
+    with _taken(lock):
+        _held.add(holding)
+        try:
+            yield
+        finally:
+            _held.remove(holding)
+
+
+@contextmanager
+def _taken(lock: Location) -> Iterator[None]:
+    """One that stays as it is for `Timeout.LOCK` is a killed writer's, and is broken."""
     patience = Timeout.LOCK.seconds
     _acquire(lock, patience)
     released = threading.Event()
@@ -46,7 +65,7 @@ def locked(lock: Location) -> Iterator[None]:
         # After a longer stall, the lock may be another's.
         if time.monotonic() < renewed + patience:
             with suppress(OSError):
-                lock.fs.remove(lock.path)
+                lock.plain_fs.remove(lock.path)
 
 
 @contextmanager

@@ -26,12 +26,8 @@ class Part(NamedTuple):
         return cls(start, end, target.staging / f"gap-{start}")
 
 
-def find_gaps(target: Target, parts: Sequence[Part], *, size: int, untouched: int) -> list[tuple[int, int]]:
-    """Give the ranges that the parts leave. Below `untouched`, the old file has been neither written nor cut.
-
-    An old file that is only added to is no gap, since it need not be copied.
-    """
-    start = target.old_size if target.has_old_layout and untouched >= target.old_size else 0
+def find_gaps(parts: Sequence[Part], start: int, size: int) -> list[tuple[int, int]]:
+    """Give the ranges that the parts leave, from `start` on."""
     starts = [start, *sorted(part.end for part in parts)]
     ends = [*sorted(part.start for part in parts), size]
     return [gap for gap in zip(starts, ends, strict=True) if gap[0] < gap[1]]

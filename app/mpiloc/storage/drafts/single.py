@@ -28,9 +28,9 @@ class Draft:
 
     def write(self, offset: int, data: memoryview) -> None:
         self._untouched = min(self._untouched, offset)
-        parts = self._writer.part_count
+        parts = len(self._writer.parts)
         self._writer.write(offset, data)
-        if self._writer.part_count > parts:
+        if len(self._writer.parts) > parts:
             self._writer.remove_rewritten_parts()
         self.size = max(self.size, offset + len(data))
 
@@ -40,7 +40,7 @@ class Draft:
 
     def publish(self) -> None:
         parts = self._writer.unchanged_parts()
-        ranges = find_gaps(self._target, parts, size=self.size, untouched=self._untouched)
+        ranges = find_gaps(parts, self._target.kept_in_place(self._untouched), self.size)
         gaps = [Part.for_gap(self._target, start, end) for start, end in ranges]
         fill_gaps(self._target, gaps, self._open_reader, self._writer.finish_part)
         commit(self._target, parts + gaps, self.size, self._host)

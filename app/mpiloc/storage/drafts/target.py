@@ -30,13 +30,20 @@ class Target:
     replication: int
 
     @classmethod
-    def prepare(cls, claim: Claim, hosts: HostNames | None, block_size: int | None, replication: int | None) -> Self:
+    def prepare(
+        cls,
+        claim: Claim,
+        hosts: HostNames | None,
+        block_size: int | None,
+        replication: int | None,
+        staging: Staging | None = None,
+    ) -> Self:
         """All that can be refused is refused now, with an OSError, and not after hours of writing."""
         location = claim.target
         old = claim.old and location.fs.locate(claim.old, hosts)
         if old and old.unfinished:
             raise OSError(errno.EBUSY, "Another program is writing the file", str(location))
-        staging = Staging.beside(location)
+        staging = staging or Staging.beside(location)
         try:
             probe = _probe(staging / "empty", claim.old, block_size, replication)
         except BaseException:
@@ -59,9 +66,15 @@ class Target:
 
     @property
     def has_old_layout(self) -> bool:
-        if self.old is None or not self.location.is_hdfs:
-            return self.old is not None
-        return (self.old.block_size, self.old.replication) == (self.block_size, self.replication)
+        """Whether the old file's blocks can stay as they are."""
+        return self.old is not None and self.old.synced is None and self.has_layout_of(self.old)
+
+    def has_layout_of(self, file: StoredFile) -> bool:
+        return not self.location.is_hdfs or (file.block_size, file.replication) == (self.block_size, self.replication)
+
+    def kept_in_place(self, untouched: int) -> int:
+        """Give how many bytes need no copying, if the old file is neither written nor cut below `untouched`."""
+        return self.old_size if self.has_old_layout and untouched >= self.old_size else 0
 
     def streamed_part(self, rank: int, number: int) -> Location:
         return self.staging / f"rank-{rank}-{number}"
@@ -69,7 +82,9 @@ class Target:
     def create(self, file: Location, reread: Reread | None = None) -> AbstractContextManager[Writer]:
         replication = self.replication or None  # an erasure-coded file has none
         like = self.location.path if self.old else None
-        return file.fs.create(file.path, replication=replication, block_size=self.block_size, reread=reread, like=like)
+        return file.fs.create(
+            file.path, replication=replication, block_size=self.block_size, reread=reread, like=like, prompt=True
+        )
 
     def unwritten(self, start: int, end: int, kept: int, host: str) -> Iterator[memoryview]:
         """Give what a range holds where nobody writes: the old file's bytes below `kept`, and zeros from there on."""
@@ -77,6 +92,9 @@ class Target:
             yield from read_range(self.old, start, min(end, kept), host)
         for offset in range(max(start, kept), end, MIB):
             yield memoryview(bytearray(min(MIB, end - offset)))
+
+    def with_old(self, old: StoredFile) -> Self:
+        return replace(self, old=old)
 
     def with_old_moved_to(self, place: Location) -> Self:
         return replace(self, old=self.old and replace(self.old, url=str(place)))

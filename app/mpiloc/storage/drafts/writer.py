@@ -1,5 +1,6 @@
 """One process's writes to a draft: a long run of adjoining ones streams into parts, and all else stays in its store."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from mpiloc.kernels.store import LocalStore
@@ -27,6 +28,8 @@ class DraftWriter:
         self._header_bytes, self._bulk_bytes = min(block, HEADER_BYTES), min(block, BULK_BYTES)
         self._parts: list[Part] = []
         self._removed: set[int] = set()
+        # Those before it have gone to the journal.
+        self._first_part = 0
         # The last part, while it is open.
         self._stream: Writer | None = None
         self._streaming = ExitStack()
@@ -35,8 +38,8 @@ class DraftWriter:
         self._last_was_bulk = self._rewrites = False
 
     @property
-    def part_count(self) -> int:
-        return len(self._parts)
+    def parts(self) -> Sequence[Part]:
+        return self._parts
 
     def write(self, offset: int, data: memoryview) -> None:
         is_bulk, end = len(data) >= self._bulk_bytes, offset + len(data)
@@ -52,7 +55,8 @@ class DraftWriter:
             self._run_start = offset + self._header_bytes * has_header
         self._run_end = end
         # The first part may be short: one more file costs little, and most programs write just one run.
-        if end - self._run_start < (self._target.block_size if self._parts else self._shortest_part):
+        has_part = len(self._parts) > self._first_part
+        if end - self._run_start < (self._target.block_size if has_part else self._shortest_part):
             self.store.put(offset, data)
             return
         header = max(0, self._run_start - offset)
@@ -68,6 +72,12 @@ class DraftWriter:
         self._run_start = self._run_end = -1
         self.store.truncate(size)
 
+    def begin_again(self) -> None:
+        """Forget all that was written, once the journal has it."""
+        self.truncate(0)
+        self._first_part = len(self._parts)
+        self._last_was_bulk = self._rewrites = False
+
     def finish_part(self) -> None:
         """Close the part that is being streamed, if there is one."""
         if self._stream:
@@ -77,7 +87,7 @@ class DraftWriter:
 
     def remove_rewritten_parts(self) -> None:
         """Remove those of which no byte counts any more. Nobody may be reading the draft."""
-        finished = range(len(self._parts) - bool(self._stream))
+        finished = range(self._first_part, len(self._parts) - bool(self._stream))
         for number in set(finished) - self._removed - self.store.parts_in_use() if finished else ():
             self._target.location.fs.remove(self._parts[number].file.path)
             self._removed.add(number)

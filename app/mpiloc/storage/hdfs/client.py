@@ -6,6 +6,7 @@ import posixpath
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -106,10 +107,32 @@ class Client:
         with translated(self._origin + path):
             yield from reader.read_range_stream(0, reader.file_length())
 
-    def open_new(self, path: str, replication: int | None, block_size: int | None) -> HdfsWriter:
+    def open_new(
+        self, path: str, replication: int | None, block_size: int | None, *, prompt: bool = False
+    ) -> HdfsWriter:
         permission = self._masked(0o666, posixpath.dirname(path))
         options = native.library().WriteOptions(block_size, replication, permission, create_parent=False)
-        return HdfsWriter(self._ask(path, lambda: self._native.create(path, options)), partial(self._send, path))
+        file = self._ask(path, lambda: self._native.create(path, options))
+        return HdfsWriter(file, partial(self._send, path), partial(self._close_if_stored, path) if prompt else None)
+
+    def _close_if_stored(self, path: str, size: int) -> bool:
+        """The NameNode learns a new file's full size only once its DataNodes have acknowledged every byte."""
+        with suppress(OSError):
+            return self.stat(path).size == size and self.recover_lease(path, wait=False)
+        return False
+
+    def is_leased(self, path: str) -> bool:
+        """The NameNode lets another client append only once the lease has not been renewed for a minute."""
+        try:
+            self.open_at_end(path).close()
+        except FileNotFoundError:
+            return False
+        except OSError as error:
+            # hdfs-native reports a lease of another client as a file that exists.
+            if error.errno not in (errno.EBUSY, errno.EEXIST):
+                raise
+            return True
+        return False
 
     def open_at_end(self, path: str, *, new_lease: bool = False) -> HdfsWriter:
         """`new_lease` writes under another client's name, which shuts out a writer of ours that has stalled."""
@@ -164,6 +187,9 @@ class Client:
 
     def remove(self, path: str) -> None:
         self._ask(path, lambda: self._native.delete(path, True))
+
+    def remove_empty(self, path: str) -> None:
+        self._ask(path, lambda: self._native.delete(path, False))
 
     def _masked(self, permission: int, directory: str) -> int:
         """A default ACL takes the umask's place. Hadoop's client sends both modes, and hdfs-native only one."""

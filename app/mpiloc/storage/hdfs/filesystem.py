@@ -186,8 +186,9 @@ class Hdfs(Client):
         scratch: str | None = None,
         reread: Reread | None = None,
         like: str | None = None,
+        prompt: bool = False,
     ) -> Iterator[Writer]:
-        open_new = partial(self.open_new, replication=replication, block_size=block_size)
+        open_new = partial(self.open_new, replication=replication, block_size=block_size, prompt=prompt)
         can_concat = partial(self._can_concat, posixpath.dirname(path))
         with closing(ResumingWriter(self, self._relay, path, scratch, open_new, can_concat, reread)) as writer:
             try:

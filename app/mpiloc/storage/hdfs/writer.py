@@ -1,10 +1,14 @@
 """Writes through the client, in pieces of the size that it takes fastest."""
 
+import atexit
+import os
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import TYPE_CHECKING
 
 from mpiloc.sizes import KIB
+from mpiloc.threads import in_thread
 
 if TYPE_CHECKING:
     from hdfs_native._internal import RawFileWriter
@@ -13,20 +17,38 @@ if TYPE_CHECKING:
 PIECE_BYTES = 1024 * KIB
 # Less than this is not worth a thread.
 GATHER_BYTES = 256 * KIB
+# The first and the longest pause between two questions whether a file is closed.
+FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 0.005, 0.25
+
+# A thread must not come back from the client while Python ends.
+_closing: set[Future[None]] = set()
+atexit.register(lambda: wait(list(_closing), 2))
+os.register_at_fork(after_in_child=_closing.clear)
 
 
 class HdfsWriter:
-    """`send` makes a call in a thread, and gives up if it stalls. So a `write` should be of a few MiB at most."""
+    """`send` makes a call in a thread, and gives up if it stalls. So a `write` should be of a few MiB at most.
+
+    `close_if_stored` has the NameNode close a new file, if that has reached the size given.
+    """
 
     # Only a writer that is relayed knows it.
     file_id: int | None = None
 
-    def __init__(self, file: "RawFileWriter", send: Callable[[Callable[[], object]], None]) -> None:
+    def __init__(
+        self,
+        file: "RawFileWriter",
+        send: Callable[[Callable[[], object]], None],
+        close_if_stored: Callable[[int], bool] | None = None,
+    ) -> None:
+        self._close_if_stored = close_if_stored
+        self._size = 0
         self._file = file
         self._send = send
         self._gathered = bytearray()
 
     def write(self, data: bytes | memoryview) -> None:
+        self._size += len(data)
         if len(data) < GATHER_BYTES:
             self._gathered += data
             if len(self._gathered) >= GATHER_BYTES:
@@ -37,11 +59,28 @@ class HdfsWriter:
 
     def sync(self) -> None:
         self._send_gathered()
+        # From here on, the size that the NameNode knows says nothing of the close.
+        self._close_if_stored = None
         self._send(self._file.hsync)
 
     def close(self) -> None:
         self._send_gathered()
-        self._send(self._file.close)
+        if self._close_if_stored and self._size:
+            self._send(partial(self._close_promptly, self._close_if_stored))
+        else:
+            self._send(self._file.close)
+
+    def _close_promptly(self, close_if_stored: Callable[[int], bool]) -> None:
+        """The client sleeps for half a second if the NameNode hears from it before it hears from a DataNode."""
+        closing = in_thread(self._file.close)
+        _closing.add(closing)
+        closing.add_done_callback(_closing.discard)
+        pause = FIRST_POLL_SECONDS
+        while not wait([closing], pause).done:
+            if close_if_stored(self._size):
+                return
+            pause = min(LAST_POLL_SECONDS, 1.3 * pause)
+        closing.result()
 
     def _write_pieces(self, data: bytes | memoryview) -> None:
         for start in range(0, len(data), PIECE_BYTES):

@@ -29,9 +29,12 @@ word comm_self(void);
 _Noreturn void fail(const char *problem);
 
 /* lifetime.c */
-bool mpi_runs(void);
+/* Turns this process's exit status into 1, should that be 0. */
+void mark_failed(void);
 
 /* python.c */
+/* Fills in a path of up to PATH_MAX bytes. Gives the problem, or NULL. */
+const char *find_python(char *executable);
 void start_python(void);
 bool python_runs(void);
 int call_python(const char *name, WORDS);
@@ -39,3 +42,7 @@ int call_python(const char *name, WORDS);
 /* file_calls.c */
 bool is_hdfs_file(word file);
 bool is_hdfs_path(word path);
+
+/* posix/descriptors.c */
+/* Closes and publishes all that this process has written. It does not flush the streams. */
+void close_copies(void);

@@ -1,7 +1,9 @@
 /* mpiloc.h. Each result is one block from malloc. Files that are not on HDFS are answered without Python. */
-#include "internal.h"
+#include "buffering.h"
 
 #include <stdlib.h>
+
+#include "mpi_library.h"
 
 typedef word MPI_File;
 typedef int64_t MPI_Offset;
@@ -10,28 +12,31 @@ typedef int64_t MPI_Offset;
 #include "mpiloc.h"
 #pragma GCC visibility pop
 
+/* The answers depend on the file's size, and so on what waits in its buffer. */
+static int ask(const char *name, WORDS) { return call_unbuffered(name, false, a, b, c, d, e, f); }
+
 static int refuse_argument(MPI_File fh) {
-    int mpi_err_arg = is_open_mpi() ? 13 : 12;
+    int mpi_err_arg = is_open_mpi() || has_standard_abi() ? 13 : 12;
     next_call("PMPI_File_call_errhandler")(fh, mpi_err_arg, 0, 0, 0, 0);
     return mpi_err_arg;
 }
 
 int MPIX_File_get_blocksize(MPI_File fh, int *blocksize) {
     *blocksize = -1;
-    return is_hdfs_file(fh) ? call_python("File_get_blocksize", fh, (word)blocksize, 0, 0, 0, 0) : MPI_SUCCESS;
+    return is_hdfs_file(fh) ? ask("File_get_blocksize", fh, (word)blocksize, 0, 0, 0, 0) : MPI_SUCCESS;
 }
 
 int MPIX_File_get_locality(MPI_File fh, MPI_Offset start, MPI_Offset end, char ****nodes, int *replication) {
     *nodes = NULL;
     *replication = 0;
-    if (is_hdfs_file(fh)) return call_python("File_get_locality", fh, start, end, (word)nodes, (word)replication, 0);
+    if (is_hdfs_file(fh)) return ask("File_get_locality", fh, start, end, (word)nodes, (word)replication, 0);
     return start < 0 || end < start ? refuse_argument(fh) : MPI_SUCCESS;
 }
 
 int MPIX_File_get_blocks(MPI_File fh, MPI_Offset start, MPI_Offset end, MPIX_File_range **blocks, int *count) {
     *blocks = NULL;
     *count = 0;
-    if (is_hdfs_file(fh)) return call_python("File_get_blocks", fh, start, end, (word)blocks, (word)count, 0);
+    if (is_hdfs_file(fh)) return ask("File_get_blocks", fh, start, end, (word)blocks, (word)count, 0);
     return start < 0 || end < start ? refuse_argument(fh) : MPI_SUCCESS;
 }
 
@@ -58,7 +63,7 @@ int MPIX_File_get_splits(MPI_File fh, MPI_Offset record_size, MPI_Offset header,
     *splits = NULL;
     *count = 0;
     if (!is_hdfs_file(fh)) return even_split(fh, record_size, header, splits, count);
-    return call_python("File_get_splits", fh, record_size, header, (word)splits, (word)count, 0);
+    return ask("File_get_splits", fh, record_size, header, (word)splits, (word)count, 0);
 }
 
 int MPIX_File_free_locality(char ****nodes) {

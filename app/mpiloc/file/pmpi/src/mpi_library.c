@@ -1,5 +1,5 @@
 /* Finds the MPI library that the program has loaded. libmpiloc does not link one. */
-#include "internal.h"
+#include "mpi_library.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -10,7 +10,9 @@
 #include <unistd.h>
 
 /* Fixed by MPICH's ABI. */
-enum { MPICH_COMM_WORLD = 0x44000000, MPICH_COMM_SELF = 0x44000001 };
+enum { MPICH_COMM_WORLD = 0x44000000, MPICH_COMM_SELF = 0x44000001, MPICH_BYTE = 0x4c00010d };
+/* Fixed by MPI 5's. */
+enum { STANDARD_COMM_WORLD = 0x101 };
 /* Time for rank 0 to report a problem that all the ranks have. */
 enum { RANK_0_SECONDS = 3 };
 
@@ -50,6 +52,15 @@ void *mpi_library(void) {
 
 bool is_open_mpi(void) { return dlsym(mpi_library(), "ompi_mpi_comm_world") != NULL; }
 
+bool is_open_mpi_before_5(void) { return is_open_mpi() && !dlsym(mpi_library(), "PMPI_Session_init"); }
+
+/* MPICH's library with its own ABI has this function too, and answers -1. */
+bool has_standard_abi(void) {
+    int major = -1, minor = -1;
+    int (*get_version)(int *, int *) = dlsym(mpi_library(), "PMPI_Abi_get_version");
+    return get_version && get_version(&major, &minor) == MPI_SUCCESS && major > 0;
+}
+
 Call *next_call(const char *name) {
     void *found = name[0] == 'P' ? NULL : dlsym(RTLD_NEXT, name);
     if (!found && !(found = dlsym(mpi_library(), name))) {
@@ -68,6 +79,13 @@ static word open_mpi_object(const char *name) {
 
 word comm_self(void) { return is_open_mpi() ? open_mpi_object("ompi_mpi_comm_self") : MPICH_COMM_SELF; }
 
+word comm_world(void) {
+    if (has_standard_abi()) return STANDARD_COMM_WORLD;
+    return is_open_mpi() ? open_mpi_object("ompi_mpi_comm_world") : MPICH_COMM_WORLD;
+}
+
+word byte_type(void) { return is_open_mpi() ? open_mpi_object("ompi_mpi_byte") : MPICH_BYTE; }
+
 static int launched_rank(void) {
     const char *names[] = {"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PMI_ID"};
     for (size_t i = 0; i < sizeof names / sizeof *names; ++i) {
@@ -77,7 +95,7 @@ static int launched_rank(void) {
 }
 
 void fail(const char *problem) {
-    word world = is_open_mpi() ? open_mpi_object("ompi_mpi_comm_world") : MPICH_COMM_WORLD;
+    word world = comm_world();
     int size = 0;
     fflush(NULL);
     next_call("PMPI_Comm_size")(world, (word)&size, 0, 0, 0, 0);

@@ -36,16 +36,16 @@ static void go_up(char *path, int levels) {
 }
 
 /* This library lies in PREFIX/lib/python3.N/site-packages/_mpiloc_pmpi. */
-static bool find_python(char executable[PATH_MAX]) {
+const char *find_python(char *executable) {
     const char *named = getenv("MPILOC_PYTHON");
     char prefix[PATH_MAX / 2];
     snprintf(prefix, sizeof prefix, "%s", path_of(&bridge));
     go_up(prefix, 5);
     snprintf(executable, PATH_MAX, named ? "%s" : "%s/bin/python" VERSION, named ? named : prefix);
-    if (access(executable, X_OK) == 0) return true;
+    if (access(executable, X_OK) == 0) return NULL;
     snprintf(bridge.problem, sizeof bridge.problem,
              "there is no %s: set MPILOC_PYTHON to the Python that has mpiloc, or use `mpiloc exec`", executable);
-    return false;
+    return bridge.problem;
 }
 
 static bool load_libpython(const char *executable, int mode) {
@@ -67,7 +67,7 @@ static bool load_libpython(const char *executable, int mode) {
 /* For `mpiloc doctor`: what would keep Python from starting, or "". */
 EXPORTED const char *mpiloc_check_python(void) {
     char executable[PATH_MAX];
-    return find_python(executable) && load_libpython(executable, RTLD_LAZY | RTLD_LOCAL) ? "" : bridge.problem;
+    return !find_python(executable) && load_libpython(executable, RTLD_LAZY | RTLD_LOCAL) ? "" : bridge.problem;
 }
 
 /* Leaves the locale, the signals and C's streams as they are. */
@@ -76,7 +76,7 @@ static void embed(void) {
     struct sigaction on_interrupt;
     PyPreConfig early;
     PyConfig config;
-    if (!find_python(executable) || !load_libpython(executable, RTLD_LAZY | RTLD_GLOBAL)) fail(bridge.problem);
+    if (find_python(executable) || !load_libpython(executable, RTLD_LAZY | RTLD_GLOBAL)) fail(bridge.problem);
     sigaction(SIGINT, NULL, &on_interrupt);
     PYTHON(PyPreConfig_InitPythonConfig)(&early);
     early.configure_locale = 0;
