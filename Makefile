@@ -126,7 +126,7 @@ $(VENV)/.libraries: $(VENV)/.deploy pyproject.toml
 	touch $@
 
 # Without isolation the build's paths stay the same, so the tests' wheel reuses what is compiled here.
-$(VENV)/.native: $(VENV)/.libraries CMakeLists.txt pyproject.toml $(wildcard app/mpiloc/kernels/src/* app/mpiloc/file/pmpi/src/*)
+$(VENV)/.native: $(VENV)/.libraries CMakeLists.txt pyproject.toml $(wildcard app/mpiloc/kernels/src/* app/mpiloc/file/pmpi/src/* app/mpiloc/file/pmpi/src/posix/*)
 	echo 'Compiling the kernels' >&2
 	$(PIP) --no-deps --no-build-isolation --editable .
 	touch $@

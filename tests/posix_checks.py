@@ -39,6 +39,9 @@ cp -r $1/a $1/c
 mv $1/c/g $1/c/b/h
 sed -i s/one/1/ $1/c/f
 touch $1/empty
+touch -d @1000000000 $1/a/f
+cp -p $1/a/f $1/c/old
+stat -c %Y $1/c/old
 cd $1
 find . -type f -printf '%p %s %m\\n' | sort
 cat c/f c/*/h
@@ -146,6 +149,12 @@ class PosixChecks:
             site.sh(f"mpiloc exec -n {ranks} {local}/restart {folder} {way}")
             assert site.content(f"{folder}/state") == f"step 0{step}\n{'abc'[:ranks]}"
 
+    def test_a_header_by_fopen_meets_the_body_of_an_open_mpi_file(self, site, folder, local):
+        site.sh(f"mpicc -Wall -Werror programs/pmpi/header_and_body.c -o {local}/program")
+        for mode in ("r+", "w"):
+            site.sh(f"mpiloc exec -n 2 {local}/program {folder}/f {mode}")
+            assert site.run(f"cat {folder}/f; ls -A {folder}; echo old tail >>{folder}/f").stdout == "headAAAABBBBf\n"
+
     def test_ranks_keep_each_others_bytes_and_lines_and_only_one_creates(self, site, folder):
         assert site.python(WRITERS, folder, ranks=3).stdout.replace("\n", "").replace(" ", "") == "11" * 3
         assert site.content(f"{folder}/shared") == "012012".ljust(2_000_000, "\0") + "012"
@@ -157,11 +166,12 @@ class PosixChecks:
         assert site.content(f"{folder}/f") == left
 
     def test_a_file_above_the_limit_is_read_without_a_copy_and_refuses_one(self, site, folder):
-        done = site.run(f"seq 400000 >{folder}/f; MPILOC_COPY_LIMIT=2MiB python -c {shlex.quote(LIMITED)} {folder}/f")
+        limited = f"MPILOC_COPY_LIMIT=2MiB python -c {shlex.quote(LIMITED)} {folder}/f"
+        done = site.run(f"seq 400000 >{folder}/f; {limited}", status=1)
         assert done.stdout.splitlines() == [r"b'1\n2' 2688887 b'\n400000\n'", "EFBIG", "EFBIG"]
         assert "has 2.6 MiB: use MPI-IO, or raise MPILOC_COPY_LIMIT above 2.0 MiB" in done.stderr
 
-    @pytest.mark.parametrize("ending", ["exec 3>&-", ":"], ids=["close", "exit"])
+    @pytest.mark.parametrize("ending", ["exec 3>&-", ":", "exec 3>&-; exec true"], ids=["close", "exit", "exec"])
     def test_a_publication_that_fails_fails_the_program(self, site, folder, ending):
         done = site.run(
             f"exec 3>{folder}/f; echo lost >&3; mpiloc rm --skip-trash {folder}/f; {ending}; exit 0", status=1

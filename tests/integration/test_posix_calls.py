@@ -35,9 +35,12 @@ class TestOnHdfs(PosixChecks):
         # netCDF takes a name with // for a URL.
         path = f"{folder}/a.nc".replace("///", "/")
         site.sh(f"mpicc -Wall -Werror programs/pmpi/records.c -lpnetcdf -o {local}/records")
+        # PnetCDF removes it by a name that lacks the scheme.
+        site.run(f"seq 10000 >{path}")
         for action in ("create", "append", "read"):
             done = site.sh(f"mpiloc exec -n 4 {local}/records {path} {action}")
         assert (done.stdout, done.stderr) == ("4 records\n", "")
+        assert site.run(f"! grep -a 9999 {path}").stdout == ""
         values = site.run(f"ncdump {path}").stdout.partition("data:")[2]
         assert list(map(int, re.findall(r"\d+", values))) == list(range(4 * 4 * 3))
 

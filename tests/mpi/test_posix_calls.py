@@ -30,6 +30,17 @@ for call in (
         print(errno.errorcode[error.errno])
 """
 
+WITH_WORKER = """
+import multiprocessing, sys, mpiloc
+with open(sys.argv[1], "w") as file:
+    pool = multiprocessing.get_context("fork").Pool(1)
+    file.write("data")
+print(mpiloc.open(sys.argv[1], "r").read())
+pool.terminate()
+"""
+
+APPEND_CARELESSLY = 'ctypes.CDLL(None).write(os.open(os.sys.argv[1], os.O_WRONLY | os.O_APPEND), b"x", 1)'
+
 RELATIVE = """
 import sys
 from mpi4py import MPI
@@ -44,7 +55,8 @@ except MPI.Exception as error:
 def site(tmp_path_factory):
     work, store, settings = (tmp_path_factory.mktemp(name) for name in ("work", "store", "settings"))
     (work / "programs").symlink_to(PROGRAMS)
-    mount = f'<property name="fs.viewfs.mounttable.site.link./store" value="file://{store}"/>'
+    mount = '<property name="fs.defaultFS" value="viewfs://site"/>'
+    mount += f'<property name="fs.viewfs.mounttable.site.link./store" value="file://{store}"/>'
     (settings / "core-site.xml").write_text(f"<configuration>{mount}</configuration>")
     environment = os.environ | {"HADOOP_CONF_DIR": str(settings), "PATH": f"{SCRIPTS}:{os.environ['PATH']}"}
 
@@ -71,6 +83,23 @@ class TestOnLocalMount(PosixChecks):
         assert done.stdout.replace("\n", " ") == "EINVAL EINVAL EPERM EPERM EPERM EINVAL ENOTSUP EXDEV ENOSYS ENOSYS "
         assert len(done.stderr.splitlines()) == 7
         assert ":out.dat: HDFS has no working directory" in done.stderr
+
+    def test_a_close_publishes_although_a_child_has_the_descriptor(self, site, folder):
+        assert site.python(WITH_WORKER, f"{folder}/f").stdout == "data\n"
+
+    def test_a_local_path_that_shares_its_end_with_a_name_stays_local(self, site, folder, local):
+        # The linker makes one string of the two.
+        source = 'int main() { return access("viewfs:/store", F_OK) || access("/store", F_OK) == 0; }'
+        site.sh(f"echo '{source}' | mpicc -O2 -include unistd.h -Wl,--no-as-needed -x c - -o {local}/program")
+        site.run(f"{local}/program")
+
+    def test_what_would_go_astray_fails_the_program(self, site, folder, local):
+        site.run(f"seq 300000 >{folder}/f; tar cf {local}.tar {folder}/f; echo new >>{folder}/f")
+        assert "relative to a local directory" in site.run(f"tar xf {local}.tar -C {local}", status=2).stderr
+        assert "no wide characters" in site.run(f"rev {folder}/f", status=1).stderr
+        appending = f"MPILOC_COPY_LIMIT=1 python -c 'import ctypes, os; {APPEND_CARELESSLY}' {folder}/f"
+        assert "needs a local copy" in site.run(appending, status=1).stderr
+        assert site.content(f"{folder}/f").endswith("300000\nnew\n")
 
     def test_mpi_file_open_refuses_a_relative_name(self, site, local):
         assert site.python(RELATIVE).stdout == "True True\n"

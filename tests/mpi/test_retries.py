@@ -60,8 +60,9 @@ from mpiloc.storage.commit.outputs import StagedOutput
 publish = StagedOutput.publish
 def publish_and_die(output):
     publish(output)
-    if not pathlib.Path("killed").exists():
-        pathlib.Path("killed").touch()
+    with open("kills", "a") as kills:
+        print(end="x", file=kills)
+    if len(pathlib.Path("kills").read_text()) <= {kills}:
         {meanwhile}
         os.kill(os.getpid(), 9)
 StagedOutput.publish = publish_and_die
@@ -69,15 +70,15 @@ StagedOutput.publish = publish_and_die
 
 
 @pytest.mark.parametrize(
-    ("meanwhile", "status", "rows"),
-    [("", 0, "a\t2\n"), ("next(pathlib.Path('out').glob('part-*')).write_text('theirs')", 1, "theirs")],
-    ids=["its own", "edited"],
+    ("kills", "meanwhile", "status", "rows"),
+    [(2, "", 0, "a\t2\n"), (1, "next(pathlib.Path('out').glob('part-*')).write_text('theirs')", 1, "theirs")],
+    ids=["its own, twice", "edited"],
 )
-def test_a_retry_replaces_only_what_an_earlier_attempt_published(tmp_path, monkeypatch, meanwhile, status, rows):
+def test_a_retry_replaces_only_what_an_earlier_attempt_published(tmp_path, monkeypatch, kills, meanwhile, status, rows):
     (tmp_path / "in").write_text("a a")
-    (tmp_path / "sitecustomize.py").write_text(KILL_AFTER_PUBLISHING.format(meanwhile=meanwhile))
+    (tmp_path / "sitecustomize.py").write_text(KILL_AFTER_PUBLISHING.format(kills=kills, meanwhile=meanwhile))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    done = run(MPILOC, "wordcount", "in", "-o", "out", "--retries=1", cwd=tmp_path, status=status, timeout=60)
+    done = run(MPILOC, "wordcount", "in", "-o", "out", f"--retries={kills}", cwd=tmp_path, status=status, timeout=60)
     assert "starting again" in done.stderr
     assert [part.read_text() for part in tmp_path.glob("out/part-*")] == [rows]
     assert list(tmp_path.glob(".*")) == []

@@ -47,7 +47,7 @@ def test_recover_removes_only_what_the_dead_have_left(tmp_path):
 import sys, time
 from mpiloc.storage import Location
 from mpiloc.storage.commit import Staging
-from mpiloc.storage.drafts.peers import registered
+from mpiloc.storage.synced.peers import registered
 out = Location.parse(sys.argv[1])
 for purpose in ("staging", "shuffle", "checkpoint"):
     Staging.beside(out, purpose)

@@ -1,8 +1,9 @@
 """sync_cases.py DIRECTORY: syncs, and files that several handles write. At least two ranks.
 
-A `case_` holds on any storage, and an `hdfs_` only on HDFS.
+A `case_` holds on any storage, an `hdfs_` only on HDFS, and a `local_` only on a mount.
 """
 
+import warnings
 from contextlib import suppress
 from random import Random
 from unittest.mock import patch
@@ -19,9 +20,11 @@ from mpiloc.mapreduce.checkpoint.identity import digest_of_input
 from mpiloc.storage import HostNames, find_files
 from mpiloc.storage.commit import Staging
 from mpiloc.storage.commit.names import move
-from mpiloc.storage.drafts.joining import put_together
+from mpiloc.storage.drafts import recording
+from mpiloc.storage.drafts.joining import Joining, put_together
 from mpiloc.storage.recovery import Recovery
 from mpiloc.storage.synced.layout import MARK
+from mpiloc.storage.synced.peers import has_live_peer
 
 
 def on_root(case):
@@ -242,16 +245,95 @@ def case_other_tools_changes_attach_no_journal_to_another_file(folder):
     fs.remove(file.path)
     put(file, b"")
     fs.set_permission(file.path, 0o644 | MARK)
-    assert load(file) == b""
-    recover(folder)
-    assert all_names(folder) == ["f"]
-    for change in (lambda: fs.set_permission(file.path, 0o640), lambda: fs.rename(file.path, (folder / "g").path)):
-        fs.remove(file.path)
-        leave_synced(file, (0, DATA))
-        change()
+    with warnings.catch_warnings(record=True, action="always") as said:
+        assert load(file) == b""
+    assert "but no journal" in str(said[0].message)
+    with raises(MpilocError, "holds synced bytes"):
         recover(folder)
-        (name,) = all_names(folder)
-        assert load(folder / name) == DATA
+    assert len(all_names(folder)) == 2
+
+
+@on_root
+def case_recover_finds_a_file_that_another_tool_has_moved(folder):
+    fs = folder.plain_fs
+    fs.makedirs((folder / "below").path)
+    for old, new, asked in (("f", "below/f", ""), ("a,b" * 20, "g", "g"), ("h", "below/i", "")):
+        leave_synced(folder / old, (0, DATA))
+        fs.rename((folder / old).path, (folder / new).path)
+        recover(folder / asked)
+        assert load(folder / new) == DATA
+    assert (all_names(folder), all_names(folder / "below")) == (["below", "g"], ["f", "i"])
+
+
+@on_root
+def case_a_restart_goes_on_after_another_tools_chmod(folder):
+    file = folder / "f"
+    for old in (b"", b"old"):
+        put(file, old)
+        leave_synced(file, (0, DATA))
+        file.plain_fs.set_permission(file.path, 0o640)
+        assert [entry.size for entry in find_files(folder)] == [len(DATA)]
+        fh = opened(file, UPDATE, MPI.COMM_SELF)
+        fh.Write_at(fh.Get_size(), b"more")
+        fh.Close()
+        assert (load(file), file.find().permission) == (DATA + b"more", 0o640)
+        assert is_ordinary(file)
+
+
+@on_root
+def case_a_write_after_another_handles_cut_is_kept(folder):
+    file = folder / "f"
+    put(file, b"." * 100)
+    first, second = (opened(file, WRITE, MPI.COMM_SELF) for _ in range(2))
+    first.Set_size(0)
+    first.Write_at(0, b"AAAA")
+    first.Close()
+    second.Write_at(4, b"BBBB")
+    second.Close()
+    assert load(file) == b"AAAABBBB"
+
+
+@on_root
+def case_a_writer_that_has_lost_the_lock_in_a_sync_keeps_the_others_record(folder):
+    """As when it is stopped for long. The other writer is overlooked too, and its record lists the whole file."""
+    file = folder / "f"
+    first, second = (opened(file, WRITE, MPI.COMM_SELF) for _ in range(2))
+    first.Write_at(0, b"old.....")
+    for fh in (first, second):
+        fh.Sync()
+    save, interruptions = recording._save, [second.Sync]
+
+    def save_late(*arguments):
+        while interruptions:
+            interruptions.pop()()
+        save(*arguments)
+
+    first.Write_at(0, b"AAAA")
+    second.Set_size(4)
+    second.Write_at(4, b"BBBBBB")
+    with patch.object(recording, "_save", save_late), patch("mpiloc.storage.synced.peers._answers", return_value=False):
+        first.Sync()
+    assert load(file) == b"AAAABBBBBB"
+    for fh in (first, second):
+        fh.Close()
+    assert is_ordinary(file)
+
+
+@on_root
+def case_a_join_that_has_lost_the_lock_drops_no_later_sync(folder):
+    file = folder / "f"
+    leave_synced(file, (0, b"one"))
+    with patch.object(Joining, "fill", lambda *_: leave_synced(file, (3, b"two"))), raises(OSError, "has changed"):
+        put_together(file)
+    assert load(file) == b"onetwo"
+
+
+@on_root
+def local_a_writer_answers_more_probes_than_the_kernel_queues(folder):
+    with patch("socket.SOMAXCONN", 1):
+        fh = opened(folder / "f", WRITE, MPI.COMM_SELF)
+    assert all(has_live_peer(folder / "f", None) for _ in range(5))
+    fh.Close()
 
 
 @on_root
@@ -310,7 +392,7 @@ def case_recover_leaves_a_live_writer_alone(folder):
 @on_root
 def case_recover_leaves_alone_a_writer_that_stages_beside_the_file(folder):
     """As one does that finds the writers' directory to be another user's."""
-    with patch("mpiloc.storage.drafts.peers._stage_in", lambda shared, file: Staging.beside(file)):
+    with patch("mpiloc.storage.synced.peers._stage_in", lambda shared, file: Staging.beside(file)):
         fh = opened(folder / "f", WRITE, MPI.COMM_SELF)
     fh.Sync()
     with raises(MpilocError, "is open for writing"):
@@ -379,7 +461,7 @@ def hdfs_a_writer_that_cannot_be_reached_lives_by_its_lease(folder):
     fh.Write(DATA)
     fh.Sync()
     with (
-        patch("mpiloc.storage.drafts.peers._answers", return_value=False),
+        patch("mpiloc.storage.synced.peers._answers", return_value=False),
         patch("mpiloc.storage.recovery.LEASE_SECONDS", 0),
         raises(MpilocError, "is open for writing"),
     ):

@@ -26,8 +26,10 @@ from mpiloc.storage import Entry, HostNames, Location, StoredFile
 from mpiloc.storage.commit import Claim, Staging, claim_file, remove_file
 from mpiloc.storage.drafts import LayoutError, Target
 from mpiloc.storage.drafts.joining import put_together
-from mpiloc.storage.drafts.peers import has_live_peer, other_writers, registered, writers_lock
+from mpiloc.storage.drafts.recording import restore_mark
 from mpiloc.storage.locations import open_reader
+from mpiloc.storage.synced.layout import has_journal
+from mpiloc.storage.synced.peers import has_live_peer, other_writers, registered, remove_dead_writers, writers_lock
 
 T = TypeVar("T")
 
@@ -91,6 +93,7 @@ class OpenFile:
             if entry.is_directory:
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(self.location))
             fs.check_access(entry.path, write=False)
+            entry = self._with_journal(entry)
             return entry, fs.locate(entry, self._names)
 
         self._entry, self._old = self.from_root(locate)
@@ -120,7 +123,8 @@ class OpenFile:
         if entry is None and not self.amode & MPI.MODE_CREATE and not has_live_peer(location, None):
             location.fs.stat(location.path)
         if entry and self._is_exclusive:
-            raise FileExistsError(errno.EEXIST, "The file exists, and the mode has MODE_EXCL", str(location))
+            raise self._exists()
+        entry = entry and self._with_journal(entry)
         if self.hints.write_mode == HFLUSH:
             if entry and entry.journal:
                 put_together(location)
@@ -129,9 +133,23 @@ class OpenFile:
             return target
         staging = self._until_close.enter_context(registered(location))
         on_error.callback(staging.discard)
-        # A writer that is closing may not have seen this one.
-        with writers_lock(location) if other_writers(location, staging) else nullcontext():
+        if not other_writers(location, staging):
             return self._claim_target(staging)
+        # A writer that is closing may not have seen this one.
+        with writers_lock(location):
+            if not has_live_peer(location, staging):
+                remove_dead_writers(location, staging)
+            return self._claim_target(staging)
+
+    def _with_journal(self, entry: Entry) -> Entry:
+        """A restart must not take a file for unsynced because another tool has changed its mode."""
+        if entry.journal or not has_journal(self.location.plain_fs, entry):
+            return entry
+        restore_mark(self.location, entry)
+        return self.location.fs.stat(entry.path)
+
+    def _exists(self) -> FileExistsError:
+        return FileExistsError(errno.EEXIST, "The file exists, and the mode has MODE_EXCL", str(self.location))
 
     @property
     def _is_exclusive(self) -> bool:
@@ -140,7 +158,7 @@ class OpenFile:
     def _claim_target(self, staging: Staging | None) -> Target:
         location, is_exclusive = self.location, self._is_exclusive
         if is_exclusive and (has_live_peer(location, staging) or location.find()):
-            raise FileExistsError(errno.EEXIST, "The file exists, and the mode has MODE_EXCL", str(location))
+            raise self._exists()
         claim = Claim(location, None) if is_exclusive else claim_file(location)
         if claim.old and self.is_readable:
             location.fs.check_access(location.path, write=False)

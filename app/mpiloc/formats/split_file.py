@@ -15,6 +15,7 @@ from mpiloc.storage import ReadCount, Reader, StoredFile
 from mpiloc.storage.fileobject import ReadableFile
 from mpiloc.storage.listing import PARALLEL_QUESTIONS
 from mpiloc.storage.locations import open_reader
+from mpiloc.threads import collector_paused
 
 T = TypeVar("T")
 
@@ -109,5 +110,5 @@ def look_into(files: Sequence[StoredFile], look: Callable[[SplitFile], T], surve
 
     if len(files) < 2 or not files[0].url.startswith("hdfs:"):
         return list(map(open_and_look, files))
-    with ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
+    with collector_paused, ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
         return list(pool.map(open_and_look, files))

@@ -12,6 +12,7 @@ from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.journal import list_whole
 from mpiloc.storage.locations import Location
 from mpiloc.storage.protocol import Entry, StoredFile
+from mpiloc.threads import collector_paused
 
 # A NameNode answers many questions at once in little more time than one.
 PARALLEL_QUESTIONS = 8
@@ -97,7 +98,7 @@ def _locate_each(location: Location, entries: Iterable[Entry], hosts: HostNames)
         return [location.fs.locate(entry, hosts) for entry in files]
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
+    with collector_paused, ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
         return list(pool.map(location.fs.locate, files, [hosts] * len(files)))
 
 

@@ -134,8 +134,11 @@ class PosixFileSystem:
         # A project's quota passes to a directory that is made in this one, and a mount point refuses to give that up.
         return False
 
-    def touch(self, path: str) -> None:
-        os.utime(path)
+    def touch(self, path: str, modified: int | None = None) -> None:
+        if modified is None:
+            os.utime(path)
+        else:
+            os.utime(path, ns=(time.time_ns(), modified))
 
     def settle(self, entry: Entry) -> None:
         wait = _end_of_tick(entry.modified) - time.time_ns()

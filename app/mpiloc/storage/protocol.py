@@ -247,8 +247,8 @@ class FileSystem(Protocol):
     def is_pinned(self, path: str) -> bool:
         """Tell whether a directory may have what no user can give another, such as a quota or snapshots."""
 
-    def touch(self, path: str) -> None:
-        """Set the modification time to now."""
+    def touch(self, path: str, modified: int | None = None) -> None:
+        """Set the modification time, in nanoseconds, or else to now."""
 
     def settle(self, entry: Entry) -> None:
         """Return once any further write to a file would change its stamp."""

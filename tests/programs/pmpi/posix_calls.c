@@ -94,13 +94,16 @@ static void duplicates(void) {
     show_start("shared");
 }
 
-static void large_file(void) {
-    char word[8] = "";
-    FILE *file = fopen(in("large"), "wx");
+static void make_large(const char *name) {
+    FILE *file = fopen(in(name), "wx");
     for (int line = 0; line < LARGE / 8; ++line) fprintf(file, "%07d ", line);
     SHOW(fclose(file));
+}
 
-    file = fopen(in("large"), "r+");
+static void large_file(void) {
+    char word[8] = "";
+    make_large("large");
+    FILE *file = fopen(in("large"), "r+");
     SHOW(fseek(file, -8, SEEK_END));
     SHOW(fscanf(file, "%7s", word));
     puts(word);
@@ -108,6 +111,7 @@ static void large_file(void) {
     puts(word);
     SHOW(fseek(file, 8, SEEK_SET));
     SHOW(fputs("changed", file) >= 0);
+    for (int turn = 0; turn < 3; ++turn) SHOW(fseek(file, 8, SEEK_CUR) | (fputs("more", file) < 0) ?: ftell(file));
     SHOW(fclose(file));
     show_start("large");
 
@@ -131,6 +135,39 @@ static void large_file(void) {
     show_start("large");
 }
 
+static void count_words(int descriptor) {
+    fflush(stdout);
+    if (!fork()) {
+        dup2(descriptor, STDIN_FILENO);
+        execlp("wc", "wc", "-w", NULL);
+    }
+    wait(NULL);
+}
+
+static void rewinding(void) {
+    make_large("rewound");
+    int descriptor = open(in("rewound"), O_RDONLY);
+    count_words(descriptor);
+    SHOW(lseek(descriptor, 0, SEEK_SET));
+    count_words(descriptor);
+    SHOW(lseek(descriptor, 0, SEEK_CUR));
+    SHOW(close(descriptor));
+}
+
+static void logs_and_times(void) {
+    struct stat status;
+    char name[32], word[8] = "";
+    make_large("log");
+    int descriptor = open(in("log"), O_WRONLY | O_APPEND);
+    SHOW(dprintf(descriptor, "line %d\n", 1));
+    SHOW(futimens(descriptor, (struct timespec[]){{5, 0}, {1000000000, 0}}));
+    SHOW(close(descriptor));
+    SHOW(stat(in("log"), &status) ?: status.st_mtime + status.st_size);
+    sprintf(name, "/dev/fd/%d", open(in("log"), O_RDONLY));
+    SHOW(read(open(name, O_RDONLY), word, 7));
+    puts(word);
+}
+
 /* What it leaves open is for the exit to publish. */
 static void unclosed(void) {
     int descriptor = open(in("mapped"), O_RDWR | O_CREAT, 0644);
@@ -150,5 +187,7 @@ int main(int argc, char **argv) {
     names();
     duplicates();
     large_file();
+    rewinding();
+    logs_and_times();
     unclosed();
 }

@@ -10,7 +10,7 @@ from mpiloc.kernels.store import Home
 from mpiloc.placement.splits import ranks_by_host
 from mpiloc.storage import Reader
 from mpiloc.storage.drafts import DraftWriter, Part, Target, commit, fill_gaps, find_gaps
-from mpiloc.storage.drafts.peers import has_live_peer, remove_dead_writers, writers_lock
+from mpiloc.storage.synced.peers import has_live_peer, remove_dead_writers, writers_lock
 
 Range = tuple[int, int]
 

@@ -8,10 +8,10 @@ from mpiloc.kernels.store import Home
 from mpiloc.storage.drafts import DraftWriter, Part, Target
 from mpiloc.storage.drafts.changes import store_changes
 from mpiloc.storage.drafts.joining import Joining, join_alone
-from mpiloc.storage.drafts.peers import has_live_peer, other_writers, remove_dead_writers, writers_lock
 from mpiloc.storage.drafts.recording import Recorder, begin_journal, check_base
 from mpiloc.storage.synced import pieces
-from mpiloc.storage.synced.state import SyncedState
+from mpiloc.storage.synced.peers import has_live_peer, other_writers, remove_dead_writers, writers_lock
+from mpiloc.storage.synced.state import SyncedState, Update
 
 
 class Syncing:
@@ -35,11 +35,11 @@ class Syncing:
                 raise
         changes = pieces.merged(group.gather(own))
 
-        def record() -> SyncedState:
+        def record() -> list[Update]:
             with writers_lock(target.location):
                 return self._recorder.record(target, seen, changes, kept=kept, size=size)
 
-        return target.with_old(group.from_root(record).as_file())
+        return target.with_old(seen.after(group.from_root(record)).as_file())
 
     def put_together(self, target: Target) -> None:
         """Leave the file's writers. The last of them makes it an ordinary file."""

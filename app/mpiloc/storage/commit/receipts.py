@@ -23,6 +23,11 @@ def _receipt_of(contents: Contents, report: str | None) -> Location | None:
     """A rename keeps a file's stamp. The report is written after the rest."""
     if not attempts.receipts():
         return None
-    entries = [entry for folder in contents.folders.values() for name, entry in folder.items() if name != report]
+    entries = [
+        entries[name]
+        for folder, entries in contents.folders.items()
+        for name in contents.names_in(folder)
+        if name != report
+    ]
     stamps = sorted(entry.stamp for entry in entries if not entry.is_directory)
     return Location.parse(attempts.receipts()) / hashlib.blake2b(repr(stamps).encode(), digest_size=16).hexdigest()

@@ -12,6 +12,7 @@ from typing import Self
 
 from mpiloc import attempts, cleanup
 from mpiloc.storage.locations import Location
+from mpiloc.storage.synced.layout import hidden_stem
 
 _OWN_NAME = re.compile(
     r"\.(.*\.)?(mpiloc-(lock|journal)(-break)*|(staging|publishing|shuffle|checkpoint|discarded|writers)-\w{12,})"
@@ -25,10 +26,8 @@ _MAKER = re.compile(r".*([0-9a-f]{12})([0-9a-f]{6})[0-9a-f]{12}", re.DOTALL)
 
 def hidden_sibling(location: Location, purpose: str) -> Location:
     """A new name in the same directory, which no job takes for input."""
-    # WebHDFS cannot concatenate files with a comma in their path.
-    stem = location.name[:40].replace(",", "-")
     maker = f"{_host_id()}{os.getpid():06x}"
-    return location.parent / f".{stem}.{purpose}-{attempts.current()}{maker}{os.urandom(6).hex()}"
+    return location.parent / f"{hidden_stem(location.name)}{purpose}-{attempts.current()}{maker}{os.urandom(6).hex()}"
 
 
 def maker_has_ended(name: str) -> bool:

@@ -9,7 +9,7 @@
 `target` is what is being replaced, `writer` and `reader` are one process's access, and `assembly` is the close.
 
 A sync puts the draft into the file's journal (see `synced`), and begins a new one on top of that: `changes` stores the
-bytes, `recording` adds the record, and `joining` makes an ordinary file again. `peers` are the file's other writers.
+bytes, `recording` adds the record, and `joining` makes an ordinary file again.
 """
 
 from mpiloc.storage.drafts.assembly import Part, commit, fill_gaps, find_gaps

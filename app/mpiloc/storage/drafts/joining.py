@@ -14,16 +14,17 @@ from mpiloc import cleanup
 from mpiloc.sizes import MIB
 from mpiloc.storage.commit import Claim, publish_file
 from mpiloc.storage.commit.access import take_over
+from mpiloc.storage.commit.claims import conflict
 from mpiloc.storage.drafts.assembly import Part, fill_gaps, find_gaps
 from mpiloc.storage.drafts.changes import new_data_file
-from mpiloc.storage.drafts.peers import writers_lock
 from mpiloc.storage.drafts.recording import check_base
 from mpiloc.storage.drafts.target import Target
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.locations import Location, open_reader
 from mpiloc.storage.synced import pieces
 from mpiloc.storage.synced.access import FILE_PERMISSION
-from mpiloc.storage.synced.layout import JOINED, MARK, data_file, find, tail_of
+from mpiloc.storage.synced.layout import FINISHING, JOINED, MARK, data_file, find, list_records, tail_of
+from mpiloc.storage.synced.peers import writers_lock
 from mpiloc.storage.synced.state import SyncedState
 
 # A shorter data file is copied with its neighbours, since it would be a block of its own.
@@ -73,17 +74,21 @@ class Joining:
         fs = file.plain_fs
         claim = Claim.of(file)
         base = check_base(file, self.state)
+        # A process that was stopped may have lost the lock.
+        if max((record.number for record in list_records(fs, journal)), default=0) != self.state.number:
+            raise conflict(file, base, existed=True)
         parts = sorted([*self.parts, *gaps], key=lambda part: part.start)
         joined = self._concat([part.file for part in parts]) if parts else None
+        fs.makedirs(f"{journal}/{FINISHING}")
         if not self.start:
             publish_file(claim, joined or target.empty)
         elif joined and not _extend(claim, joined, file.at(tail_of(journal))):
             # Appending to the base could leave a part of the new bytes in it.
             join_alone(target, self.plan(target, self.state, may_extend=False), host)
         else:
-            fs.remove(journal)
             with suppress(PermissionError):
                 fs.set_permission(file.path, base.permission & ~MARK)
+            fs.remove(journal)
 
     def _concat(self, files: Sequence[Location]) -> Location:
         joined = files[0]

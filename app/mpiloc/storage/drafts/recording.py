@@ -1,6 +1,7 @@
 """Writing a file's journal. Its callers hold the `writers_lock`."""
 
 import errno
+import secrets
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,7 +11,6 @@ from mpiloc.errors import ConflictError
 from mpiloc.storage.commit import Claim, publish_file
 from mpiloc.storage.commit.access import share_journal
 from mpiloc.storage.commit.claims import conflict
-from mpiloc.storage.drafts.peers import has_live_peer
 from mpiloc.storage.drafts.target import Target
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.locations import Location, read_range
@@ -18,23 +18,27 @@ from mpiloc.storage.protocol import Entry, StoredFile
 from mpiloc.storage.synced import pieces
 from mpiloc.storage.synced.access import FILE_PERMISSION
 from mpiloc.storage.synced.layout import (
-    JOINED,
     MARK,
     RECORDS,
+    TURN,
     Record,
     data_file,
     find,
     has_journal,
     is_marked,
     journal_of,
+    list_records,
     tail_of,
 )
+from mpiloc.storage.synced.peers import has_live_peer
 from mpiloc.storage.synced.pieces import BASE, SOURCE, Pieces
-from mpiloc.storage.synced.state import SyncedState, encode
+from mpiloc.storage.synced.state import SyncedState, Update, encode
 
 # A whole record spares readers those before it. One comes after so many others, or more if it would be long.
 RECORDS_BETWEEN_WHOLE = 16
 PIECES_PER_RECORD = 256
+# Only a writer that has lost the lock needs a second.
+RECORD_TRIES = 3
 
 
 def begin_journal(target: Target, host: str) -> SyncedState:
@@ -52,14 +56,23 @@ def begin_journal(target: Target, host: str) -> SyncedState:
         base = fs.stat(file.path)
     elif base is None:
         raise _removed(file)
-    # An empty base with a journal is what another writer of a new file has made.
-    elif not (old and old.version.stamp == base.stamp) and (target.old_size or base.size or not has_journal(fs, base)):
-        raise conflict(file, base, existed=old is not None)
+    else:
+        is_as_seen = old is not None and old.version.stamp == base.stamp
+        is_new_of_peer = not (target.old_size or base.size) and has_journal(fs, base)
+        if not (is_as_seen or is_new_of_peer):
+            raise conflict(file, base, existed=old is not None)
     if not has_journal(fs, base):
         base = _marked(target, base, host)
         fs.makedirs(journal_of(base), 0o700)
         fs.flush(file.parent.path)
     return SyncedState.unchanged(fs.locate(base, HostNames([host])), journal_of(base))
+
+
+def restore_mark(file: Location, base: Entry) -> None:
+    """Another tool's chmod drops the mark, and the journal would then be overlooked."""
+    if not is_marked(base) and has_journal(file.plain_fs, base):
+        file.plain_fs.set_permission(file.path, base.permission | MARK)
+        share_journal(file)
 
 
 def check_base(file: Location, state: SyncedState) -> Entry:
@@ -77,43 +90,87 @@ class Recorder:
 
     def __init__(self) -> None:
         self._bytes_since_whole = 0
+        self._turn = f"{TURN}{secrets.token_hex(8)}"
+        # The data files that records have listed. Any other may be about to be.
+        self._sources: set[int] = set()
 
-    def record(self, target: Target, seen: SyncedState, changes: Pieces, *, kept: int, size: int) -> SyncedState:
-        """Add what was written since `seen`, of which `kept` bytes were not cut off. Give the file's new state.
+    def record(self, target: Target, seen: SyncedState, changes: Pieces, *, kept: int, size: int) -> list[Update]:
+        """Add what was written since `seen`, of which `kept` bytes were not cut off. Give all the records since.
 
         Raise ConflictError if another writer has meanwhile given some of those bytes other values.
         """
         file = target.location
-        base = check_base(file, seen)
-        now = seen.latest(file.plain_fs)
-        # Another tool's chmod drops the mark.
-        if not is_marked(base):
-            file.plain_fs.set_permission(file.path, base.permission | MARK)
-        if not (is_marked(base) and now.records):
+        restore_mark(file, check_base(file, seen))
+        if not seen.records:
             share_journal(file)
+        self._sources = self._sources or _sources_in(seen.pieces)
+        for _ in range(RECORD_TRIES - 1):
+            with suppress(FileNotFoundError):
+                return self._record(target, seen, changes, kept, size)
+            check_base(file, seen)
+        return self._record(target, seen, changes, kept, size)
+
+    def _record(self, target: Target, seen: SyncedState, changes: Pieces, kept: int, size: int) -> list[Update]:
+        file = target.location
+        is_cut = kept < seen.size
         if not len(changes) and kept == size == seen.size:
-            return now
+            return seen.updates(file.plain_fs)
+        turn = self._take_turn(file.at(seen.journal) / RECORDS)
+        updates = seen.updates(file.plain_fs)
+        now = seen.after(updates)
         theirs = _written_since(seen, now)
         _refuse_overlap(file, now, pieces.intersection(changes, theirs))
-        lower = now.pieces
-        if kept < seen.size:
-            lower = pieces.overlaid(pieces.within(lower, 0, kept), theirs)
-        size = _merged_size(seen, now, theirs, size, is_cut=kept < seen.size)
+        lower = pieces.overlaid(pieces.within(now.pieces, 0, kept), theirs) if is_cut else now.pieces
+        size = max(_merged_size(seen, now, theirs, size, is_cut=is_cut), _end_of(changes))
         self._bytes_since_whole += pieces.total(changes)
         is_whole = (
-            kept < seen.size
+            is_cut
             or self._bytes_since_whole > 2 * size
             or len(now.records) > max(RECORDS_BETWEEN_WHOLE, len(lower) // PIECES_PER_RECORD)
         )
         record = Record(now.number + 1, size, is_whole)
         listed = pieces.overlaid(lower, changes) if is_whole else changes
-        _save(target, now.journal, record, listed)
-        state = now.after(record, listed)
+        _save(target, turn, record, listed)
+        updates.append((record, listed))
+        self._sources.update(*(_sources_in(listed) for _, listed in updates))
         if is_whole:
             self._bytes_since_whole = 0
             with suppress(OSError):  # it goes with the journal at the latest
-                _remove_superseded(target, state)
-        return state
+                self._remove_superseded(target, now, _sources_in(listed))
+        return updates
+
+    def _take_turn(self, records: Location) -> Location:
+        """A writer that was stopped may have lost the lock without knowing. Without its turn, it can add no record."""
+        fs = records.plain_fs
+        turns = {entry.name for entry in fs.listdir(records.path) if entry.name.startswith(TURN)}
+        if self._turn not in turns:
+            fs.makedirs((records / self._turn).path)
+            turns = {entry.name for entry in fs.listdir(records.path) if entry.name.startswith(TURN)}
+        for other in turns - {self._turn}:
+            # Another user's, in which a killed writer has left a file.
+            with suppress(PermissionError):
+                fs.remove((records / other).path)
+        return records / self._turn
+
+    def _remove_superseded(self, target: Target, before: SyncedState, needed: set[int]) -> None:
+        fs = target.location.plain_fs
+        for record in list_records(fs, before.journal):
+            if record.number <= before.number:
+                fs.remove(f"{before.journal}/{RECORDS}/{record.name}")
+        unneeded = self._sources - needed - {BASE}
+        # Another writer may be reading them.
+        if unneeded and not has_live_peer(target.location, target.staging):
+            for source in unneeded:
+                fs.remove(data_file(before.journal, source))
+            self._sources -= unneeded
+
+
+def _sources_in(listed: Pieces) -> set[int]:
+    return set(np.unique(listed[:, SOURCE]).tolist())
+
+
+def _end_of(listed: Pieces) -> int:
+    return int(listed[:, pieces.END].max(initial=0))
 
 
 def _removed(file: Location) -> OSError:
@@ -123,8 +180,10 @@ def _removed(file: Location) -> OSError:
 def _marked(target: Target, base: Entry, host: str) -> Entry:
     file = target.location
     fs = file.plain_fs
-    # A file with the same name, size and time may have left them.
-    fs.remove(journal_of(base))
+    if find(fs, journal_of(base)):
+        problem = "The file has a journal that is not its owner's: give both one owner, or remove the journal"
+        raise OSError(errno.EPERM, problem, str(file.at(journal_of(base))))
+    # A file with the same name, size and time may have left it.
     fs.remove(tail_of(journal_of(base)))
     if fs.stat(target.empty.path).owner[0] != base.owner[0]:
         # Only its owner may mark a file, so this user's copy takes its place, as it would at close.
@@ -147,7 +206,7 @@ def _written_since(seen: SyncedState, now: SyncedState) -> Pieces:
 def _merged_size(seen: SyncedState, now: SyncedState, theirs: Pieces, size: int, *, is_cut: bool) -> int:
     """A cut drops only what its writer has seen."""
     if is_cut:
-        return max(size, int(theirs[:, pieces.END].max(initial=0)))
+        return max(size, _end_of(theirs))
     return max(size, now.size) if size > seen.size else now.size
 
 
@@ -165,25 +224,12 @@ def _same_bytes(one: StoredFile, other: StoredFile, start: int, end: int) -> boo
     return all(bytes(mine) == bytes(theirs) for mine, theirs in pairs)
 
 
-def _save(target: Target, journal: str, record: Record, listed: Pieces) -> None:
-    fs, staged = target.location.plain_fs, target.staging / record.name
+def _save(target: Target, turn: Location, record: Record, listed: Pieces) -> None:
+    fs, staged, records = turn.plain_fs, turn / record.name, turn.parent
     with fs.create(staged.path, replication=target.replication or None, prompt=True) as writer:
         writer.write(encode(listed))
     fs.set_permission(staged.path, FILE_PERMISSION)
     fs.flush(staged.path)
-    fs.flush(journal)
-    fs.rename(staged.path, f"{journal}/{RECORDS}/{record.name}")
-    fs.flush(f"{journal}/{RECORDS}")
-
-
-def _remove_superseded(target: Target, state: SyncedState) -> None:
-    fs = target.location.plain_fs
-    for entry in fs.listdir(f"{state.journal}/{RECORDS}"):
-        if entry.name != state.records[-1].name:
-            fs.remove(entry.path)
-    # Another writer may be reading its data files, or be about to list new ones.
-    if not has_live_peer(target.location, target.staging):
-        needed = {data_file(state.journal, source) for source in np.unique(state.pieces[:, SOURCE]).tolist()}
-        for entry in fs.listdir(state.journal):
-            if not (entry.is_directory or entry.path in needed or entry.name.startswith(JOINED)):
-                fs.remove(entry.path)
+    fs.flush(records.parent.path)
+    fs.rename(staged.path, (records / record.name).path)
+    fs.flush(records.path)

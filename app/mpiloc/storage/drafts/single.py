@@ -6,12 +6,16 @@ from contextlib import closing, contextmanager
 
 from mpiloc import cleanup
 from mpiloc.kernels.store import Home
-from mpiloc.storage.commit import Claim
+from mpiloc.storage.commit import Claim, claim_file
 from mpiloc.storage.drafts.assembly import Part, commit, fill_gaps, find_gaps
+from mpiloc.storage.drafts.changes import store_changes
 from mpiloc.storage.drafts.reader import DraftReader
+from mpiloc.storage.drafts.recording import Recorder, begin_journal
 from mpiloc.storage.drafts.target import Target
 from mpiloc.storage.drafts.writer import DraftWriter
 from mpiloc.storage.hosts import HostNames
+from mpiloc.storage.locations import Location
+from mpiloc.storage.synced.state import SyncedState
 
 
 class Draft:
@@ -45,6 +49,11 @@ class Draft:
         fill_gaps(self._target, gaps, self._open_reader, self._writer.finish_part)
         commit(self._target, parts + gaps, self.size, self._host)
 
+    def sync(self, seen: SyncedState) -> None:
+        journal = self._target.location.at(seen.journal)
+        changes = store_changes(self._target, self._writer, [Home(0, self.size, 0)], journal)
+        Recorder().record(self._target, seen, changes, kept=self._kept, size=self.size)
+
     def close(self) -> None:
         self._reader.close()
         self._writer.close()
@@ -69,3 +78,20 @@ def rewriting(claim: Claim, *, replication: int | None = None, block_size: int |
         except BaseException:
             target.staging.discard()
             raise
+
+
+@contextmanager
+def syncing(file: Location) -> Iterator[Draft]:
+    """The same for a file that MPI-IO has open, which then finds these bytes in the journal, as another handle's.
+
+    The caller holds the `writers_lock`.
+    """
+    host = socket.gethostname()
+    target = Target.prepare(claim_file(file), HostNames([host]), None, None)
+    try:
+        seen = begin_journal(target, host)
+        with closing(Draft(target, host)) as draft:
+            yield draft
+            draft.sync(seen)
+    finally:
+        target.staging.discard()

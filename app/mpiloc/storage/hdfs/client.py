@@ -154,9 +154,10 @@ class Client:
     def set_owner(self, path: str, user: str | None, group: str | None) -> None:
         self._ask(path, lambda: self._native.set_owner(path, user, group))
 
-    def touch(self, path: str) -> None:
+    def touch(self, path: str, modified: int | None = None) -> None:
         now = time.time_ns() // 1_000_000
-        self._ask(path, lambda: self._native.set_times(path, now, now))
+        milliseconds = now if modified is None else modified // 1_000_000
+        self._ask(path, lambda: self._native.set_times(path, milliseconds, now))
 
     def acl(self, path: str) -> Acl:
         try:

@@ -1,10 +1,12 @@
 """Shows a file that has a journal as it was last synced, and keeps the two together."""
 
 import errno
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
+from mpiloc.errors import MpilocWarning
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.protocol import Attributes, Entry, FileSystem, Reader, StoredFile, Writer
 from mpiloc.storage.synced.layout import (
@@ -21,9 +23,14 @@ from mpiloc.storage.synced.layout import (
 # A writer may remove a record, or put the file together, while the records are read.
 LOCATE_TRIES = 5
 
+_LOST_JOURNAL = (
+    "has the sticky bit of a synced file, but no journal, and may lack what was synced; if another tool has moved it, "
+    "run `mpiloc recover` on a directory that holds both places"
+)
+
 
 class SyncedFileSystem:
-    """A `FileSystem` around another, which takes the calls that are not here. Only a marked file costs more to read."""
+    """A `FileSystem` around another, which takes the calls that are not here. Marked and empty files cost more."""
 
     def __init__(
         self, plain: FileSystem, put_together: Callable[[str], None], share_journal: Callable[[str], None]
@@ -36,11 +43,18 @@ class SyncedFileSystem:
         return getattr(self.plain, name)
 
     def stat(self, path: str) -> Entry:
-        return self._as_synced(self.plain.stat(path))
+        base = self.plain.stat(path)
+        # Another tool's chmod drops the mark, and a new file's base is empty.
+        return self._as_synced(base) if is_marked(base) or not base.size else base
 
     def listdir(self, path: str) -> list[Entry]:
         entries = self.plain.listdir(path)
-        return [self._as_synced(entry) for entry in entries if not JOURNAL_NAME.fullmatch(entry.name)]
+        files = [entry for entry in entries if not JOURNAL_NAME.fullmatch(entry.name)]
+        journals = {entry.path for entry in entries} if len(files) < len(entries) else set()
+        return [
+            self._as_synced(file) if is_marked(file) or (journals and journal_of(file) in journals) else file
+            for file in files
+        ]
 
     def usage(self, path: str) -> tuple[int, int]:
         size, on_disk = self.plain.usage(path)
@@ -69,9 +83,9 @@ class SyncedFileSystem:
         self._make_plain(path)
         return self.plain.append(path)
 
-    def touch(self, path: str) -> None:
+    def touch(self, path: str, modified: int | None = None) -> None:
         self._make_plain(path)
-        self.plain.touch(path)
+        self.plain.touch(path, modified)
 
     def attributes(self, path: str) -> Attributes:
         found = self.plain.attributes(path)
@@ -110,7 +124,7 @@ class SyncedFileSystem:
         self._remove_journal(removed)
 
     def _as_synced(self, base: Entry) -> Entry:
-        if not is_marked(base) or not has_journal(self.plain, base):
+        if not has_journal(self.plain, base):
             return base
         entry = base._replace(permission=base.permission & ~MARK, journal=journal_of(base))
         try:
@@ -127,6 +141,8 @@ class SyncedFileSystem:
 
     def _locate(self, entry: Entry, hosts: HostNames | None) -> StoredFile:
         if not entry.journal:
+            if is_marked(entry):
+                warnings.warn(f"{entry.path} {_LOST_JOURNAL}", MpilocWarning, 2)
             return self.plain.locate(entry, hosts)
         from mpiloc.storage.synced.state import SyncedState
 
@@ -155,5 +171,5 @@ class SyncedFileSystem:
         """One that stays belongs to no file any more, and `mpiloc recover` removes it."""
         if of:
             with suppress(OSError):
-                self.plain.remove(of.journal)
                 self.plain.remove(tail_of(of.journal))
+                self.plain.remove(of.journal)

@@ -12,8 +12,8 @@ from mpiloc.storage.protocol import Entry, FileSystem
 FORMAT_VERSION = 1
 # It means nothing on a file, comes with every stat and listing, and goes when the file does.
 MARK = stat.S_ISVTX
-RECORDS, JOINED = "records", "joined-"
-JOURNAL_NAME = re.compile(r"\..*\.synced-[0-9a-f]{16}(\.tail)?", re.DOTALL)
+RECORDS, JOINED, TURN, FINISHING = "records", "joined-", "turn-", "finishing"
+JOURNAL_NAME = re.compile(r"\..*\.synced-[0-9a-f]{16}-[0-9a-f]{16}(\.tail)?", re.DOTALL)
 
 _RECORD_NAME = re.compile(rf"v{FORMAT_VERSION}-(\d+)-(\d+)-(whole|changes)")
 
@@ -31,18 +31,25 @@ class Record(NamedTuple):
         return f"v{FORMAT_VERSION}-{self.number}-{self.size}-{'whole' if self.is_whole else 'changes'}"
 
 
-def hidden_for(path: str, purpose: str, identity: object = None) -> str:
-    """Give a hidden sibling that every process names alike."""
+def digest(value: object) -> str:
     import hashlib
 
+    return hashlib.blake2b(ascii(value).encode(), digest_size=8).hexdigest()
+
+
+def hidden_stem(name: str) -> str:
+    """Give the start of a hidden sibling's name. WebHDFS cannot concatenate files with a comma in their path."""
+    return f".{name[:40].replace(',', '-')}."
+
+
+def hidden_for(path: str, purpose: str) -> str:
+    """Give a hidden sibling that every process names alike."""
     directory, name = posixpath.split(path)
-    digest = hashlib.blake2b(ascii((name, identity)).encode(), digest_size=8).hexdigest()
-    # WebHDFS cannot concatenate files with a comma in their path.
-    return posixpath.join(directory, f".{name[:40].replace(',', '-')}.{purpose}-{digest}")
+    return posixpath.join(directory, f"{hidden_stem(name)}{purpose}-{digest(name)}")
 
 
 def journal_of(base: Entry) -> str:
-    return hidden_for(base.path, "synced", base.stamp)
+    return f"{hidden_for(base.path, 'synced')}-{digest(base.stamp)}"
 
 
 def tail_of(journal: str) -> str:
@@ -67,7 +74,7 @@ def find(fs: FileSystem, path: str) -> Entry | None:
 
 def has_journal(fs: FileSystem, base: Entry) -> bool:
     """In a directory that others may write, one of theirs must not pass for it."""
-    directory = find(fs, journal_of(base)) if is_marked(base) else None
+    directory = None if base.is_directory else find(fs, journal_of(base))
     return directory is not None and directory.owner[0] == base.owner[0]
 
 
@@ -79,6 +86,8 @@ def list_records(fs: FileSystem, journal: str) -> Sequence[Record]:
         return []
     records = []
     for entry in entries:
+        if entry.name.startswith(TURN):
+            continue
         match = _RECORD_NAME.fullmatch(entry.name)
         if match is None:
             raise OSError(errno.ENOTSUP, "A later release of mpiloc has synced this file, and must open it", journal)

@@ -36,8 +36,12 @@ def overlaid(lower: Pieces, upper: Pieces) -> Pieces:
     """Give all of `upper`, and of `lower` what that leaves uncovered."""
     if not len(upper):
         return lower
+    # Only the pieces between these two can change.
+    first = np.searchsorted(lower[:, END], upper[0, START], "right")
+    stop = np.searchsorted(lower[:, START], upper[-1, END])
     uncovered = np.column_stack((np.r_[0, upper[:, END]], np.r_[upper[:, START], np.iinfo(np.int64).max]))
-    return merged((intersection(lower, uncovered), upper))
+    changed = merged((intersection(lower[first:stop], uncovered), upper))
+    return np.concatenate((lower[:first], changed, lower[stop:]))
 
 
 def intersection(pieces: Pieces, ranges: Pieces) -> Pieces:

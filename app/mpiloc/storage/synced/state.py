@@ -2,8 +2,9 @@
 
 import errno
 import zlib
+from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,9 @@ from mpiloc.storage.synced.layout import RECORDS, Record, list_records
 from mpiloc.storage.synced.pieces import BASE, Pieces
 from mpiloc.storage.versions import Version
 
+# A record, and the pieces that it lists.
+Update = tuple[Record, Pieces]
+
 
 @dataclass(frozen=True, eq=False)
 class SyncedState:
@@ -25,6 +29,8 @@ class SyncedState:
     pieces: Pieces
     # From the last whole one on.
     records: tuple[Record, ...] = ()
+    # Of what those list. Data files never change, and their ids are drawn at random.
+    checksum: int = 0
 
     @classmethod
     def unchanged(cls, base: StoredFile, journal: str) -> Self:
@@ -34,28 +40,39 @@ class SyncedState:
     def number(self) -> int:
         return self.records[-1].number if self.records else 0
 
-    def after(self, record: Record, listed: Pieces) -> Self:
-        if record.is_whole:
-            return type(self)(self.base, self.journal, record.size, listed, (record,))
-        now = pieces.overlaid(self.pieces, listed)
-        return type(self)(self.base, self.journal, record.size, now, (*self.records, record))
+    def after(self, updates: Iterable[Update]) -> Self:
+        state = self
+        for record, listed in updates:
+            if record.is_whole:
+                state = replace(state, pieces=pieces.table(), records=(), checksum=0)
+            state = replace(
+                state,
+                size=record.size,
+                pieces=pieces.overlaid(state.pieces, listed),
+                records=(*state.records, record),
+                checksum=zlib.crc32(listed.tobytes(), state.checksum),
+            )
+        return state
 
-    def latest(self, fs: FileSystem) -> Self:
+    def updates(self, fs: FileSystem) -> list[Update]:
         """Read the records that have come since. Raise FileNotFoundError if a writer removes one meanwhile."""
         new = [record for record in list_records(fs, self.journal) if record.number > self.number]
         first = max((index for index, record in enumerate(new) if record.is_whole), default=0)
-        state = self
+        updates, number = [], self.number
         for record in new[first:]:
             path = f"{self.journal}/{RECORDS}/{record.name}"
-            if not record.is_whole and record.number != state.number + 1:
+            if not record.is_whole and record.number != number + 1:
                 raise FileNotFoundError(errno.ENOENT, "The journal lacks the record before this one", path)
-            state = state.after(record, _load(fs, path))
-        return state
+            updates.append((record, _load(fs, path)))
+            number = record.number
+        return updates
+
+    def latest(self, fs: FileSystem) -> Self:
+        return self.after(self.updates(fs))
 
     def as_file(self) -> StoredFile:
         base = self.base
-        # Data files never change, and their ids are drawn at random.
-        version = Version(base.version.stamp, zlib.crc32(self.pieces.tobytes()))
+        version = Version(base.version.stamp, self.checksum)
         return StoredFile(base.url, self.size, base.block_size, base.replication, version=version, synced=self)
 
 

@@ -124,8 +124,11 @@ class Calls:
         self._files.publish(self._files.where(lambda file: file.is_mapped))
 
     def close(self, request: Request) -> None:
-        """The server has just published what was closed."""
+        """The server has just published what was closed in every process."""
         self._files.raise_failure(file_id=request.file_id)
+        was_callers_last = bool(request.numbers[0])
+        if was_callers_last:
+            self._files.publish_for_opener(request.file_id, request.caller.process)
 
     def release(self, request: Request) -> None:
         """The process has ended a mapping, or is about to end."""
@@ -238,10 +241,13 @@ class Calls:
 
     def set_time(self, request: Request) -> None:
         location = self._subject(request)
-        if request.numbers[0] != -1:
-            raise OSError(errno.ENOTSUP, "A file's time can only be set to now", str(location))
+        time = request.numbers[0]
+        if time < -1:
+            raise OSError(errno.EINVAL, "HDFS has no times before 1970", str(location))
+        # A later publication would set the time again.
+        self._files.publish(self._files.at(location))
         file = self._files.current(location, location.fs.stat(location.path))
-        location.fs.touch(location.path)
+        location.fs.touch(location.path, None if time == -1 else time)
         if file:
             file.entry = location.fs.stat(location.path)
 

@@ -14,8 +14,8 @@ from mpiloc.file.pmpi.posix.descriptors import LocalFile, write_at
 from mpiloc.sizes import MIB, format_size, parse_size
 from mpiloc.storage import Entry, Location, Writer
 from mpiloc.storage.commit import Claim, claim_file, writing
-from mpiloc.storage.commit.locks import lock_beside, locked
 from mpiloc.storage.fileobject import open_readable
+from mpiloc.storage.synced.peers import has_live_peer, writers_lock
 
 if TYPE_CHECKING:
     from mpiloc.storage.drafts.single import Draft
@@ -25,6 +25,8 @@ DEFAULT_LIMIT = "4GiB"
 CHUNK_BYTES = MIB
 # Other copies wait for the lock, so only a writer of another kind gets in between.
 PUBLICATION_TRIES = 5
+# Changed bytes that lie no further apart count as one write.
+WIDEST_GAP_IN_RUN = 64
 
 
 class Publication(NamedTuple):
@@ -103,9 +105,12 @@ class Copy:
 
 
 def resize(location: Location, size: int) -> None:
-    with _publishing(location) as claim:
+    with _publishing(location) as (claim, is_shared):
         assert claim.old
-        if size == claim.old.size:
+        if is_shared:
+            with _syncing(location) as draft:
+                draft.truncate(size)
+        elif size == claim.old.size:
             location.fs.touch(location.path)
         elif size:
             with _rewriting(claim) as draft:
@@ -156,18 +161,18 @@ def _publish(location: Location, base: LocalFile, changes: _Changes, *, appends:
 
 
 def _publish_once(location: Location, base: LocalFile, changes: _Changes, *, appends: bool) -> Publication:
-    with _publishing(location) as claim:
+    with _publishing(location) as (claim, is_shared):
         assert claim.old
-        if not claim.old.size and not base.size:
+        if not (is_shared or claim.old.size or base.size):
             with _writing(claim) as writer:
                 for offset in range(0, changes.size, CHUNK_BYTES):
                     writer.write(_chunk(changes.source, offset, changes.size))
         else:
-            with _rewriting(claim) as draft:
+            with _syncing(location) if is_shared else _rewriting(claim) as draft:
                 if appends and changes.size > base.size and _keeps_base(base, changes):
                     _append(draft, changes, base.size)
                 else:
-                    _merge(draft, base, changes)
+                    _merge(draft, base, changes, is_shared=is_shared)
         return Publication(claim.old, location.find() or claim.old)
 
 
@@ -182,7 +187,7 @@ def _append(draft: "Draft", changes: _Changes, start: int) -> None:
         draft.write(draft.size, memoryview(_chunk(changes.source, offset, changes.size)))
 
 
-def _merge(draft: "Draft", base: LocalFile, changes: _Changes) -> None:
+def _merge(draft: "Draft", base: LocalFile, changes: _Changes, *, is_shared: bool) -> None:
     import numpy as np
 
     old_size = draft.size
@@ -192,18 +197,24 @@ def _merge(draft: "Draft", base: LocalFile, changes: _Changes) -> None:
         ours = np.frombuffer(data, np.uint8)
         differs = ours != np.frombuffer(_chunk(base, offset, changes.size), np.uint8)
         np.copyto(np.frombuffer(theirs, np.uint8), ours, where=differs)
-        # What is only added to need not be rewritten.
-        first = min(int(differs.argmax()), max(0, old_size - offset))
-        draft.write(offset + first, memoryview(theirs)[first:])
+        if is_shared:
+            # The bytes between these runs may be MPI-IO's, and not yet synced.
+            places = np.flatnonzero(differs)
+            for run in np.split(places, 1 + np.flatnonzero(np.diff(places) > WIDEST_GAP_IN_RUN)):
+                draft.write(offset + int(run[0]), memoryview(theirs)[run[0] : run[-1] + 1])
+        else:
+            # What is only added to need not be rewritten.
+            first = min(int(differs.argmax()), max(0, old_size - offset))
+            draft.write(offset + first, memoryview(theirs)[first:])
     if changes.size < base.size or (changes.size > base.size and changes.size > draft.size):
         draft.truncate(changes.size)
 
 
 @contextmanager
-def _publishing(location: Location) -> Iterator[Claim]:
-    """Give a claim on a file that exists, and keep other ranks' copies waiting."""
+def _publishing(location: Location) -> Iterator[tuple[Claim, bool]]:
+    """Give a claim on a file that exists, and whether MPI-IO has that open. Keep its other writers waiting."""
     gone = OSError(errno.ESTALE, "Another program has removed or renamed the file while it was open", str(location))
-    with locked(lock_beside(location.parent / f"copy.{location.name}")):
+    with writers_lock(location):
         entry = location.find()
         if entry is None:
             raise gone
@@ -211,7 +222,7 @@ def _publishing(location: Location) -> Iterator[Claim]:
             claim = claim_file(location)
             if claim.old is None:
                 raise gone
-            yield claim
+            yield claim, has_live_peer(location, None)
 
 
 @contextmanager
@@ -243,3 +254,9 @@ def _rewriting(claim: Claim) -> AbstractContextManager["Draft"]:
     from mpiloc.storage.drafts.single import rewriting
 
     return rewriting(claim)
+
+
+def _syncing(location: Location) -> AbstractContextManager["Draft"]:
+    from mpiloc.storage.drafts.single import syncing
+
+    return syncing(location)

@@ -20,6 +20,7 @@ from mpiloc.file.pmpi.posix.errors import Refusal
 from mpiloc.storage import Entry, Location
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.places import same_place
+from mpiloc.storage.synced.peers import has_live_peer, writers_lock
 
 _URL = re.compile(r"(hdfs|viewfs):(?://([^/]*))?(/.*)?", re.IGNORECASE | re.DOTALL)
 _NOBODY = 65534
@@ -100,7 +101,7 @@ class Name:
         """Raise OSError if a file stands where the name needs a directory."""
         if self.is_above_mounts:
             return Entry(self.path, True, 0, permission=0o555)
-        entry = self.location.find()
+        entry = self.location.find() or _created_by_mpi_io(self.location)
         if entry is None:
             above = next(filter(None, map(Location.find, self.location.parent.lineage())), None)
             if above and not above.is_directory:
@@ -113,6 +114,19 @@ class Name:
         if entry := self.find():
             return entry
         raise Refusal(errno.ENOENT)
+
+
+def _created_by_mpi_io(location: Location) -> Entry | None:
+    """A new file that is open in MPI-IO would appear only at its first sync."""
+    if not has_live_peer(location, None):
+        return None
+    from mpiloc.storage.drafts.single import syncing
+
+    with writers_lock(location):
+        if has_live_peer(location, None):
+            with syncing(location):
+                pass
+    return location.find()
 
 
 @cache

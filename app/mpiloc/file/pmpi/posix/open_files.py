@@ -37,8 +37,8 @@ class Opening:
     placeholder: LocalFile | None = None
     # Of its lock on the copy.
     slot: int | None = None
-    # The copy's descriptor and its first offset, kept while another process still has the placeholder.
-    successor: tuple[int, int] | None = None
+    # The copy's descriptor, kept while another process still has the placeholder.
+    successor: int | None = None
 
     @property
     def writes(self) -> bool:
@@ -52,14 +52,12 @@ class Opening:
         return copy.file.hand_out(Kind.COPY, self.flags, self.slot)
 
     def replace_placeholder(self, offset: int) -> int:
-        """Every process gets the same open file, so that they go on sharing an offset."""
+        """Every process gets the same open file, so that they go on sharing an offset. -1 leaves that as it is."""
         if self.successor is None:
-            self.successor = self.open_copy(), 0
-        descriptor, first_offset = self.successor
-        if offset != first_offset:
-            os.lseek(descriptor, offset, os.SEEK_SET)
-            self.successor = descriptor, offset
-        return os.dup(descriptor)
+            self.successor = self.open_copy()
+        if offset >= 0:
+            os.lseek(self.successor, offset, os.SEEK_SET)
+        return os.dup(self.successor)
 
     def is_closed(self) -> bool:
         if self.placeholder:
@@ -67,8 +65,8 @@ class Opening:
                 return False
             self.placeholder.close()
             self.placeholder = None
-            if self.successor:
-                os.close(self.successor[0])
+            if self.successor is not None:
+                os.close(self.successor)
         return self.slot is None or self.file.copy is None or not self.file.copy.file.is_held(self.slot)
 
 
@@ -254,6 +252,13 @@ class OpenFiles:
     def publish(self, files: list[OpenFile]) -> None:
         for file in files:
             file.publish()
+
+    def publish_for_opener(self, file_id: str, process: int) -> None:
+        """A child that has inherited the descriptor must not hold back what its parent has written and closed."""
+        for file in self.where(lambda file: file.copy is not None and file.copy.file.id == file_id):
+            openers = (opening.opener for opening in file.openings if not isinstance(opening, Mapping))
+            if any(opener and opener.process == process for opener in openers):
+                file.publish()
 
     def publish_closed(self) -> None:
         """Publish each file of which a writer's last descriptor has gone, however that came about."""

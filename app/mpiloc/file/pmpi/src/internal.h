@@ -46,3 +46,5 @@ bool is_hdfs_path(word path);
 /* posix/descriptors.c */
 /* Closes and publishes all that this process has written. It does not flush the streams. */
 void close_copies(void);
+/* Has the program that this process executes next call `mark_failed` too. */
+void keep_failure_over_exec(void);

@@ -77,7 +77,10 @@ ENTRY_POINTS(Abort, abort_job)
 /* A forked child inherits it, but has not failed. */
 static _Atomic pid_t failed_process;
 
-void mark_failed(void) { failed_process = getpid(); }
+void mark_failed(void) {
+    if (failed_process != getpid()) keep_failure_over_exec();
+    failed_process = getpid();
+}
 
 static bool hides_failure(int status) { return (status & 255) == 0 && failed_process == getpid(); }
 

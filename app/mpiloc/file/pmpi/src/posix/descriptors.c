@@ -7,12 +7,14 @@
 
 _Atomic bool uses_hdfs;
 
+static bool is_kind(long mark) { return mark >= DIRECTORY && mark <= COPY; }
+
 enum kind kind_of(int descriptor) {
     if (!uses_hdfs) return LOCAL;
     int before = errno;
     long mark = syscall(SYS_fcntl, descriptor, F_GETSIG);
     errno = before;
-    return mark >= DIRECTORY && mark <= COPY ? mark : LOCAL;
+    return is_kind(mark) ? mark : LOCAL;
 }
 
 ssize_t read_link(int descriptor, char *text, size_t size) {
@@ -55,12 +57,21 @@ static void replace_placeholder(int descriptor, void *argument) {
     syscall(SYS_dup3, replacement->copy, descriptor, closes_on_exec ? O_CLOEXEC : 0);
 }
 
+/* Where a placeholder's offset stays once the copy's counts, until some process seeks in the placeholder. */
+static const off_t SUPERSEDED = (off_t)1 << 62;
+
+static off_t offset_of(int descriptor) { return syscall(SYS_lseek, descriptor, 0, SEEK_CUR); }
+
+bool is_superseded(int descriptor) { return kind_of(descriptor) == PLACEHOLDER && offset_of(descriptor) == SUPERSEDED; }
+
 int ensure_copy(int descriptor) {
     if (kind_of(descriptor) != PLACEHOLDER) return 0;
     struct replacement replacement = {inode_of(descriptor), -1};
-    replacement.copy = ASK("fetch", OPENED(descriptor), .numbers = {lseek(descriptor, 0, SEEK_CUR)});
+    off_t offset = offset_of(descriptor);
+    replacement.copy = ASK("fetch", OPENED(descriptor), .numbers = {offset == SUPERSEDED ? -1 : offset});
     /* Another thread may have been quicker. */
     if (replacement.copy < 0) return kind_of(descriptor) == COPY ? 0 : -1;
+    if (kind_of(descriptor) == PLACEHOLDER) syscall(SYS_lseek, descriptor, SUPERSEDED, SEEK_SET);
     /* All its duplicates, since they share one offset. */
     for_each_descriptor(replace_placeholder, &replacement);
     syscall(SYS_close, replacement.copy);
@@ -71,13 +82,25 @@ bool can_write_copy(int descriptor) {
     return kind_of(descriptor) == COPY && (syscall(SYS_fcntl, descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY;
 }
 
+struct census {
+    ino_t copy;
+    int writers;
+};
+
+static void count_writer(int descriptor, void *argument) {
+    struct census *census = argument;
+    census->writers += can_write_copy(descriptor) && inode_of(descriptor) == census->copy;
+}
+
 int close_with(void (*action)(void *), void *argument, int descriptor) {
     if (!can_write_copy(descriptor)) {
         action(argument);
         return 0;
     }
-    return published(
-        ask_after(action, argument, (struct request){.call = "close", OPENED(descriptor)}, &(struct reply){0}));
+    struct census census = {inode_of(descriptor), 0};
+    for_each_descriptor(count_writer, &census);
+    struct request request = {.call = "close", OPENED(descriptor), .numbers = {census.writers == 1}};
+    return published(ask_after(action, argument, request, &(struct reply){0}));
 }
 
 static void close_now(void *descriptor) { syscall(SYS_close, *(int *)descriptor); }
@@ -185,10 +208,24 @@ static void at_exit(int status, void *unused) {
     close_copies();
 }
 
+/* A descriptor with this mark belongs to a process that has failed. */
+enum { FAILURE_MARK = DIRECTORY - 1, HIGH_DESCRIPTOR = 200 };
+
+void keep_failure_over_exec(void) {
+    int before = errno;
+    int event = syscall(SYS_eventfd2, 0, O_CLOEXEC);
+    int kept = syscall(SYS_fcntl, event, F_DUPFD, HIGH_DESCRIPTOR);
+    syscall(SYS_fcntl, kept, F_SETOWN, getpid());
+    syscall(SYS_fcntl, kept, F_SETSIG, FAILURE_MARK);
+    syscall(SYS_close, event);
+    errno = before;
+}
+
 static void notice_inherited(int descriptor, void *unused) {
     (void)unused;
     long mark = syscall(SYS_fcntl, descriptor, F_GETSIG);
-    if (mark >= DIRECTORY && mark <= COPY) uses_hdfs = true;
+    if (is_kind(mark)) uses_hdfs = true;
+    if (mark == FAILURE_MARK && syscall(SYS_fcntl, descriptor, F_GETOWN) == getpid()) mark_failed();
 }
 
 /* Registered this early, `at_exit` runs after the program's own handlers and destructors, which may still write. */

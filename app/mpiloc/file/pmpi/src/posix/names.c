@@ -7,9 +7,7 @@
 #include <sys/time.h>
 #include <utime.h>
 
-_Noreturn void __chk_fail(void);
-
-enum { NANOSECONDS = 1000000000, SECTOR = 512, PAGE = 4096, LONGEST_NAME = 255, TRANSFER_BYTES = 1 << 20 };
+enum { NANOSECONDS = 1000000000, SECTOR = 512, LONGEST_NAME = 255, TRANSFER_BYTES = 1 << 20 };
 /* "HDFS" */
 enum { FILE_SYSTEM_TYPE = 0x48444653 };
 
@@ -49,11 +47,13 @@ EXPORTED int fstatat(int directory, const char *path, struct stat *status, int f
 }
 
 EXPORTED int stat(const char *path, struct stat *status) {
+    RESTORE_SCHEME(path);
     __typeof__(&stat) next = NEXT(stat);
     return next && !is_hdfs(path) ? next(path, status) : fstatat(AT_FDCWD, path, status, 0);
 }
 
 EXPORTED int lstat(const char *path, struct stat *status) {
+    RESTORE_SCHEME(path);
     __typeof__(&lstat) next = NEXT(lstat);
     return next && !is_hdfs(path) ? next(path, status) : fstatat(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
 }
@@ -65,8 +65,12 @@ EXPORTED int fstat(int descriptor, struct stat *status) {
 }
 
 #define UNUSED __attribute__((unused))
-EXPORTED int __xstat(UNUSED int version, const char *path, struct stat *status) { return stat(path, status); }
-EXPORTED int __lxstat(UNUSED int version, const char *path, struct stat *status) { return lstat(path, status); }
+EXPORTED int __xstat(UNUSED int version, const char *path, struct stat *status) {
+    return stat(RESTORE_SCHEME(path), status);
+}
+EXPORTED int __lxstat(UNUSED int version, const char *path, struct stat *status) {
+    return lstat(RESTORE_SCHEME(path), status);
+}
 EXPORTED int __fxstat(UNUSED int version, int descriptor, struct stat *status) { return fstat(descriptor, status); }
 EXPORTED int __fxstatat(UNUSED int version, int directory, const char *path, struct stat *status, int flags) {
     return fstatat(directory, path, status, flags);
@@ -132,6 +136,10 @@ EXPORTED int fstatvfs(int descriptor, struct statvfs *result) {
 EXPORTED int statfs(const char *path, struct statfs *result) {
     return is_hdfs(path) ? statfs_hdfs(NAMED(path), result) : NEXT(statfs)(path, result);
 }
+EXPORTED int fstatfs(int descriptor, struct statfs *result) {
+    return kind_of(descriptor) ? statfs_hdfs(OPENED(descriptor), result) : NEXT(fstatfs)(descriptor, result);
+}
+ALIAS(fstatfs64, fstatfs)
 ALIAS(statvfs64, statvfs)
 ALIAS(fstatvfs64, fstatvfs)
 ALIAS(statfs64, statfs)
@@ -147,6 +155,7 @@ EXPORTED int faccessat(int directory, const char *path, int mode, int flags) {
     return NEXT(faccessat)(directory, path, mode, flags);
 }
 EXPORTED int access(const char *path, int mode) {
+    RESTORE_SCHEME(path);
     return is_hdfs(path) ? faccessat(AT_FDCWD, path, mode, 0) : NEXT(access)(path, mode);
 }
 EXPORTED int euidaccess(const char *path, int mode) {
@@ -194,7 +203,10 @@ EXPORTED int unlinkat(int directory, const char *path, int flags) {
     if (is_on_hdfs(directory, path)) return ASK(flags & AT_REMOVEDIR ? "rmdir" : "unlink", {directory, path});
     return NEXT(unlinkat)(directory, path, flags);
 }
-EXPORTED int unlink(const char *path) { return is_hdfs(path) ? unlinkat(AT_FDCWD, path, 0) : NEXT(unlink)(path); }
+EXPORTED int unlink(const char *path) {
+    RESTORE_SCHEME(path);
+    return is_hdfs(path) ? unlinkat(AT_FDCWD, path, 0) : NEXT(unlink)(path);
+}
 EXPORTED int rmdir(const char *path) {
     return is_hdfs(path) ? unlinkat(AT_FDCWD, path, AT_REMOVEDIR) : NEXT(rmdir)(path);
 }
@@ -238,6 +250,7 @@ EXPORTED int mkdir(const char *path, mode_t mode) {
 }
 
 EXPORTED int truncate(const char *path, off_t size) {
+    RESTORE_SCHEME(path);
     if (!is_hdfs(path)) return NEXT(truncate)(path, size);
     return size < 0 ? fail_with(EINVAL) : ASK("truncate", NAMED(path), .numbers = {size});
 }
@@ -273,9 +286,16 @@ EXPORTED int utimensat(int directory, const char *path, const struct timespec ti
 EXPORTED int futimens(int descriptor, const struct timespec times[2]) {
     return kind_of(descriptor) ? set_times(OPENED(descriptor), times) : NEXT(futimens)(descriptor, times);
 }
+
+static int set_coarse_times(struct name name, const struct timeval times[2]) {
+    return set_time(name, times ? times[1].tv_sec * NANOSECONDS + times[1].tv_usec * 1000 : -1);
+}
+
 EXPORTED int utimes(const char *path, const struct timeval times[2]) {
-    if (!is_hdfs(path)) return NEXT(utimes)(path, times);
-    return set_time(NAMED(path), times ? times[1].tv_sec * NANOSECONDS + times[1].tv_usec * 1000 : -1);
+    return is_hdfs(path) ? set_coarse_times(NAMED(path), times) : NEXT(utimes)(path, times);
+}
+EXPORTED int futimes(int descriptor, const struct timeval times[2]) {
+    return kind_of(descriptor) ? set_coarse_times(OPENED(descriptor), times) : NEXT(futimes)(descriptor, times);
 }
 EXPORTED int lutimes(const char *path, const struct timeval times[2]) {
     return is_hdfs(path) ? utimes(path, times) : NEXT(lutimes)(path, times);

@@ -35,6 +35,10 @@ struct next {
     void *function;
 };
 
+enum { PAGE = 4096 };
+
+_Noreturn void __chk_fail(void);
+
 /* next.c */
 extern bool are_all_found;
 
@@ -89,6 +93,8 @@ enum kind kind_of(int descriptor);
 bool can_write_copy(int descriptor);
 /* What /proc says that a descriptor, or AT_FDCWD, refers to. */
 ssize_t read_link(int descriptor, char *text, size_t size);
+/* Whether another process has replaced this placeholder, and may have moved the offset that they share. */
+bool is_superseded(int descriptor);
 /* Puts the file's copy in the place of a placeholder. Any other descriptor stays as it is. */
 int ensure_copy(int descriptor);
 /* Calls `action`, which closes a descriptor of a file, and publishes that file if it was the last one. */
@@ -98,11 +104,15 @@ int close_with(void (*action)(void *), void *argument, int descriptor);
 bool is_on_hdfs(int directory, const char *path);
 
 /* prefixes.c */
-/* Gives the whole name, if the path is the rest of a string that begins with one of our schemes. */
-const char *with_scheme(const char *path);
+/* Gives the whole name, if the caller is PnetCDF and has left out the scheme that stands before the path. */
+const char *with_scheme(const char *path, void *caller);
+/* For the calls that PnetCDF makes. */
+#define RESTORE_SCHEME(path) (path = with_scheme(path, __builtin_return_address(0)))
 
 /* open.c */
 int open_hdfs(int directory, const char *path, int flags, mode_t mode);
+/* For a path such as /dev/fd/3, through which root would read a placeholder's zeros. */
+int ensure_copy_behind(const char *path);
 
 static inline bool is_hdfs(const char *path) { return is_on_hdfs(AT_FDCWD, path); }
 

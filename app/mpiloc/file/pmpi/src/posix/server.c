@@ -214,13 +214,19 @@ static void describe(struct name name, char link[PATH_MAX]) {
     if (!is_needed || read_link(name.descriptor, link, PATH_MAX) < 0) *link = '\0';
 }
 
+/* `tar -C` would otherwise unpack a member of such a name over the HDFS file that it was made from. */
+static bool is_below_local_directory(struct name name) {
+    return name.descriptor >= 0 && is_hdfs_path((word)name.path) && kind_of(name.descriptor) == LOCAL;
+}
+
 int ask_after(void (*action)(void *), void *argument, struct request request, struct reply *reply) {
     char link[PATH_MAX], other_link[request.other.path ? PATH_MAX : 1], id[ID_DIGITS + 1];
-    request.name.path = with_scheme(request.name.path);
-    request.other.path = with_scheme(request.other.path);
     const char *path = request.name.path ?: "", *other_path = request.other.path ?: "";
     int errno_before = errno;
     if (strlen(path) >= PATH_MAX || strlen(other_path) >= PATH_MAX) return fail_with(ENAMETOOLONG);
+    if (is_below_local_directory(request.name) || is_below_local_directory(request.other)) {
+        return refuse(path, EINVAL, "an HDFS name cannot be relative to a local directory");
+    }
     uses_hdfs = true;
     describe(request.name, link);
     *other_link = '\0';

@@ -5,8 +5,6 @@
 #include <sys/sendfile.h>
 #include <sys/uio.h>
 
-_Noreturn void __chk_fail(void);
-
 static bool is_refused(ssize_t result, int descriptor) { return result < 0 && kind_of(descriptor) == PLACEHOLDER; }
 
 static ssize_t read_placeholder(int descriptor, char *buffer, size_t size, off_t offset) {
@@ -38,6 +36,7 @@ ALIAS(pread64, pread)
 EXPORTED ssize_t read(int descriptor, void *buffer, size_t size) {
     ssize_t count = NEXT(read)(descriptor, buffer, size);
     if (!is_refused(count, descriptor)) return count;
+    if (is_superseded(descriptor)) return ensure_copy(descriptor) < 0 ? -1 : read(descriptor, buffer, size);
     count = read_placeholder(descriptor, buffer, size, lseek(descriptor, 0, SEEK_CUR));
     if (count > 0) lseek(descriptor, count, SEEK_CUR);
     return moves_to_copy(count, descriptor) ? read(descriptor, buffer, size) : count;
@@ -56,25 +55,26 @@ ALIAS(__pread64_chk, __pread_chk)
 
 #define UNPACK(...) __VA_ARGS__
 /* Defines a call on `descriptor` that fetches the copy if a placeholder has refused it. */
-#define AGAIN_ON_COPY(type, name, parameters, arguments)                                    \
-    EXPORTED type name(int descriptor, UNPACK parameters) {                                 \
-        type result = NEXT(name)(descriptor, UNPACK arguments);                             \
-        if (!is_refused(result, descriptor)) return result;                                 \
-        return ensure_copy(descriptor) < 0 ? -1 : NEXT(name)(descriptor, UNPACK arguments); \
+#define AGAIN_ON_COPY(type, name, checked, parameters, arguments)                                    \
+    EXPORTED type name(int descriptor, UNPACK parameters) {                                          \
+        type result = NEXT(name)(descriptor, UNPACK arguments);                                      \
+        if (!is_refused(result, descriptor)) return result;                                          \
+        return checked(ensure_copy(descriptor)) < 0 ? -1 : NEXT(name)(descriptor, UNPACK arguments); \
     }
+#define READING(type, name, ...) AGAIN_ON_COPY(type, name, , __VA_ARGS__)
+#define WRITING(type, name, ...) AGAIN_ON_COPY(type, name, published, __VA_ARGS__)
 
-AGAIN_ON_COPY(ssize_t, write, (const void *data, size_t size), (data, size))
-AGAIN_ON_COPY(ssize_t, pwrite, (const void *data, size_t size, off_t offset), (data, size, offset))
-AGAIN_ON_COPY(ssize_t, readv, (const struct iovec *parts, int count), (parts, count))
-AGAIN_ON_COPY(ssize_t, writev, (const struct iovec *parts, int count), (parts, count))
-AGAIN_ON_COPY(ssize_t, preadv, (const struct iovec *parts, int count, off_t offset), (parts, count, offset))
-AGAIN_ON_COPY(ssize_t, pwritev, (const struct iovec *parts, int count, off_t offset), (parts, count, offset))
-AGAIN_ON_COPY(ssize_t, preadv2, (const struct iovec *parts, int count, off_t offset, int flags),
-              (parts, count, offset, flags))
-AGAIN_ON_COPY(ssize_t, pwritev2, (const struct iovec *parts, int count, off_t offset, int flags),
-              (parts, count, offset, flags))
-AGAIN_ON_COPY(int, ftruncate, (off_t size), (size))
-AGAIN_ON_COPY(int, fallocate, (int mode, off_t offset, off_t length), (mode, offset, length))
+READING(ssize_t, readv, (const struct iovec *parts, int count), (parts, count))
+READING(ssize_t, preadv, (const struct iovec *parts, int count, off_t offset), (parts, count, offset))
+READING(ssize_t, preadv2, (const struct iovec *parts, int count, off_t offset, int flags), (parts, count, offset, flags))
+WRITING(ssize_t, write, (const void *data, size_t size), (data, size))
+WRITING(ssize_t, pwrite, (const void *data, size_t size, off_t offset), (data, size, offset))
+WRITING(ssize_t, writev, (const struct iovec *parts, int count), (parts, count))
+WRITING(ssize_t, pwritev, (const struct iovec *parts, int count, off_t offset), (parts, count, offset))
+WRITING(ssize_t, pwritev2, (const struct iovec *parts, int count, off_t offset, int flags),
+        (parts, count, offset, flags))
+WRITING(int, ftruncate, (off_t size), (size))
+WRITING(int, fallocate, (int mode, off_t offset, off_t length), (mode, offset, length))
 ALIAS(pwrite64, pwrite)
 ALIAS(preadv64, preadv)
 ALIAS(pwritev64, pwritev)
@@ -90,6 +90,7 @@ ALIAS(posix_fallocate64, posix_fallocate)
 
 /* A placeholder is one hole, which `cp` would skip. */
 EXPORTED off_t lseek(int descriptor, off_t offset, int whence) {
+    if (whence == SEEK_CUR && is_superseded(descriptor) && ensure_copy(descriptor) < 0) return -1;
     if (whence == SEEK_SET || whence == SEEK_CUR || kind_of(descriptor) != PLACEHOLDER) {
         return NEXT(lseek)(descriptor, offset, whence);
     }

@@ -10,7 +10,9 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from enum import Enum, auto
+from functools import partial
 
+from mpiloc import threads
 from mpiloc.storage.commit import Staging
 from mpiloc.storage.commit.locks import locked
 from mpiloc.storage.commit.staging import hidden_sibling, maker_has_ended
@@ -20,6 +22,7 @@ from mpiloc.storage.synced.layout import hidden_for
 
 WRITERS_NAME = re.compile(r"\..*\.writers-[0-9a-f]{16}", re.DOTALL)
 CONNECT_SECONDS = 3
+ACCEPT_SECONDS = 0.25
 # A writer has long made its lease file by then, whatever the clocks' error.
 OPENING_SECONDS = 3600
 
@@ -50,10 +53,12 @@ def registered(file: Location) -> Iterator[Staging]:
     with ExitStack() as signs:
         staging = _stage_in(shared, file)
         try:
-            # Nothing is ever accepted or read.
             listener = signs.enter_context(socket.socket())
             listener.bind(("" if file.is_hdfs else "127.0.0.1", 0))
             listener.listen(socket.SOMAXCONN)
+            listener.setblocking(False)
+            with suppress(RuntimeError):  # Python 3.12 starts no thread at exit
+                threads.on_helper(partial(_drop_connections, listener))
             host = socket.gethostname() if file.is_hdfs else "127.0.0.1"
             signs.enter_context(_leased(staging / f"writer-{host}-{listener.getsockname()[1]}"))
         except BaseException:
@@ -62,18 +67,28 @@ def registered(file: Location) -> Iterator[Staging]:
         yield staging
 
 
+def _drop_connections(listener: socket.socket) -> None:
+    """The kernel keeps only so many that nobody has accepted. It returns once the listener is closed."""
+    while listener.fileno() >= 0:
+        try:
+            listener.accept()[0].close()
+        except OSError:
+            threads.sleep(ACCEPT_SECONDS)
+
+
 def other_writers(file: Location, own: Staging | None = None) -> list[Entry]:
     """Give their staging directories, whether they live or not."""
     try:
         entries = file.fs.listdir(writers_directory(file).path)
-    except (FileNotFoundError, PermissionError):
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         return []
     return [entry for entry in entries if own is None or entry.path != own.directory.path]
 
 
 def has_live_peer(file: Location, own: Staging | None) -> bool:
-    """Only an answer counts. A writer that is overlooked finds the file changed, and fails."""
-    leases = (_lease_in(file.at(entry.path)) for entry in other_writers(file, own))
+    """Only an answer counts. A writer that is overlooked may find the file put together, and then fails."""
+    others = (entry for entry in other_writers(file, own) if not maker_has_ended(entry.name))
+    leases = (_lease_in(file.at(entry.path)) for entry in others)
     return any(lease and _answers(lease) for lease in leases)
 
 
