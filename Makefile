@@ -4,8 +4,8 @@ PIP := $(VENV)/bin/python -m pip install --quiet --constraint requirements.lock
 DEPLOY := $(VENV)/bin/python -m deploy
 
 # The settings of each target, and those of all.
-demo_TAKES := FILE LINK NODES SECURE
-up_TAKES := LINK NODES SECURE SLURM
+demo_TAKES := FILE LINK NODES SECURE PFS
+up_TAKES := LINK NODES SECURE SLURM PFS
 logs_TAKES := NODE
 stage_TAKES := SRC DEST REPLICATION BLOCK INVENTORY
 get_TAKES := SRC DEST INVENTORY
@@ -41,11 +41,11 @@ ON_CLUSTER := --inventory="$$ARG_INVENTORY"
 help: ## list the targets
 	awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-17s %s\n", $$1, $$2}' Makefile
 
-demo: $(VENV)/.deploy ## count words with and without locality, from nothing: [FILE=book.txt] [LINK=100mbit] [SECURE=1]
-	$(DEPLOY) demo --file="$$ARG_FILE" --link="$$ARG_LINK" --nodes="$$ARG_NODES" --secure="$$ARG_SECURE"
+demo: $(VENV)/.deploy ## count words with and without locality, from nothing: [FILE=book.txt] [LINK=100mbit] [SECURE=1] [PFS=1]
+	$(DEPLOY) demo --file="$$ARG_FILE" --link="$$ARG_LINK" --nodes="$$ARG_NODES" --secure="$$ARG_SECURE" --pfs="$$ARG_PFS"
 
-up: $(VENV)/.deploy ## start the testbed, and set or lift the links' rate: [LINK=100mbit] [NODES=3] [SECURE=1] [SLURM=1]
-	$(DEPLOY) up --link="$$ARG_LINK" --nodes="$$ARG_NODES" --secure="$$ARG_SECURE" --slurm="$$ARG_SLURM"
+up: $(VENV)/.deploy ## start the testbed, and set or lift the links' rate: [LINK=100mbit] [NODES=3] [SECURE=1] [SLURM=1] [PFS=1]
+	$(DEPLOY) up --link="$$ARG_LINK" --nodes="$$ARG_NODES" --secure="$$ARG_SECURE" --slurm="$$ARG_SLURM" --pfs="$$ARG_PFS"
 
 down: $(VENV)/.deploy ## stop the testbed, and keep HDFS's data
 	$(DEPLOY) down

@@ -18,25 +18,33 @@ from deploy.testbed import Testbed, console
 
 
 @task
-def demo(_: Context, file: str = "", link: str = "", nodes: str = "", secure: str = "") -> None:
+def demo(_: Context, file: str = "", link: str = "", nodes: str = "", secure: str = "", pfs: str = "") -> None:
     """Count words with and without locality."""
     text = _local(file) if file else None
-    demonstration.demo(Testbed(_switch("SECURE", secure)), text, link or demonstration.DEFAULT_LINK, nodes)
+    testbed = Testbed(_switch("SECURE", secure), _switch("PFS", pfs))
+    if pfs == "1":
+        demonstration.demo_of_cache(testbed, text, link or links.STORAGE_LINK, nodes)
+    else:
+        demonstration.demo(testbed, text, link or demonstration.DEFAULT_LINK, nodes)
 
 
 @task
-def up(_: Context, link: str = "", nodes: str = "", secure: str = "", slurm: str = "") -> None:
+def up(_: Context, link: str = "", nodes: str = "", secure: str = "", slurm: str = "", pfs: str = "") -> None:
     """Start the testbed, and set or lift the links' rate."""
     if link:
         links.bits_per_second(link)
-    testbed, with_slurm = Testbed(_switch("SECURE", secure)), _switch("SLURM", slurm)
+    testbed = Testbed(_switch("SECURE", secure), _switch("PFS", pfs))
+    with_slurm = _switch("SLURM", slurm)
     testbed.up(nodes)
     if with_slurm:
         testbed.start_slurm()
     links.shape(testbed, link)
+    links.shape_storage(testbed)
     page = f"The NameNode's page: http://127.0.0.1:{testbed.published_port('namenode', 9870)}"
     ending = "HDFS takes only Kerberos." if testbed.is_secure else page
     console.print(f"{len(testbed.nodes())} nodes are ready, links {link or 'unshaped'}. {ending}")
+    if testbed.has_pfs:
+        console.print("lustre:// is MooseFS, which stands in for Lustre. Each node has a /scratch of its own.")
 
 
 @task
@@ -67,7 +75,7 @@ def status(_: Context) -> None:
         table.add_row(
             service,
             container.status,
-            "" if service in ("launcher", "kdc") else f"{daemon} {'up' if alive else 'down'}",
+            f"{daemon} {'up' if alive else 'down'}" if service.startswith(("namenode", "node", "standby")) else "",
             links.rate_of(container) or "unshaped",
             " ".join(ports),
         )

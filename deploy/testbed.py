@@ -19,19 +19,23 @@ from rich.console import Console
 from deploy import CHECKOUT, engine
 from deploy.images import Image
 
+STORAGE_SERVERS = ("oss1", "oss2")
+
 console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
 
 class Testbed:
     __test__ = False  # for pytest, which goes by the name
 
-    def __init__(self, secure: bool | None = None) -> None:
-        """Unless `secure` says which it is to be, it is as secure as it was left."""
-        self._docker, self._wanted_security = engine.connect(), secure
+    def __init__(self, secure: bool | None = None, pfs: bool | None = None) -> None:
+        """Unless the arguments say otherwise, it has Kerberos and the parallel file system if it was left so."""
+        self._docker = engine.connect()
+        self._wanted_security = secure
+        self._wanted_pfs = pfs
 
     @cached_property
     def _config(self) -> dict[str, Any]:
-        """Without the secure overlay."""
+        """Without the overlays that `make up` adds."""
         answer = subprocess.run(["docker", "compose", "config", "--format=json"], cwd=CHECKOUT, capture_output=True)
         if answer.returncode:
             engine.check_compose()
@@ -43,13 +47,21 @@ class Testbed:
     def is_secure(self) -> bool:
         return "kerberos" in self._volumes() if self._wanted_security is None else self._wanted_security
 
+    @cached_property
+    def has_pfs(self) -> bool:
+        return "pfs" in self._volumes() if self._wanted_pfs is None else self._wanted_pfs
+
     @property
-    def _environment(self) -> dict[str, str] | None:
-        if not self.is_secure:
-            return None
-        files = [os.environ.get("COMPOSE_FILE") or "docker-compose.yml", "docker-compose.secure.yml"]
-        files += ["docker-compose.ha-secure.yml"] * ("standby" in self.services)
-        return os.environ | {"COMPOSE_FILE": os.pathsep.join(files)}
+    def _environment(self) -> dict[str, str]:
+        files = [os.environ.get("COMPOSE_FILE") or "docker-compose.yml"]
+        if self.is_secure:
+            files.append("docker-compose.secure.yml")
+        if self.is_secure and "standby" in self.services:
+            files.append("docker-compose.ha-secure.yml")
+        if self.has_pfs:
+            files.append("docker-compose.pfs.yml")
+        has_overlays = self.is_secure or self.has_pfs
+        return os.environ | ({"COMPOSE_FILE": os.pathsep.join(files)} if has_overlays else {})
 
     @property
     def project(self) -> str:
@@ -57,9 +69,8 @@ class Testbed:
 
     @property
     def services(self) -> list[str]:
-        return sorted(
-            [*self._config["services"], *["kdc"] * self.is_secure], key=lambda name: (name.startswith("node"), name)
-        )
+        added = ["kdc"] * self.is_secure + ["mds", *STORAGE_SERVERS] * self.has_pfs
+        return sorted([*self._config["services"], *added], key=lambda name: (name.startswith("node"), name))
 
     @property
     def work(self) -> Path:
@@ -75,6 +86,9 @@ class Testbed:
 
     def nodes(self) -> dict[str, Container]:
         return {name: container for name, container in self.containers().items() if name.startswith("node")}
+
+    def storage_servers(self) -> list[Container]:
+        return [self.container(name) for name in STORAGE_SERVERS if self.has_pfs]
 
     def container(self, service: str) -> Container:
         if service not in self.services:
@@ -124,6 +138,8 @@ class Testbed:
                         volume.remove()
             if not self.is_secure and (keys := self._volumes().get("kerberos")):
                 keys.remove()
+            if not self.has_pfs and (mark := self._volumes().get("pfs")):
+                mark.remove()
             # A container starts sshd last, when its user has the host's id and its keys are in place.
             launcher = self.container("launcher")
             for container in (launcher, *self.nodes().values()):
@@ -131,6 +147,9 @@ class Testbed:
             for node in self.nodes().values():
                 execute(node, "start-datanode")
             execute(launcher, "await-cluster", user="mpi")
+            if self.has_pfs:
+                # It waits for a storage server.
+                execute(launcher, "timeout", "120", "sh", "-ec", "echo >/pfs/.ready; sync /pfs/.ready; rm /pfs/.ready")
         if stopped := set(wanted) - set(self.containers()):
             sys.exit(f"{', '.join(sorted(stopped))} stopped while starting: see `make logs`.")
         self._install_packages(image)
@@ -195,6 +214,9 @@ class Testbed:
     def down(self, *, drop_data: bool) -> None:
         with step("Stopping the testbed and dropping its data" if drop_data else "Stopping the testbed"):
             self.compose("--profile=peers", "down", "--remove-orphans", *(["--volumes"] if drop_data else []))
+            # Those of an overlay that is no longer in use.
+            for volume in self._volumes().values() if drop_data else ():
+                volume.remove()
 
 
 def use_own_project(name: str) -> None:

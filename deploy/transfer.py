@@ -71,6 +71,8 @@ def get(launcher: Launcher, source: str, dest: Path) -> None:
                 if not is_directory[name]
             ]
             _move_all("download", sftp.get, moves)
+            for _, draft, _ in moves:
+                Location.parse(draft).fs.flush(draft)
             tree.publish()
         except BaseException:
             tree.discard()

@@ -70,6 +70,10 @@ COPY --from=kernels /out/opt/venv /opt/venv
 WORKDIR /opt/mpiloc
 
 FROM system AS testbed
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+      fuse3 moosefs-chunkserver moosefs-client moosefs-master \
+ && rm -rf /var/lib/apt/lists/*
 COPY --from=hadoop /src/target/hadoop /opt/hadoop
 COPY --from=libraries /opt/venv /opt/venv
 COPY --from=pnetcdf /pnetcdf/include/pnetcdf.h /usr/local/include/
@@ -82,14 +86,14 @@ ENV HADOOP_CONF_DIR=/etc/hadoop \
     MPIR_CVAR_CH4_CMA_ENABLE=0 \
     PATH=$PATH:/shared/.packages/bin \
     PYTHONPYCACHEPREFIX=/var/cache/python \
-    SESSION_VARIABLES="PATH LD_LIBRARY_PATH LANG MPIR_CVAR_CH4_NETMOD MPIR_CVAR_CH4_CMA_ENABLE FI_PROVIDER HADOOP_CONF_DIR PYTHONPYCACHEPREFIX HYDRA_HOST_FILE"
+    SESSION_VARIABLES="PATH LD_LIBRARY_PATH LANG MPIR_CVAR_CH4_NETMOD MPIR_CVAR_CH4_CMA_ENABLE FI_PROVIDER HADOOP_CONF_DIR PYTHONPYCACHEPREFIX HYDRA_HOST_FILE MPILOC_LUSTRE_ROOT"
 RUN python -m compileall -qq -j0 -x '/(tests?|pip)/' /usr/lib/python3.11 /opt/venv/lib \
  && ln -s libmpi.so.12 /opt/venv/lib/libmpich.so.12 \
  && useradd --system --uid 900 --user-group hdfs \
  && useradd --uid 1000 --user-group --groups hdfs --create-home --shell /bin/bash --password '*' mpi \
  && install -d -o hdfs -g hdfs -m 750 /data /edits \
  && install -d -m 700 /keys /kerberos \
- && install -d -m 1777 /shared \
+ && install -d -m 1777 /shared /scratch \
  && install -d /work /etc/mpiloc /var/cache/python/opt/mpiloc /var/cache/python/shared \
  && echo "import os, site; 'WITHOUT_WORK_PACKAGES' in os.environ or site.addsitedir('/shared/.packages/lib/python3.11/site-packages')" >/opt/venv/lib/python3.11/site-packages/work-packages.pth \
  && printf 'export PATH=%s\ncd /work\n' "$PATH" >/etc/profile.d/mpiloc.sh
@@ -99,8 +103,9 @@ COPY images/ssh/sshd.conf /etc/ssh/sshd_config.d/mpiloc.conf
 COPY images/ssh/ssh.conf /etc/ssh/ssh_config.d/mpiloc.conf
 COPY images/kerberos/krb5.conf /etc/
 COPY images/slurm /etc/slurm
+COPY images/moosefs /etc/mfs
 COPY images/bin /usr/local/bin
-RUN chmod -R a+rX /etc/hadoop /usr/local/bin /etc/ssh/ssh_config.d /etc/krb5.conf /etc/slurm
+RUN chmod -R a+rX /etc/hadoop /usr/local/bin /etc/ssh/ssh_config.d /etc/krb5.conf /etc/slurm /etc/mfs
 WORKDIR /work
 ENTRYPOINT ["start-role"]
 

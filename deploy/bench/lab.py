@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from deploy import links
+from deploy import links, pfs
 from deploy.bench.ledger import Ledger
 from deploy.bench.profiles import GIB, KIB, MIB, Profile
 from deploy.launcher import INTERRUPTED, Launcher
@@ -42,6 +42,8 @@ class Lab:
         user = self.run("sh", "-c", 'echo "${HADOOP_USER_NAME:-$(id -un)}"').strip()
         self.hdfs = "hdfs:///bench" if testbed else f"hdfs:///user/{user}/mpiloc-bench"
         self.hdfs_out = f"{self.hdfs}/out"
+        # On an inventory, the shared directory is the site's own parallel file system.
+        self.pfs = f"{pfs.MOUNT}/bench" if testbed else self.folder
         self._link: str | None = None
         self._data: dict[str, Data] = {}
         self._warmed: dict[str, float] = {}
@@ -101,6 +103,20 @@ class Lab:
         """The same file on HDFS, with two blocks for each of eight nodes, or more."""
         return self.staged(self.local(kind, size), replication, ranks=ranks)
 
+    def on_pfs(self, kind: str, size: int) -> Data:
+        source = self.local(kind, size)
+        path = source.url.replace(self.folder, self.pfs)
+        if path not in self._data and not self.answer_of("python", self.program("files"), "exists", path):
+            with step(f"Staging {path}"):
+                self.run("mpiloc", "copy", source.url, path, "-n", 1)
+                self.run("sync")
+        return self._data.setdefault(path, source._replace(url=path))
+
+    def reversed_hostfile(self, hosts: Sequence[str] = ()) -> str:
+        hostfile = f"{self.folder}/reversed-hosts"
+        self.run("sh", "-c", 'printf "%s\\n" "$@" >"$0"', hostfile, *reversed(hosts or self.hosts))
+        return hostfile
+
     def staged(self, source: Data, replication: int, *, ranks: int | None = None) -> Data:
         name, size = source.url.rpartition("/")[2], source.size
         url = f"{self.hdfs}/data/{name}-r{replication}{f'-n{ranks}' if ranks else ''}"
@@ -129,7 +145,11 @@ class Lab:
     def warm(self, url: str) -> None:
         """Bring a file, or all its replicas, into the page cache: the containers share one slow disk."""
         if self._testbed and time.monotonic() > self._warmed.get(url, 0):
-            self.run("python", self.program("files"), "warm", url)
+            if url.startswith(pfs.MOUNT):
+                for server in self._testbed.storage_servers():
+                    execute(server, "sh", "-c", "find /var/lib/mfs/chunks -type f -exec cat {} + >/dev/null || true")
+            else:
+                self.run("python", self.program("files"), "warm", url)
             self._warmed[url] = time.monotonic() + WARM_SECONDS
 
     def timed(
@@ -196,6 +216,7 @@ class Lab:
 
 def figures_of(report: dict[str, Any]) -> dict[str, float]:
     ranks, size = report["ranks"], report["input_bytes"]
+    read_bytes = report["local_bytes"] + report["remote_bytes"] + report["cache_bytes"] or 1
     read_seconds = sum(rank["read_seconds"] for rank in ranks) / len(ranks)
     return {
         "map seconds": report["seconds"]["map"],
@@ -204,7 +225,8 @@ def figures_of(report: dict[str, Any]) -> dict[str, float]:
         "shuffled MiB": report["shuffle_bytes"] / MIB,
         "read seconds": read_seconds,
         "read MiB/s": size / MIB / read_seconds if read_seconds else 0,
-        "local %": 100 * report["local_bytes"] / (report["local_bytes"] + report["remote_bytes"] or 1),
+        "local %": 100 * report["local_bytes"] / read_bytes,
+        "cached %": 100 * report["cache_bytes"] / read_bytes,
         "imbalance": report["imbalance"],
         "spill MiB": report["spill_bytes"] / MIB,
         "peak MiB": max(rank["peak_rss_bytes"] for rank in ranks) / MIB,

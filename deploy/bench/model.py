@@ -44,6 +44,8 @@ class Experiment:
     needs_testbed: bool = False
     needs_peers: bool = False
     needs_kerberos: bool = False
+    # On the testbed, it uses the parallel file system.
+    needs_pfs: bool = False
     # Each round has new replicas, and its figures are means over those stagings.
     restages: bool = False
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from deploy import CHECKOUT
+from deploy import CHECKOUT, links
 from deploy.bench.experiments import DEFAULT, EXPERIMENTS
 from deploy.bench.lab import Lab
 from deploy.bench.ledger import Ledger
@@ -55,7 +55,7 @@ def run_suite(names: Sequence[str], profile: Profile, inventory: Path | None) ->
 
 def _measure_all(chosen: Sequence[Experiment], profile: Profile, inventory: Path | None, ledger: Ledger) -> None:
     with ExitStack() as stack:
-        lab = _open_lab(stack, profile, inventory, ledger, secure=chosen[0].needs_kerberos)
+        lab = _open_lab(stack, profile, inventory, ledger, chosen)
         lab.check_disk()
         lab.check_placement()
         if any(each.needs_peers for each in chosen):
@@ -67,16 +67,20 @@ def _measure_all(chosen: Sequence[Experiment], profile: Profile, inventory: Path
             measure_in_turns(experiment, lab, ledger)
 
 
-def _open_lab(stack: ExitStack, profile: Profile, inventory: Path | None, ledger: Ledger, *, secure: bool) -> Lab:
+def _open_lab(
+    stack: ExitStack, profile: Profile, inventory: Path | None, ledger: Ledger, chosen: Sequence[Experiment]
+) -> Lab:
     if inventory:
         launcher: Launcher = stack.enter_context(InventoryLauncher(Inventory.load(inventory)))
         return Lab(launcher, None, profile, ledger)
-    testbed = Testbed(secure)
-    if (was_secure := Testbed().is_secure) != secure:
-        stack.callback(Testbed(was_secure).up)
+    before = Testbed()
+    testbed = Testbed(chosen[0].needs_kerberos, before.has_pfs or any(each.needs_pfs for each in chosen))
+    if (before.is_secure, before.has_pfs) != (testbed.is_secure, testbed.has_pfs):
+        stack.callback(before.up)
     testbed.up()
     lab = Lab(stack.enter_context(TestbedLauncher(testbed)), testbed, profile, ledger)
     stack.callback(lab.shape, "")
+    stack.callback(links.shape_storage, testbed)
     return lab
 
 

@@ -167,8 +167,8 @@ def local_a_lustre_layout_survives(folder):
     setxattr((folder / "out").path, attribute, DIRECTORY_LAYOUT)
     setxattr(file.path, attribute, FILE_LAYOUT)
     with (
-        patch("mpiloc.storage.lustre.LAYOUT_ATTRIBUTE", attribute),
-        patch("mpiloc.storage.posix_attributes.LAYOUT_ATTRIBUTE", attribute),
+        patch("mpiloc.storage.lustre.striping.LAYOUT_ATTRIBUTE", attribute),
+        patch("mpiloc.storage.posix.attributes.LAYOUT_ATTRIBUTE", attribute),
         patch("os.mknod", lambda path, mode: (mknod(path, mode), unopened.add(path))),
         patch("os.setxattr", set_layout),
     ):

@@ -306,7 +306,7 @@ def local_the_umask_applies(folder):
 def local_without_an_exchange_the_old_output_steps_aside(folder):
     write_output(folder / "out", "old")
     # As on NFS, which this machine does not have.
-    with patch("mpiloc.storage.posix._renameat2", return_value=False):
+    with patch("mpiloc.storage.posix.filesystem._renameat2", return_value=False):
         write_output(folder / "out")
     assert (load(folder / "out/part-00000"), names_in(folder)) == (b"new\n", ["out"])
 
@@ -314,7 +314,10 @@ def local_without_an_exchange_the_old_output_steps_aside(folder):
 def local_a_failed_write_is_never_published(folder):
     store(folder / "f", b"old")
     file = mpiloc.open(str(folder / "f"), "wb")
-    with patch("mpiloc.storage.posix._Writer.write", side_effect=OSError(errno.ENOSPC, "No space")), raises(OSError):
+    with (
+        patch("mpiloc.storage.posix.filesystem._Writer.write", side_effect=OSError(errno.ENOSPC, "No space")),
+        raises(OSError),
+    ):
         gzip.GzipFile(fileobj=file).write(DATA)
     with raises(OSError, "No space"):
         file.close()

@@ -15,8 +15,9 @@ from mpi4py import MPI
 from resident import WORLD, load, names_in, raises, serve_cases, store
 
 import mpiloc
-from mpiloc.storage import ReadCount, posix
+from mpiloc.storage import ReadCount
 from mpiloc.storage.hdfs.reader import HdfsReader
+from mpiloc.storage.posix.reader import PosixReader
 
 
 def case_open_refuses_with_mpis_classes(folder):
@@ -185,7 +186,7 @@ def case_splits_keep_to_whole_records(folder):
             *range(header, len(DATA), size)
         ]
         # On HDFS so small a file stays with the hosts that happen to hold it.
-        assert own or folder.is_hdfs
+        assert own or folder.scheme == "hdfs"
     with raises(MPI.ERR_ARG, "20000 bytes are not a header of 0 and whole records of 7"):
         fh.Get_splits(record_size=7)
     fh.Close()
@@ -196,7 +197,7 @@ def read_column_bands(location, rows, **hints):
     grid, counts = np.frombuffer(load(location), np.uint8).reshape(rows, RANKS, -1), [ReadCount()]
     fh, band = opened(location, **hints), np.empty_like(grid[:, RANK])
     fh.Set_view(0, MPI.BYTE, MPI.BYTE.Create_subarray(grid.shape, (rows, 1, grid.shape[2]), (0, RANK, 0)).Commit())
-    kind = HdfsReader if location.is_hdfs else posix._Reader
+    kind = HdfsReader if location.scheme == "hdfs" else PosixReader
     read_into = kind.read_into
     with patch.object(kind, "read_into", lambda *arguments: counts.append(read_into(*arguments)) or counts[-1]):
         fh.Iread_at_all(0, band).Wait()

@@ -16,6 +16,6 @@ UNSUPPORTED = MPI.ERR_UNSUPPORTED_OPERATION
 
 def opened(location, amode=MPI.MODE_RDONLY, comm=COMM, **hints):
     info = MPI.Info.Create({"hdfs_blocksize": "4096"} | {name: str(value) for name, value in hints.items()})
-    if location.is_hdfs:
+    if location.scheme == "hdfs":
         return File.Open(comm, str(location), amode, info)
     return File._open_with_connector(comm, location, amode, info)

@@ -121,7 +121,7 @@ def sweep(folder, *, overwrite, old, new, below="", prepare=lambda table: None):
 @contextmanager
 def pinned(folder):
     """Give what keeps a directory in its place. Off HDFS that takes a mount, and so root."""
-    if folder.is_hdfs:
+    if folder.scheme == "hdfs":
         yield lambda table: table.fs._web._call("PUT", table.path, "SETQUOTA", namespacequota=1000)
     else:
         with patch.object(folder.fs, "is_pinned", lambda path: path.endswith("/t")):
@@ -130,15 +130,17 @@ def pinned(folder):
 
 def case_partitions(folder):
     refusals = sweep(folder, overwrite="partitions", old=DAYS, new=["day=tue", "day=wed"])
-    assert refusals == AROUND_A_GAP * folder.is_hdfs
+    assert refusals == AROUND_A_GAP * (folder.scheme == "hdfs")
 
 
 def case_the_whole_table(folder):
-    assert sweep(folder, overwrite="all", old=DAYS, new=["day=tue"]) == folder.is_hdfs
+    assert sweep(folder, overwrite="all", old=DAYS, new=["day=tue"]) == (folder.scheme == "hdfs")
 
 
 def case_one_partition_as_the_output(folder):
-    assert sweep(folder, overwrite=True, old=DAYS, new=[""], below="day=tue") == AROUND_A_GAP * folder.is_hdfs
+    assert sweep(folder, overwrite=True, old=DAYS, new=[""], below="day=tue") == AROUND_A_GAP * (
+        folder.scheme == "hdfs"
+    )
 
 
 def case_a_directory_that_must_stay(folder):
@@ -152,7 +154,7 @@ def local_a_table_that_must_stay(folder):
 
 
 def local_without_an_exchange(folder):
-    with patch("mpiloc.storage.posix._renameat2", return_value=False):
+    with patch("mpiloc.storage.posix.filesystem._renameat2", return_value=False):
         assert sweep(folder, overwrite="partitions", old=DAYS, new=DAYS) == 2 * AROUND_A_GAP
 
 

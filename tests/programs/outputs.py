@@ -57,7 +57,7 @@ def warned():
 
 def set_acl(location, text):
     """As `setfacl --set`, with the entries in its order. Users are numbers."""
-    if location.is_hdfs:
+    if location.scheme == "hdfs":
         # WebHDFS takes no number for a name.
         location.fs._web._call("PUT", location.path, "SETACL", aclspec=text.replace("user:1", "user:u1"))
         return
@@ -74,7 +74,7 @@ def set_acl(location, text):
 
 def access_of(location):
     """Give the mode and the ACL, by other calls than mpiloc's own."""
-    if location.is_hdfs:
+    if location.scheme == "hdfs":
         status = location.fs._web._call("GET", location.path, "GETACLSTATUS").json()["AclStatus"]
         return [int(status["permission"], 8), status["entries"]]
     names = [name for name in _ACL_ATTRIBUTES.values() if name in os.listxattr(location.path)]

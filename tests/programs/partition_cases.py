@@ -34,10 +34,10 @@ def store_parquet(location, **columns):
 def by_every_reader(table):
     """Give the rows, once mpiloc, pyarrow and, on a mount, DuckDB agree on them. pyarrow skips what Spark skips."""
     rows = days_in(table)
-    files = mpiloc.filesystem("hdfs:///") if table.is_hdfs else None
+    files = mpiloc.filesystem("hdfs:///") if table.scheme == "hdfs" else None
     found = pyarrow.dataset.dataset(table.path, partitioning="hive", filesystem=files).to_table().to_pylist()
     assert sorted((row["day"], row["version"]) for row in found) == rows
-    if not table.is_hdfs:
+    if table.is_mounted:
         import duckdb
 
         for glob in ("", "/**/*.parquet", "/*/*.parquet"):

@@ -133,7 +133,7 @@ def case_updates_match_a_plain_file(folder):
     with raises(FileNotFoundError):
         mpiloc.open(url, "r+b")
     with tempfile.NamedTemporaryFile() as plain:
-        for seed, mode in enumerate(["w+b", "r+b", "r+b"] * (2 if folder.is_hdfs else 30)):
+        for seed, mode in enumerate(["w+b", "r+b", "r+b"] * (2 if folder.scheme == "hdfs" else 30)):
             with mpiloc.open(url, mode, block_size=1024) as ours, Path(plain.name).open(mode, 0) as theirs:
                 assert list(use(ours, Random(seed))) == list(use(theirs, Random(seed)))
             assert load(folder / "f") == Path(plain.name).read_bytes()

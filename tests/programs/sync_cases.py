@@ -79,7 +79,7 @@ def case_every_reader_sees_the_last_sync(folder):
     reader.Close()
     assert [(entry.name, entry.size) for entry in find_files(folder / "*")] == [("f", len(synced))]
     assert file.find().permission == file.plain_fs.stat(file.path).permission & ~MARK
-    if file.is_hdfs:
+    if file.scheme == "hdfs":
         assert mpiloc.filesystem().open_input_file(file.path).read() == synced
     WORLD.barrier()
     abandon(fh)
@@ -92,7 +92,7 @@ def case_random_writes_cuts_syncs_and_restarts(folder):
     synced = bytearray(DATA)
     for ending in ("abandon", "close", "abandon", "abandon", "close"):
         fh, model = opened(file, UPDATE), synced.copy()
-        for _ in range(12 if file.is_hdfs else 80):
+        for _ in range(12 if file.scheme == "hdfs" else 80):
             action, writer = random.choice("wwwwwcss"), random.randrange(RANKS)
             offset = random.choice([len(model), random.randrange(30_000)])
             data = random.randbytes(random.choice([1, 50, 3000, 9000]))
@@ -122,7 +122,7 @@ def case_random_writes_cuts_syncs_and_restarts(folder):
 def case_a_sync_stores_only_what_changed_and_close_copies_no_bulk(folder):
     file, step = folder / "f", DATA[:8192]
     # Only HDFS can add to a file in one step.
-    old = DATA * file.is_hdfs
+    old = DATA * (file.scheme == "hdfs")
     store(file, old, block_size=4096)
     with counting_stored_bytes() as stored:
         fh = opened(file, WRITE)

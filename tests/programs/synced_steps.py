@@ -11,7 +11,7 @@ from mpiloc.storage import Location
 
 location, ending = Location.parse(sys.argv[1]), sys.argv[3]
 # An erasure-coded block holds at least one cell of 1 MiB.
-fh = opened(location, UPDATE, hdfs_blocksize="1MiB" if location.is_hdfs else 4096)
+fh = opened(location, UPDATE, hdfs_blocksize="1MiB" if location.scheme == "hdfs" else 4096)
 fh.Read_at_all(0, count := bytearray(1))
 for step in range(count[0], count[0] + int(sys.argv[2])):
     fh.Write_at_all(1 + 5000 * (step * RANKS + RANK), bytes([step]) * 5000)

@@ -63,7 +63,7 @@ def case_an_open_file_is_one_version(folder):
             assert f"{file}: The file was replaced" in str(error), str(error)
         else:
             # A local replica outlives its file by a moment.
-            assert file.is_hdfs and not hints and buffer[:20_000] == DATA
+            assert file.scheme == "hdfs" and not hints and buffer[:20_000] == DATA
         fh.Close()
         buffer[:] = bytes(30_000)
 

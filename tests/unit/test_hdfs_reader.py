@@ -119,7 +119,7 @@ def test_a_damaged_replica_is_read_elsewhere_with_one_warning(cluster, damage):
         closing(cluster.reader()) as reader,
         pytest.warns(MpilocWarning, match="no intact replica of block 0") as caught,
     ):
-        assert [read(reader, 0, 4748) for _ in range(2)] == [(2048, 2700, 2048, 0)] * 2
+        assert [read(reader, 0, 4748) for _ in range(2)] == [(2048, 2700, 2048, 0, 0)] * 2
     assert len(caught) == 1
 
 
@@ -129,7 +129,7 @@ def test_a_replica_that_is_not_in_the_clients_folders_is_read_by_short_circuit(c
         for name, folder in (("direct", cluster.folder / "other"), ("short_circuit", cluster.folder))
     ]
     with closing(HdfsReader(FILE, "here", ways, DataNodeStream(FILE, lambda: cluster), None, None)) as reader:
-        assert read(reader, 0, 4748) == (4096, 652, 0, 4096)
+        assert read(reader, 0, 4748) == (4096, 652, 0, 4096, 0)
 
 
 def test_a_failed_transfer_names_the_block_and_is_begun_anew(cluster):

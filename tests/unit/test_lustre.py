@@ -1,56 +1,52 @@
-"""No Lustre runs here: these tests build its layouts as lustre_user.h documents them."""
+"""No Lustre runs here. lustre_layouts.json has attributes from 2.17.57 with four OSTs, and what `lfs` said of them."""
 
+import json
 import os
-import struct
+import re
+from pathlib import Path
 
 import pytest
 
-from mpiloc import MpilocError, MpilocWarning
-from mpiloc.placement import align, blind, blocks_of, cut
-from mpiloc.storage import Location, StoredFile, lustre
-from mpiloc.storage.lustre import Striping, parse_layout, set_striping
+from mpiloc import MpilocError, MpilocWarning, lines
+from mpiloc.mapreduce.options import Options
+from mpiloc.mapreduce.scheduling.tasks import plan_job
+from mpiloc.storage import Location
+from mpiloc.storage.lustre import striping
+from mpiloc.storage.lustre.layouts import parse_layout
+from mpiloc.storage.protocol import Striping
 
 MIB = 1 << 20
+RECORDED = json.loads(Path(__file__).with_name("lustre_layouts.json").read_text())
+LAYOUTS = {name: bytes.fromhex(each["hex"]) for name, each in RECORDED.items()}
 
 
-def plain(count, size, magic=0x0BD10BD0, pool=b""):
-    return struct.pack("<IIQQIHH", magic, 1, 7, 0x200000400, size, count, 0) + pool
+@pytest.fixture
+def lustre(tmp_path, monkeypatch):
+    """Give a function that names the layouts of directories and of files. `lfs` notes its arguments in `calls`."""
+    (lfs := tmp_path / "lfs").write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" >{tmp_path}/calls\n')
+    lfs.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr(striping, "is_lustre", lambda path: True)
+
+    def set_layouts(directories, files):
+        monkeypatch.setattr(os, "getxattr", lambda path, _: LAYOUTS[directories if Path(path).is_dir() else files])
+
+    return set_layouts
 
 
-def composite(*layouts, last_flags=0x10):
-    header = struct.pack("<IIIHHHBBHHQ", 0x0BD60BD0, 0, 1, 0, len(layouts), 0, 0, 0, 0, 0, 0)
-    offsets = [32 + 48 * len(layouts) + sum(map(len, layouts[:number])) for number in range(len(layouts))]
-    entries = [
-        struct.pack(
-            "<IIQQIIIQI",
-            number,
-            last_flags if layout is layouts[-1] else 0x10,
-            number * MIB,
-            2**64 - 1,
-            offset,
-            len(layout),
-            0,
-            0,
-            0,
-        )
-        for number, (offset, layout) in enumerate(zip(offsets, layouts, strict=True))
-    ]
-    return b"".join([header, *entries, *layouts])
+@pytest.mark.parametrize("name", RECORDED)
+def test_layouts_are_read_as_lfs_reads_them(name):
+    said = re.findall(r"stripe_count: (\S+) \S*stripe_size: (\d+)(?: \S*pool: (\w+))?", RECORDED[name]["getstripe"])
+    said = said[:1] if "flr" in name else said
+    components = parse_layout(LAYOUTS[name])
+    # Where a directory names no size, lfs shows the file system's.
+    found = [(each.factor, each.unit or 4 * MIB, each.pool) for each in components]
+    assert found == [(int(factor), int(unit), pool) for factor, unit, pool in said]
+    assert [each.start for each in components] == [0, *(each.end for each in components)][: len(components)]
 
 
-@pytest.mark.parametrize(
-    ("layout", "expected"),
-    [
-        (plain(4, MIB), (4, MIB)),
-        (plain(0xFFFF, 4 * MIB, 0x0BD30BD0, b"flash".ljust(16, b"\0")), (-1, 4 * MIB)),
-        (composite(plain(1, MIB) + bytes(24), plain(8, 16 * MIB)), (8, 16 * MIB)),
-        (composite(plain(8, 16 * MIB), plain(0, 65536), last_flags=0x40), (8, 16 * MIB)),
-        (plain(4, MIB, magic=0x0BD70BD0), None),
-        (composite(plain(1, MIB))[:60], None),
-    ],
-)
-def test_layouts(layout, expected):
-    assert parse_layout(layout) == expected
+def test_a_layout_that_is_cut_short_is_none():
+    assert parse_layout(LAYOUTS["pfl"][:200]) == []
 
 
 @pytest.mark.filterwarnings("ignore:this mount is not Lustre")
@@ -64,25 +60,55 @@ def test_paths_stay_under_the_root(tmp_path, monkeypatch):
         Location.parse("lustre:///a")
 
 
-def test_striping_is_set_through_lfs_and_read_back(tmp_path, monkeypatch):
-    (lfs := tmp_path / "lfs").write_text('#!/bin/sh\nprintf "%s\\n" "$@" >"$6"\n')
-    lfs.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    monkeypatch.setattr(lustre, "is_lustre", lambda path: True)
-    monkeypatch.setattr(os, "getxattr", lambda path, name: {"lustre.lov": plain(2, MIB)}[name], raising=False)
-    with pytest.warns(MpilocWarning, match="factor=2.*not.*factor=4"):
-        set_striping(path := str(tmp_path / "a; b"), Striping(4, MIB))
-    assert (tmp_path / "a; b").read_text().splitlines() == ["setstripe", "-c", "4", "-S", str(MIB), path]
-    at = Location.parse(path)
-    assert at.fs.locate(at.find(), None).block_size == MIB
+@pytest.mark.filterwarnings("ignore:this mount is not Lustre")
+def test_a_rank_spills_to_a_lustre_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("MPILOC_LUSTRE_ROOT", str(tmp_path))
+    assert Options(spill_dir="lustre:///spill").scratch == f"{tmp_path}/spill"
+    with pytest.raises(MpilocError, match="not to hdfs:///spill"):
+        Options(spill_dir="hdfs:///spill")
+
+
+@pytest.mark.parametrize(
+    ("directory", "wanted", "flags"),
+    [
+        ("dir_plain", Striping(0, 128 << 10), "-c 2 -S 131072"),
+        ("dir_specific", Striping(2, 0), "-c 2 -S 196608"),
+        ("dir_pfl", Striping(0, 128 << 10), "-c 4 -S 131072"),
+        ("dir_pool", Striping(0, 128 << 10), "-c 2 -S 131072 -p fast"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_what_is_not_given_is_inherited(tmp_path, lustre, directory, wanted, flags):
+    lustre(directory, "plain")
+    for path in (tmp_path, tmp_path / "a; b"):
+        striping.set_striping(str(path), wanted)
+        assert (tmp_path / "calls").read_text().splitlines() == ["setstripe", *flags.split(), str(path)]
+
+
+def test_a_warning_goes_by_what_a_new_file_gets(tmp_path, lustre):
+    lustre("dir_overstriped", "plain_all")
+    (folder := tmp_path / "out").mkdir()
+    with pytest.warns(MpilocWarning, match="factor=4.*not.*factor=8"):
+        striping.set_striping(str(folder), Striping(8))
+    assert list(folder.iterdir()) == []
     with pytest.raises(MpilocError, match="multiple of 64KiB"):
-        set_striping(path, Striping(1, 1000))
+        striping.set_striping(str(folder), Striping(1, 1000))
 
 
-@pytest.mark.parametrize("size", [1, MIB, 10 * MIB + 5, 11 * MIB - 5])
-def test_splits_begin_at_stripes_and_cover_the_file(size):
-    file = StoredFile("/lustre/f", size, MIB)
-    splits = [split for run in blind(blocks_of(file), ["a"] * 3) for split in align(cut(run, 700_000), [file])]
+@pytest.mark.parametrize("layout", ["plain", "default", "pfl_written", "sel_written", "dom_written", "flr"])
+@pytest.mark.parametrize("size", [3 * MIB, 200 * MIB + 5])
+def test_shares_are_even_and_begin_at_stripes_where_those_are_small(tmp_path, lustre, layout, size):
+    lustre("dir_plain", layout)
+    with (tmp_path / "f").open("wb") as sparse:
+        sparse.truncate(size)
+    at = Location.parse(tmp_path / "f")
+    file = at.fs.locate(at.find(), None)
+    plan = plan_job({0: lines(at.path)}, [(0, file)], ["a"] * 3, Options())
+    splits = [task.split for share in plan for task in share.tasks]
     assert [split.offset for split in splits] == [0, *(split.end for split in splits[:-1])]
     assert splits[-1].end == size
-    assert all(split.offset % MIB == 0 for split in splits)
+    assert max(share.own_bytes for share in plan) < size / 3 * 1.13
+    for start, end, unit in file.stripes:
+        if unit <= size // 24:
+            assert all(split.offset % unit == 0 for split in splits if start < split.offset < end)
+    assert file.block_size == file.stripes[-1].unit

@@ -6,7 +6,7 @@ import pytest
 from mpiloc import MpilocError, csv, json_lines, lines, npy, parquet
 from mpiloc.storage import Location
 from mpiloc.storage.managed_tables import PlainFiles
-from mpiloc.storage.posix import PosixFileSystem
+from mpiloc.storage.posix.filesystem import PosixFileSystem
 from tests.unit.reading import records_of
 
 UUID = "8a9f3c1e-07b2-4d55-9c1a-3e5f7a9b1c2d"

@@ -27,7 +27,7 @@ def test_paths(url, origin, path):
 
 @pytest.mark.parametrize(
     ("url", "advice"),
-    [("hdfs://name", "hdfs:///name"), ("file://tmp/x", "file:///tmp/x"), ("s3://b/k", "not supported"), ("", "empty")],
+    [("hdfs://name", "hdfs:///name"), ("file://tmp/x", "file:///tmp/x"), ("gs://b/k", "not supported"), ("", "empty")],
 )
 def test_bad_paths(url, advice):
     with pytest.raises(MpilocError, match=advice):

@@ -81,13 +81,15 @@ def _write_pieces(
     closer, closes, done = ThreadPoolExecutor(CLOSES_AT_ONCE), deque[Future[None]](), 0
     for copy, (start, end, path) in pieces[group.rank :: group.size]:
         with ExitStack() as stack:
-            fs = copy.draft.fs
-            creating = fs.create(path, replication=replication, block_size=block_size, like=copy.old_file)
+            # No other host could flush what this one has cached.
+            creating = copy.draft.fs.create(
+                path, replication=replication, block_size=block_size, like=copy.old_file, durable=True
+            )
             part = stack.enter_context(creating)
             for data in read_range(copy.source, start, end, group.host):
                 part.write(data)
                 meter.update("copy", done := done + len(data))
-            closes.append(closer.submit(_close, stack.pop_all(), copy.draft.at(path)))
+            closes.append(closer.submit(stack.pop_all().close))
         while closes and (closes[0].done() or len(closes) == CLOSES_AT_ONCE):
             closes.popleft().result()
     for close in closes:
@@ -96,19 +98,14 @@ def _write_pieces(
     closer.shutdown()
 
 
-def _close(opened: ExitStack, piece: Location) -> None:
-    opened.close()
-    # Here, since no other host can flush what this one has cached.
-    piece.fs.flush(piece.path)
-
-
 def _prepare(
     source_url: str, url: str, hosts: HostNames, block_size: int | None, also_read: Sequence[str]
 ) -> tuple[StagedTree, list[_Copy]]:
     if block_size is not None and (block_size == 0 or block_size % BLOCK_SIZE_UNIT):
         raise MpilocError(f"a block size must be a multiple of {BLOCK_SIZE_UNIT} bytes, and {block_size} is not")
     source, target = Location.parse(source_url), Location.parse(url)
-    top, existing = source.fs.stat(source.path), target.find()
+    target.check_writable()
+    top, existing = source.readable.stat(source.path), target.find()
     if (url.endswith("/") or (existing and existing.is_directory)) and not top.is_directory:
         target /= source.name
     if holds(source, target):
@@ -123,7 +120,7 @@ def _prepare(
                 inputs.refuse_to_replace(claim.target)
         file_names = [name for name, is_directory in names.items() if not is_directory]
         step = None
-        if target.is_hdfs and file_names:
+        if target.fs.concats_blocks and file_names:
             step = block_size or _default_block_size(tree.drafts[file_names[0]].parent / "probe")
     except BaseException:
         tree.discard()
@@ -135,7 +132,7 @@ def _prepare(
 
 
 def _with_all_below(location: Location) -> list[Entry]:
-    top = location.fs.stat(location.path)
+    top = location.readable.stat(location.path)
     return [top, *walk(location)] if top.is_directory else [top]
 
 

@@ -18,7 +18,6 @@ from mpiloc.mapreduce.options import Options
 from mpiloc.sizes import MIB
 from mpiloc.storage import Location, StoredFile
 from mpiloc.storage.commit import claim_file, writing
-from mpiloc.storage.lustre import set_striping
 
 _WORDS = np.arange(MIB // 8, dtype=np.int64)
 
@@ -33,8 +32,7 @@ def write(directory: str, files: int, size: int, **options: Any) -> dict[str, fl
         if folder.find() and not settings.overwrite:
             raise FileExistsError(errno.EEXIST, "The files exist; --overwrite replaces them", str(folder))
         folder.fs.makedirs(folder.path)
-        if not folder.is_hdfs:
-            set_striping(folder.path, settings.striping)
+        folder.fs.set_striping(folder.path, settings.striping)
         return folder
 
     def write_one(number: int) -> Iterator[float]:

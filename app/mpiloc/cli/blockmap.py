@@ -9,28 +9,36 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from mpiloc.cli.caches import ask_hosts
+from mpiloc.cli.hosts import slot_list
 from mpiloc.sizes import format_size
-from mpiloc.storage import Block, HostNames, Location, StoredFile, find_files
+from mpiloc.storage import Block, HostNames, Location, StoredFile
+from mpiloc.storage.cache.settings import CacheSettings
+from mpiloc.storage.listing import locate_all
 
 # From holding none of a column's blocks to holding all of them.
 _SHADES = "·░▒▓█"
-_NO_HOST = "(missing)"
 
 
-def show_blocks(path: str, *, as_json: bool) -> None:
-    location, hosts = Location.parse(path), HostNames([socket.gethostname()])
-    files = [location.fs.locate(entry, hosts) for entry in find_files(location)]
+def show_blocks(path: str, cache: CacheSettings | None, hostfile: str | None, *, as_json: bool) -> None:
+    hosts = slot_list(hostfile) if cache and hostfile else []
+    files = locate_all(Location.parse(path), HostNames([socket.gethostname(), *hosts]))[1]
+    if cache:
+        files = ask_hosts(hosts, cache, files)
     if as_json:
         print(json.dumps({"files": [_describe(file) for file in files]}, indent=2))
         return
     console = Console(highlight=False, markup=False, emoji=False)
     for file in files:
-        if file.blocks is None:
+        blocks = file.placed_blocks
+        if blocks is None:
             console.print(f"{file.url}: {format_size(file.size)}, with no known locations", soft_wrap=True)
             continue
-        layout = f"{len(file.blocks)} blocks of up to {format_size(file.block_size)}, replication {file.replication}"
+        layout = f"{len(blocks)} blocks of up to {format_size(file.block_size)}, replication {file.replication}"
+        if file.cached_blocks:
+            layout = f"{len(blocks)} ranges, with the hosts that cache them"
         console.print(f"{file.url}: {format_size(file.size)} in {layout}", soft_wrap=True)
-        console.print(_draw(file.blocks, console.width))
+        console.print(_draw(blocks, console.width, "(nowhere)" if file.cached_blocks else "(missing)"))
 
 
 def _describe(file: StoredFile) -> dict[str, object]:
@@ -39,15 +47,15 @@ def _describe(file: StoredFile) -> dict[str, object]:
         "size": file.size,
         "block_size": file.block_size,
         "replication": file.replication,
-        "blocks": None if file.blocks is None else [block._asdict() for block in file.blocks],
+        "blocks": None if file.placed_blocks is None else [block._asdict() for block in file.placed_blocks],
     }
 
 
-def _draw(blocks: Sequence[Block], width: int) -> Table:
+def _draw(blocks: Sequence[Block], width: int, no_host: str) -> Table:
     """A row for each host, and a column for each block, or for several where they would not fit."""
     held: dict[str, list[int]] = {}
     for index, block in enumerate(blocks):
-        for host in block.hosts or (_NO_HOST,):
+        for host in block.hosts or (no_host,):
             held.setdefault(host, []).append(index)
     columns = min(len(blocks), max(8, width - max(map(len, held), default=0) - 28))
     per_column = [0] * columns
@@ -60,5 +68,5 @@ def _draw(blocks: Sequence[Block], width: int) -> Table:
             counts[index * columns // len(blocks)] += 1
         row = "".join(_SHADES[-(-4 * count // most)] for count, most in zip(counts, per_column, strict=True))
         size = format_size(sum(blocks[index].length for index in held[host]))
-        table.add_row(host, Text(row, "red" if host == _NO_HOST else "cyan"), f"{len(held[host])} blocks", size)
+        table.add_row(host, Text(row, "red" if host == no_host else "cyan"), f"{len(held[host])} blocks", size)
     return table

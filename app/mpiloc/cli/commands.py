@@ -16,13 +16,14 @@ from typing import Any
 import mpiloc
 from mpiloc.cli import flags
 from mpiloc.cli.flags import size, whole
+from mpiloc.cli.hosts import default_hostfile
 from mpiloc.cli.launch import launch
 from mpiloc.cli.messages import plain_messages
 from mpiloc.errors import MpilocError
 
 _ABOUT = (
     "MPI programs on HDFS, and MapReduce where the blocks are. "
-    "A path is hdfs:///p, hdfs://host:port/p, lustre:///p or local."
+    "A path is hdfs:///p, hdfs://host:port/p, lustre:///p, s3://bucket/key or local."
 )
 
 
@@ -35,6 +36,8 @@ def run_command_line(words: list[str]) -> None:
     parsed = vars(_parser().parse_args(words or ["--help"]))
     arguments = {name: value for name, value in parsed.items() if value is not None}
     command = arguments.pop("command")
+    if command == "cache":
+        command = f"cache_{arguments.pop('action')}"
     if alone := _WITHOUT_RANKS.get(command):
         with plain_messages():
             alone(**arguments)
@@ -135,6 +138,9 @@ def _parser() -> ArgumentParser:
     flag = add("locate", "show which hosts hold the blocks").add_argument
     flag("path", metavar="PATH", help="a file, a directory or a glob")
     flag("--json", dest="as_json", action="store_true", help="list every block, as JSON")
+    flags.add_cache_directory(flag)
+    flags.add_hostfile(flag)
+    _add_cache_commands(add("cache", "fill, list or empty the caches on the hosts' own disks"))
     flags.add_hostfile(
         add("doctor", "check ssh, MPI, the packages and HDFS on every host, and name each fix").add_argument
     )
@@ -175,6 +181,22 @@ def _add_file_commands(add: Callable[..., ArgumentParser]) -> None:
     mv.add_argument("target", metavar="TARGET", help="the new name, or a directory that exists")
 
 
+def _add_cache_commands(cache: ArgumentParser) -> None:
+    actions = cache.add_subparsers(dest="action", required=True, metavar="ACTION")
+
+    def add(name: str, about: str) -> Callable[..., object]:
+        action = actions.add_parser(name, help=about, description=about, allow_abbrev=False)
+        flags.add_cache_flags(action.add_argument)
+        flags.add_launch_flags(action)
+        return action.add_argument
+
+    flag = add("load", "read files into the caches, evenly and in parallel")
+    flag("paths", nargs="+", metavar="PATH", help="files, directories or globs")
+    flag("--replication", type=whole(1), metavar="N", help="how many hosts get each block (default: 1)")
+    add("list", "show the cached files, and each host's use of its room")
+    add("drop", "remove files from the caches")("paths", nargs="*", metavar="PATH", help="(default: all)")
+
+
 def _recover(paths: list[str]) -> None:
     from mpiloc.cli.recover import recover
 
@@ -209,10 +231,11 @@ def _config(cflags: bool, libs: bool) -> None:
     print(shlex.join([f"-I{folder}"] * cflags + linking * libs))
 
 
-def _locate(path: str, as_json: bool) -> None:
+def _locate(path: str, as_json: bool, cache: str | None = None, hostfile: str | None = None) -> None:
     from mpiloc.cli.blockmap import show_blocks
+    from mpiloc.storage.cache.settings import CacheSettings
 
-    show_blocks(path, as_json=as_json)
+    show_blocks(path, CacheSettings.of(cache), hostfile or default_hostfile(), as_json=as_json)
 
 
 def _doctor(hostfile: str | None = None) -> None:

@@ -24,6 +24,6 @@ def _paths(prefix: str, **_: object) -> list[str]:
     folder = prefix[: prefix.rfind("/") + 1]
     try:
         location = Location.parse(folder or ".")
-        return [folder + entry.name + "/" * entry.is_directory for entry in location.fs.listdir(location.path)]
+        return [folder + entry.name + "/" * entry.is_directory for entry in location.readable.listdir(location.path)]
     except (MpilocError, OSError):
         return []

@@ -16,7 +16,7 @@ from mpiloc.cli.messages import plain_messages
 from mpiloc.cli.relay import marking, relay_command
 from mpiloc.cli.supervisor import USER_SIGNALS, Signalling
 from mpiloc.errors import MpilocError
-from mpiloc.file.pmpi.library import preloading
+from mpiloc.file.pmpi.library import POSIX_SCHEMES, preloading
 
 # Time for a checkpoint.
 GRACE_SECONDS = 60
@@ -31,11 +31,17 @@ def execute(
     near: str = "",
     report: str = "",
     grace: float = GRACE_SECONDS,
+    cache: str | None = None,
+    cache_size: int | None = None,
 ) -> None:
     hostfile = hostfile or default_hostfile()
     with plain_messages():
-        line = _shell_line(program, report, is_one_host=not hostfile)
-        if joins_launched_ranks(ranks, retries):
+        is_rank = joins_launched_ranks(ranks, retries)
+        caching = _cache_variables(cache, cache_size, is_rank=is_rank)
+        # For --near.
+        os.environ.update(caching)
+        line = _shell_line(program, report, caching, is_one_host=not hostfile)
+        if is_rank:
             _become_rank(line, near)
         if near and not hostfile:
             print(
@@ -53,8 +59,21 @@ def execute(
         sys.exit(run_ranks(Ranks(command, ranks, hostfile, near, signalling), retries))
 
 
-def _shell_line(words: list[str], report: str, *, is_one_host: bool) -> str:
-    settings = preloading()
+def _cache_variables(directory: str | None, size: int | None, *, is_rank: bool) -> dict[str, str]:
+    if directory is None and size is None and not os.environ.get("MPILOC_CACHE"):
+        return {}
+    from mpiloc.storage.cache.settings import DIRECTORY_VARIABLE, CacheSettings
+
+    settings = CacheSettings.of(directory, size)
+    if settings is None:
+        return {DIRECTORY_VARIABLE: ""}
+    # Open MPI's launcher may have given the variable only to the ranks on its own host, which would wait for the rest.
+    may_differ = is_rank and directory is None and "OMPI_COMM_WORLD_RANK" in os.environ
+    return settings.as_variables() | ({} if may_differ else {"_MPILOC_CACHES_READS": "1"})
+
+
+def _shell_line(words: list[str], report: str, variables: dict[str, str], *, is_one_host: bool) -> str:
+    settings = preloading() | variables
     if report:
         settings["_MPILOC_REPORT"] = _report_path(report, is_one_host=is_one_host)
     if words[0].endswith(".py") and Path(words[0]).is_file() and not shutil.which(words[0]):
@@ -67,7 +86,7 @@ def _shell_line(words: list[str], report: str, *, is_one_host: bool) -> str:
 
 def _report_path(report: str, *, is_one_host: bool) -> str:
     """Rank 0 writes it, and may have changed its directory by then."""
-    if report.lower().startswith(("hdfs:", "viewfs:")):
+    if report.lower().startswith(POSIX_SCHEMES):
         return report
     path = Path(report).absolute()
     if path.is_dir() or (is_one_host and not path.parent.is_dir()):

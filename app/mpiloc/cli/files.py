@@ -1,16 +1,13 @@
 """`mpiloc ls`, `cat`, `du`, `mkdir`, `rm` and `mv`. As in a shell, one path's failure does not stop the others."""
 
 import errno
-import grp
 import os
-import pwd
 import shutil
 import stat
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import TypeVar
 
 from mpiloc.errors import MpilocError, describe
@@ -32,7 +29,7 @@ def ls(paths: Sequence[str], *, recursive: bool, directory: bool, human: bool) -
             elif recursive:
                 entries += walk(location.at(top.path), follow_links=False)
             else:
-                entries += sorted(location.fs.listdir(top.path))
+                entries += sorted(location.readable.listdir(top.path))
         _print_table([(_details(location.at(entry.path), entry, human), location.at(entry.path)) for entry in entries])
 
     finish(try_each(paths or ["."], show))
@@ -58,9 +55,11 @@ def du(paths: Sequence[str], *, summary: bool, human: bool) -> None:
         location, rows = Location.parse(path), []
         for top in _matches(path):
             if top.is_directory and not summary:
-                rows += [(location.fs.usage(at.path), at.path) for at in sorted(location.fs.listdir(top.path))]
+                rows += [
+                    (location.readable.usage(at.path), at.path) for at in sorted(location.readable.listdir(top.path))
+                ]
             else:
-                rows.append((location.fs.usage(location.at(top.path).canonical().path), top.path))
+                rows.append((location.readable.usage(location.at(top.path).canonical().path), top.path))
         _print_table([([_size(size, human) for size in sizes], location.at(at)) for sizes, at in rows])
 
     finish(try_each(paths or ["."], show))
@@ -149,19 +148,10 @@ def _details(location: Location, entry: Entry, human: bool) -> list[str]:
     return [
         stat.filemode(entry.permission | kind),
         str(entry.replication or "-"),
-        *(entry.owner if location.is_hdfs else _names_of(*entry.owner)),
+        *location.readable.owner_names(entry),
         _size(0 if entry.is_directory else entry.size, human),
         time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.modified // 10**9)),
     ]
-
-
-@cache
-def _names_of(user: str, group: str) -> tuple[str, str]:
-    with suppress(KeyError, ValueError):
-        user = pwd.getpwuid(int(user)).pw_name
-    with suppress(KeyError, ValueError):
-        group = grp.getgrgid(int(group)).gr_name
-    return user or "?", group or "?"
 
 
 def _size(size: int, human: bool) -> str:

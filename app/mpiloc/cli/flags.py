@@ -63,9 +63,19 @@ def add_launch_flags(command: ArgumentParser) -> None:
     flag("--retries", type=whole(0), metavar="N", help="after a failure, start again on the hosts that still answer")
 
 
+def add_cache_directory(flag: Callable[..., object]) -> None:
+    flag("--cache", metavar="DIR", help="each host's own directory for the blocks it reads (default: MPILOC_CACHE)")
+
+
+def add_cache_flags(flag: Callable[..., object]) -> None:
+    add_cache_directory(flag)
+    flag("--cache-size", type=size, metavar="SIZE", help="the most that it takes (default: half of the disk's room)")
+
+
 def add_exec_flags(command: ArgumentParser) -> None:
     add_launch_flags(command)
     flag = command.add_argument
+    add_cache_flags(flag)
     flag("--near", metavar="PATH", help="order the ranks so that rank i of n is near the i-th n-th of this file")
     flag("--report", metavar="FILE", help="write each rank's local and remote bytes, calls and seconds there, as JSON")
     flag("--grace", type=seconds, metavar="SECONDS", help="how long the ranks have to end after SIGTERM (default: 60)")
@@ -82,6 +92,7 @@ def add_job_flags(command: ArgumentParser) -> None:
     flag("--split-size", type=size, metavar="SIZE", help="the longest split (default: up to 16MiB)")
     flag("--no-steal", dest="steal", action="store_false", help="turn off work stealing")
     flag("--no-direct", dest="direct", action="store_false", help="read every replica through its DataNode")
+    add_cache_flags(flag)
 
     flag = command.add_argument_group("memory and shuffle").add_argument
     flag("--memory", type=size, metavar="SIZE", help="the budget of each rank (default: 1GiB)")

@@ -16,6 +16,8 @@ from mpiloc.errors import MpilocError
 SSH_OPTIONS = ("-oBatchMode=yes", "-oConnectTimeout=8", "-oServerAliveInterval=4", "-oServerAliveCountMax=3")
 # What a rank must have of the launcher's environment.
 FORWARDED = ("HADOOP_", "MPILOC_", "SSL_CERT_", "KRB5", "TTY_COMPATIBLE", "OPENBLAS_NUM_THREADS", "PYTHONPATH")
+# These may hold keys, and so never go into a command line.
+FORWARDED_BY_NAME = ("AWS_",)
 _SLOTS = re.compile(r"(?::|\s+(?:slots|count|cpu)\s*=\s*)(\d+)")
 _MOST_SLOTS = re.compile(r"\s+(?:max[-_]slots|slots[-_]max)\s*=\s*(\d+)")
 
@@ -73,8 +75,8 @@ def _in_hydras_notation(host: str, line: str, slots: int) -> str:
     return f"{host}:{slots}{rest}"
 
 
-def forwarded_variables() -> list[str]:
-    return [name for name in os.environ if name.startswith(FORWARDED)]
+def forwarded_variables(prefixes: tuple[str, ...] = FORWARDED + FORWARDED_BY_NAME) -> list[str]:
+    return [name for name in os.environ if name.startswith(prefixes)]
 
 
 def silent_hosts(hosts: Iterable[str]) -> list[str]:
@@ -82,18 +84,18 @@ def silent_hosts(hosts: Iterable[str]) -> list[str]:
 
 
 def run_on_each(
-    hosts: Iterable[str], command: Sequence[str], seconds: int
+    hosts: Iterable[str], command: Sequence[str], seconds: int, text: str = ""
 ) -> dict[str, subprocess.CompletedProcess[str]]:
-    """Run a command on all the hosts at once. The status 255 is ssh's own, or a time-out."""
+    """Run a command on all the hosts at once, with `text` as its input. The status 255 is ssh's own, or a time-out."""
     from concurrent.futures import ThreadPoolExecutor
 
-    settings = [f"{name}={os.environ[name]}" for name in forwarded_variables()]
+    settings = [f"{name}={os.environ[name]}" for name in forwarded_variables(FORWARDED)]
 
     def run(host: str) -> subprocess.CompletedProcess[str]:
         remote = ["ssh", *SSH_OPTIONS, "--", host, shlex.join(["env", *settings, *command])]
         words = command if host in ("localhost", socket.gethostname()) else remote
         try:
-            return subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=seconds)
+            return subprocess.run(words, input=text, capture_output=True, text=True, timeout=seconds)
         except (subprocess.TimeoutExpired, FileNotFoundError) as error:
             problem = "ssh is not installed" if isinstance(error, OSError) else f"no answer in {seconds} s"
             return subprocess.CompletedProcess(words, 255, "", problem)

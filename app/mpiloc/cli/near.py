@@ -3,10 +3,13 @@
 import sys
 from itertools import cycle, islice
 
+from mpiloc.cli.caches import ask_hosts
 from mpiloc.cli.hosts import slot_list
 from mpiloc.placement import blocks_of
 from mpiloc.placement.slabs import hosts_near_slabs
-from mpiloc.storage import HostNames, Location, find_files
+from mpiloc.storage import HostNames, Location
+from mpiloc.storage.cache.settings import CacheSettings
+from mpiloc.storage.listing import locate_all
 
 
 def hosts_near(path: str, hostfile: str, ranks: int | None) -> list[str]:
@@ -16,9 +19,12 @@ def hosts_near(path: str, hostfile: str, ranks: int | None) -> list[str]:
     # With more ranks than slots, a launcher goes round the hostfile again.
     slots = list(islice(cycle(slots), max(ranks, len(slots))))
     location = Location.parse(path)
-    location.fs.log_in()
+    location.readable.log_in()
     names = HostNames(slots)
-    blocks = [block for entry in find_files(location) for block in blocks_of(location.fs.locate(entry, names))]
+    files = locate_all(location, names)[1]
+    if cache := CacheSettings.of():
+        files = ask_hosts(slots, cache, files)
+    blocks = [block for file in files for block in blocks_of(file)]
     if set(slots).isdisjoint(host for block in blocks for host in block.hosts):
         print(f"mpiloc: warning: no host of the ranks is known to hold a block of {path}", file=sys.stderr)
     return hosts_near_slabs(blocks, slots, ranks)

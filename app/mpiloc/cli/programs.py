@@ -5,10 +5,14 @@ import json
 import sys
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mpiloc.cli.messages import plain_messages
+from mpiloc.errors import MpilocError
 from mpiloc.sizes import GIB
+
+if TYPE_CHECKING:
+    from mpiloc.storage.cache.settings import CacheSettings
 
 
 def wordcount(inputs: list[str], output: str, **options: Any) -> None:
@@ -86,6 +90,32 @@ def copy(source: str, target: str, **options: Any) -> None:
     from mpiloc.apps.copy import copy_in_parallel
 
     copy_in_parallel(source, target, **options)
+
+
+def cache_load(paths: list[str], replication: int = 1, **options: Any) -> None:
+    from mpiloc.apps import caching
+
+    _print_once("\n".join(caching.load(paths, _cache_in(options), replication)))
+
+
+def cache_list(**options: Any) -> None:
+    from mpiloc.apps import caching
+
+    _print_once("\n".join(caching.list_contents(_cache_in(options))))
+
+
+def cache_drop(paths: list[str], **options: Any) -> None:
+    from mpiloc.apps import caching
+
+    _print_once("\n".join(caching.drop(paths, _cache_in(options))))
+
+
+def _cache_in(options: dict[str, Any]) -> "CacheSettings":
+    from mpiloc.storage.cache.settings import CacheSettings
+
+    if settings := CacheSettings.of(options.get("cache"), options.get("cache_size")):
+        return settings
+    raise MpilocError("name the cache with --cache DIR, or in MPILOC_CACHE")
 
 
 def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:

@@ -54,6 +54,8 @@ class Hints:
         values = {name: str(getattr(self, field)) for name, (field, *_) in _RULES.items()}
         if not self.replication:
             del values["hdfs_replication"]
+        if not self.block_size:
+            del values["hdfs_blocksize"]
         return MPI.Info.Create(values)
 
 

@@ -1,4 +1,4 @@
-"""One opening of an HDFS file by a group: its life from Open to Close, and the bytes that pass meanwhile."""
+"""One opening of a file by a group: its life from Open to Close, and the bytes that pass meanwhile."""
 
 import errno
 import os
@@ -11,6 +11,7 @@ from typing import TypeVar
 from mpi4py import MPI
 
 from mpiloc import cleanup
+from mpiloc.comm.caches import ask_caches
 from mpiloc.comm.failure import supervised
 from mpiloc.comm.group import Group
 from mpiloc.file.coordinator import Coordinator
@@ -23,11 +24,14 @@ from mpiloc.file.write import GroupWriter
 from mpiloc.file.write.flushing import FlushingWriter
 from mpiloc.file.write.shared import SharedDraft
 from mpiloc.storage import Entry, HostNames, Location, StoredFile
+from mpiloc.storage.cache.entries import BLOCK_BYTES
+from mpiloc.storage.cache.local import cache_of_process
+from mpiloc.storage.cache.reader import open_through
+from mpiloc.storage.cache.settings import CacheSettings
 from mpiloc.storage.commit import Claim, Staging, claim_file, remove_file
 from mpiloc.storage.drafts import LayoutError, Target
 from mpiloc.storage.drafts.joining import put_together
 from mpiloc.storage.drafts.recording import restore_mark
-from mpiloc.storage.locations import open_reader
 from mpiloc.storage.synced.layout import has_journal
 from mpiloc.storage.synced.peers import has_live_peer, other_writers, registered, remove_dead_writers, writers_lock
 
@@ -55,8 +59,8 @@ class OpenFile:
         self._failure: Exception | None = None
         self._until_close = ExitStack()
         self._syncs_seen = _syncs[location]
-        # For independent reads, and for collective ones, which may run beside them. Each with the syncs that it shows.
-        self._sieves: dict[str, tuple[Sieve, int]] = {}
+        # For independent reads, and for collective ones, which may run beside them. Each with its version of the file.
+        self._sieves: dict[str, tuple[Sieve, StoredFile | None]] = {}
         with as_mpi_errors(), ExitStack() as on_error:
             on_error.callback(self.group.close)
             self._agree_on_arguments(info)
@@ -75,8 +79,11 @@ class OpenFile:
         with self.group.sharing_errors():
             check_amode(self.amode)
             hints = Hints().updated(info)
-            self.location.fs.log_in()
-        everyone = self.group.allgather((self.group.host, hints, self.amode, self.location))
+            (self.location.fs if self.is_writable else self.location.readable).log_in()
+            settings = None if self.is_writable else CacheSettings.of()
+        self._cache = settings and cache_of_process(settings)
+        everyone = self.group.allgather((self.group.host, hints, bool(settings), self.amode, self.location))
+        self._has_caches = any(has_cache for _, _, has_cache, *_ in everyone)
         if len({(amode, location) for *_, amode, location in everyone}) > 1:
             raise FileError(MPI.ERR_NOT_SAME, "all the ranks must open the same file, in the same mode")
         self.hosts = [host for host, *_ in everyone]
@@ -88,7 +95,7 @@ class OpenFile:
 
     def _open_for_reading(self) -> None:
         def locate() -> tuple[Entry, StoredFile]:
-            fs = self.location.fs
+            fs = self.location.readable
             entry = fs.stat(self.location.path)
             if entry.is_directory:
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(self.location))
@@ -97,8 +104,13 @@ class OpenFile:
             return entry, fs.locate(entry, self._names)
 
         self._entry, self._old = self.from_root(locate)
+        block_size = max(0, self._old.block_size)
+        if self._has_caches:
+            held = ask_caches(self.group, self.hosts, self._cache, [self._old] if self.group.rank == 0 else [])
+            (self._old,) = self.group.broadcast(held)
+            block_size = block_size or BLOCK_BYTES
         self._latest = self._old
-        self.hints = replace(self.hints, block_size=self._entry.block_size, replication=self._entry.replication)
+        self.hints = replace(self.hints, block_size=block_size, replication=self._entry.replication)
         self.first_position = self._old.size if self.amode & MPI.MODE_APPEND else 0
         self.coordinator = Coordinator(self.group, self.first_position)
 
@@ -143,7 +155,7 @@ class OpenFile:
 
     def _with_journal(self, entry: Entry) -> Entry:
         """A restart must not take a file for unsynced because another tool has changed its mode."""
-        if entry.journal or not has_journal(self.location.plain_fs, entry):
+        if entry.journal or not self.location.is_writable or not has_journal(self.location.plain_fs, entry):
             return entry
         restore_mark(self.location, entry)
         return self.location.fs.stat(entry.path)
@@ -182,7 +194,7 @@ class OpenFile:
 
     @as_mpi_errors()
     def size(self) -> int:
-        return self._writer.size() if self._writer else self._as_last_synced().size
+        return self._writer.size() if self._writer else self._current().size
 
     def stored(self, size: int) -> StoredFile:
         """Describe the file. Its blocks are those that it had at Open, and unknown once its size has changed."""
@@ -276,20 +288,25 @@ class OpenFile:
         if self._writer:
             self._writer.discard()
 
-    def _as_last_synced(self) -> StoredFile:
-        """A read-only handle cannot call Sync, so it follows those of this process's other handles."""
-        if self._syncs_seen != (syncs := _syncs[self.location]):
-            fs = self.location.fs
+    def _current(self) -> StoredFile:
+        """A read-only handle cannot call Sync. It follows those of this process, and a mounted file's writers."""
+        fs, syncs = self.location.readable, _syncs[self.location]
+        if self._syncs_seen != syncs or fs.was_written_in_place(self._latest):
             self._latest = fs.locate(fs.stat(self.location.path), self._names)
             self._syncs_seen = syncs
+            # A file that is changing is not worth keeping.
+            self._cache = None
         return self._latest
 
     def _sieve(self, use: str) -> Sieve:
-        if use in self._sieves and self._sieves[use][1] != self._syncs_seen:
+        """It follows `available`, which has looked for a later version."""
+        file = None if self._draft else self._latest
+        if use in self._sieves and self._sieves[use][1] is not file:
             self._sieves.pop(use)[0].close()
         if use not in self._sieves:
-            reader = self._draft.open_reader() if self._draft else open_reader(self._as_last_synced(), self.group.host)
-            self._sieves[use] = Sieve(reader), self._syncs_seen
+            draft = self._draft
+            reader = draft.open_reader() if draft else open_through(self._cache, self._latest, self.group.host)
+            self._sieves[use] = Sieve(reader), file
         return self._sieves[use][0]
 
     def _close_sieves(self) -> None:

@@ -14,6 +14,7 @@ class Usage(ctypes.Structure):
         ("calls", ctypes.c_int64),
         ("local_bytes", ctypes.c_int64),
         ("remote_bytes", ctypes.c_int64),
+        ("cache_bytes", ctypes.c_int64),
         ("written_bytes", ctypes.c_int64),
         ("seconds", ctypes.c_double),
     )

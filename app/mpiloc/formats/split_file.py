@@ -3,7 +3,6 @@
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -11,11 +10,10 @@ from weakref import WeakKeyDictionary
 
 from mpiloc.formats.bgzf import ends_as_bgzf
 from mpiloc.formats.codecs import codec_in
-from mpiloc.storage import ReadCount, Reader, StoredFile
+from mpiloc.storage import Location, ReadCount, Reader, StoredFile
 from mpiloc.storage.fileobject import ReadableFile
-from mpiloc.storage.listing import PARALLEL_QUESTIONS
+from mpiloc.storage.listing import ask_about_each
 from mpiloc.storage.locations import open_reader
-from mpiloc.threads import collector_paused
 
 T = TypeVar("T")
 
@@ -27,6 +25,7 @@ _last_notes = WeakKeyDictionary[StoredFile, dict[str, Any]]()
 class ReadTally:
     local_bytes: int = 0
     remote_bytes: int = 0
+    cache_bytes: int = 0
     # The three ways to read from HDFS.
     direct_bytes: int = 0
     short_circuit_bytes: int = 0
@@ -92,23 +91,23 @@ class SplitFile(ReadableFile):
         other = super()._read(offset + own_length, buffer[own_length:]) if own_length < len(buffer) else ReadCount()
         self._tally.local_bytes += own.local
         self._tally.remote_bytes += own.remote
+        self._tally.cache_bytes += own.cached
         self._tally.direct_bytes += own.direct
         self._tally.short_circuit_bytes += own.short_circuit
-        self._tally.datanode_bytes += (own.total - own.direct - own.short_circuit) * self.name.startswith("hdfs:")
+        self._tally.datanode_bytes += (
+            own.local + own.remote - own.direct - own.short_circuit
+        ) * self.stored.has_datanodes
         self._tally.overlap_bytes += other.total
         self._tally.read_seconds += time.perf_counter() - began
-        return ReadCount(own.local + other.local, own.remote + other.remote)
+        return own.plus(other)
 
 
 def look_into(files: Sequence[StoredFile], look: Callable[[SplitFile], T], survey: Any = None) -> list[T]:
-    """For a survey: give a function each file, whole. On HDFS, where most of that is waiting, several at a time."""
+    """For a survey: give a function each file, whole. It may be called on several threads at a time."""
 
     def open_and_look(file: StoredFile) -> T:
         with SplitFile(file, open_reader(file, socket.gethostname()), 0, file.size, ReadTally(), survey) as split:
             split.claim(0, 0)
             return look(split)
 
-    if len(files) < 2 or not files[0].url.startswith("hdfs:"):
-        return list(map(open_and_look, files))
-    with collector_paused, ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
-        return list(pool.map(open_and_look, files))
+    return ask_about_each(Location.parse(files[0].url), open_and_look, files) if files else []

@@ -43,8 +43,8 @@ SIZE = Kind('a number of bytes, or a size such as "64MiB"', lambda value: not is
 
 _OPTIONS = {
     **dict.fromkeys(["steal", "direct", "progress"], FLAG),
-    **dict.fromkeys(["memory", "split_size", "striping_unit"], SIZE),
-    **dict.fromkeys(["spill_dir", "shuffle_dir", "report", "trace", "checkpoint"], PATH.or_none()),
+    **dict.fromkeys(["memory", "split_size", "cache_size", "striping_unit"], SIZE),
+    **dict.fromkeys(["spill_dir", "cache", "shuffle_dir", "report", "trace", "checkpoint"], PATH.or_none()),
     "replication": INTEGER.or_none(),
     "striping_factor": INTEGER,
     "placement": Kind("a planner's name, or a function", lambda value: isinstance(value, str) or callable(value)),

@@ -119,7 +119,13 @@ class _Run:
         ):
             self._meter = Meter(service, enabled=options.progress)
             self._scanner = Scanner(
-                prepared.formats, prepared.surveys, timeline, self._meter, host=group.host, direct=options.direct
+                prepared.formats,
+                prepared.surveys,
+                timeline,
+                self._meter,
+                host=group.host,
+                direct=options.direct,
+                cache=prepared.cache,
             )
             self._routers = Routers(service, options, prepared.folders.shuffle, timeline, self._meter)
             with timeline.phase("join", is_skipped=not self._joins):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, Self
 
 from mpiloc.errors import MpilocError
@@ -10,8 +11,10 @@ from mpiloc.formats.base import PathLike
 from mpiloc.mapreduce.budget import Budget
 from mpiloc.placement import Planner
 from mpiloc.sizes import GIB, MIB, format_size, parse_size
+from mpiloc.storage.cache.settings import CacheSettings
 from mpiloc.storage.commit import Overwrite
-from mpiloc.storage.lustre import Striping
+from mpiloc.storage.locations import Location
+from mpiloc.storage.protocol import Striping
 
 DEFAULT_MEMORY = 1 * GIB
 LEAST_MEMORY = 1 * MIB
@@ -28,6 +31,8 @@ class Options:
     spill_dir: PathLike | None = None
     steal: bool = True
     direct: bool = True
+    cache: PathLike | None = None
+    cache_size: int | str | None = None
     shuffle: str = "mpi"
     shuffle_dir: PathLike | None = None
     compress: str | None = None
@@ -71,15 +76,26 @@ class Options:
         if not (isinstance(self.also_write, Mapping) and all(map(callable, self.also_write.values()))):
             raise MpilocError("also_write is a dict from paths to functions that give their text")
         self.striping.check()
+        # Now, while an error is still raised on all the ranks.
+        _ = self.scratch, self.cache_settings
 
     @property
     def striping(self) -> Striping:
         return Striping(self.striping_factor, parse_size(self.striping_unit))
 
-    @property
+    @cached_property
     def scratch(self) -> str | None:
         """The local directory for temporary files, or None for the system's."""
-        return os.fspath(self.spill_dir) if self.spill_dir else None
+        if not self.spill_dir:
+            return None
+        location = Location.parse(self.spill_dir)
+        if not location.is_mounted:
+            raise MpilocError(f"a rank spills to a local or a lustre:// directory, and not to {location}")
+        return location.path
+
+    @cached_property
+    def cache_settings(self) -> CacheSettings | None:
+        return CacheSettings.of(self.cache, self.cache_size)
 
     @property
     def budget(self) -> Budget:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from mpiloc.comm.caches import ask_caches
 from mpiloc.comm.group import Group
 from mpiloc.formats.base import Format
 from mpiloc.formats.split_file import look_into
@@ -30,6 +31,8 @@ from mpiloc.mapreduce.scheduling.tasks import Share, locate_inputs, plan_job, su
 from mpiloc.mapreduce.sinks.base import FileSink
 from mpiloc.mapreduce.sinks.folders import JobFolders
 from mpiloc.storage import Location, StoredFile
+from mpiloc.storage.cache.holders import bridged
+from mpiloc.storage.cache.local import Cache
 from mpiloc.storage.places import Inputs
 
 Files = Sequence[tuple[int, StoredFile]]
@@ -50,13 +53,16 @@ class Prepared(NamedTuple):
     restored: Restored
     # How many splits this run and the earlier ones have numbered.
     split_count: int
+    cache: Cache | None
 
 
 def prepare(
     job: Request, sources: Sequence[Source], plan: Plan, sink: FileSink | None, options: Options, group: Group
 ) -> Prepared:
     """Collective. An error is raised on all the ranks, and leaves nothing staged."""
-    hosts = group.allgather(group.host)
+    cache = Cache(options.cache_settings, is_one_pass=True) if options.cache_settings else None
+    everyone = group.allgather((group.host, cache is not None))
+    hosts = [host for host, _ in everyone]
     formats = dict(enumerate(source for source in all_within(sources) if isinstance(source, Format)))
     paths = [path for source in formats.values() for path in source.paths]
     files, surveyed, read = list[tuple[int, StoredFile]](), dict[int, Surveyed](), list[Location]()
@@ -68,7 +74,7 @@ def prepare(
             read += map(Location.parse, [*paths, *(file.url for _, file in files), *options.also_read])
             files, surveyed = _survey(formats, files, sources)
         for place in map(Location.parse, [*paths, *([sink.path] if sink else [])]):
-            place.fs.log_in()
+            place.readable.log_in()
     relations, empty_batches = _narrowed(relations_of(sources, group.broadcast(surveyed), group), plan, group)
     surveys = {scan.number: scan.found.survey for relation in relations for scan in scans_in(relation)}
     streamed = {scan.number for scan in map(streamed_scan, relations) if scan}
@@ -81,6 +87,9 @@ def prepare(
             checkpoint = open_checkpoint(job, sources, files, surveys, sink.path if sink else None, options, group)
         if checkpoint:
             restored = Restored.find(checkpoint, group, hosts)
+        if any(has_cache for _, has_cache in everyone):
+            held = ask_caches(group, hosts, cache, [file for _, file in files])
+            files = [(number, bridged(file)) for (number, _), file in zip(files, held, strict=True)]
         plans = list[list[Share]]()
         with group.sharing_errors():
             if group.rank == 0:
@@ -106,6 +115,7 @@ def prepare(
         checkpoint,
         restored,
         split_count,
+        cache,
     )
 
 

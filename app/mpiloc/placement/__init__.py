@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mpiloc.errors import MpilocError
 from mpiloc.placement.baselines import blind, paper
 from mpiloc.placement.custom import Planner, checked_plan, load_planner, name_of
-from mpiloc.placement.optimal import optimal
+from mpiloc.placement.optimal import LEAST_GAIN, LEAST_GAIN_IF_CACHED, optimal
 from mpiloc.placement.splits import (
     Plan,
     Split,
@@ -60,12 +60,19 @@ def place(blocks: Sequence[Split], rank_hosts: Sequence[str], placement: str | P
 
 
 def place_mixed(
-    whole: Sequence[Split], blocks: Sequence[Split], rank_hosts: Sequence[str], placement: str | Planner
+    whole: Sequence[Split],
+    blocks: Sequence[Split],
+    rank_hosts: Sequence[str],
+    placement: str | Planner,
+    *,
+    is_cached: bool = False,
 ) -> list[tuple[list[Split], list[Split]]]:
     """Give each rank its whole files and its splits. Under `optimal` the splits make up for uneven files."""
-    undivided = place_whole(whole, rank_hosts, blind=placement == "blind")
-    if placement == "optimal":
-        divided = optimal(blocks, rank_hosts, busy=list(map(cost_of_whole, undivided, rank_hosts)))
-    else:
-        divided = place(blocks, rank_hosts, placement)
-    return list(zip(undivided, divided, strict=True))
+    if placement != "optimal":
+        undivided = place_whole(whole, rank_hosts, blind=placement == "blind")
+        return list(zip(undivided, place(blocks, rank_hosts, placement), strict=True))
+    least_gain = LEAST_GAIN_IF_CACHED if is_cached else LEAST_GAIN
+    share = sum(file.length for file in whole) / len(rank_hosts)
+    undivided = place_whole(whole, rank_hosts, blind=False, keep_up_to=int(share * (1 + least_gain)) * is_cached)
+    busy = list(map(cost_of_whole, undivided, rank_hosts))
+    return list(zip(undivided, optimal(blocks, rank_hosts, busy=busy, least_gain=least_gain), strict=True))

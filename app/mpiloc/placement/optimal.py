@@ -18,6 +18,8 @@ REMOTE_COST = 2
 # The cost above is rough, and connections take time: a local block stays local unless moving it gains this much.
 LEAST_GAIN = 0.05
 LEAST_GAIN_BYTES = 1 * MIB
+# A block that leaves its cache is read from servers that all the ranks share, and then takes room in a second cache.
+LEAST_GAIN_IF_CACHED = 0.5
 
 
 def optimal(
@@ -25,6 +27,7 @@ def optimal(
     rank_hosts: Sequence[str],
     *,
     busy: Sequence[int] = (),
+    least_gain: float = LEAST_GAIN,
     least_gain_bytes: int = LEAST_GAIN_BYTES,
 ) -> Plan:
     """Give the busiest rank the least possible load, with remote reads only where they shorten the job.
@@ -45,7 +48,7 @@ def optimal(
     amounts = problem.flow.amounts()
     if problem.unplaced:
         soonest_local = problem.advance_until_all_is_local()
-        if soonest_local <= max(soonest, *loads) * (1 + LEAST_GAIN) + least_gain_bytes:
+        if soonest_local <= max(soonest, *loads) * (1 + least_gain) + least_gain_bytes:
             amounts = problem.flow.amounts()
     local, remote = problem.pieces(amounts)
 

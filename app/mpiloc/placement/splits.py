@@ -4,7 +4,10 @@ from bisect import bisect_right
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from mpiloc.storage import StoredFile
+from mpiloc.storage import Block, StoredFile
+
+# An end moves by half a stripe at most, so a share changes by an eighth at most.
+STRIPES_IN_SHARE = 8
 
 
 class Split(NamedTuple):
@@ -30,7 +33,7 @@ Plan = list[list[Split]]
 
 def blocks_of(file: StoredFile, number: int = 0) -> list[Split]:
     """One split for each block that has bytes. A file without known blocks is one block that no host holds."""
-    blocks = [(0, file.size, ())] if file.blocks is None else file.blocks
+    blocks = file.placed_blocks or [Block(0, file.size, ())]
     return [Split(number, offset, length, hosts) for offset, length, hosts in blocks if length]
 
 
@@ -54,17 +57,28 @@ def cut(splits: Iterable[Split], longest: int) -> Iterator[Split]:
             yield split.part(start, min(longest, split.length - start))
 
 
-def align(splits: Iterable[Split], files: Sequence[StoredFile]) -> Iterator[Split]:
-    """Move the ends of striped files' splits to the nearest edge of a stripe. Splits that met still meet."""
+def align(splits: Iterable[Split], files: Sequence[StoredFile], share: int) -> Iterator[Split]:
+    """Move the splits' ends to the nearest edge of a stripe, where that hardly changes a `share` of so many bytes.
+
+    Splits that met still meet.
+    """
     for split in splits:
         file = files[split.file]
-        stripe = file.block_size if file.is_striped else 1
-        start, end = (
-            min(file.size, (offset + stripe // 2) // stripe * stripe) if offset < file.size else offset
-            for offset in (split.offset, split.end)
-        )
+        if not file.stripes:
+            yield split
+            continue
+        start = _nearest_edge(file, split.offset, share // STRIPES_IN_SHARE)
+        end = _nearest_edge(file, split.end, share // STRIPES_IN_SHARE)
         if start < end:
             yield Split(split.file, start, end - start, split.hosts)
+
+
+def _nearest_edge(file: StoredFile, offset: int, widest: int) -> int:
+    for start, end, unit in file.stripes:
+        if start < offset < min(end, file.size) and unit <= widest:
+            nearest = (offset + unit // 2) // unit * unit
+            return min(max(start, nearest), end, file.size)
+    return offset
 
 
 def in_records(splits: Iterable[Split], record_size: int, header: int) -> Iterator[Split]:

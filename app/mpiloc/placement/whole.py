@@ -19,13 +19,25 @@ def as_one(blocks: Sequence[Split]) -> Split:
     return Split(blocks[0].file, 0, size, tuple(host for host, length in held.items() if 2 * length >= size))
 
 
-def place_whole(files: Sequence[Split], rank_hosts: Sequence[str], *, blind: bool) -> Plan:
-    """Give each file, the longest first, to the rank that would finish it soonest."""
+def place_whole(files: Sequence[Split], rank_hosts: Sequence[str], *, blind: bool, keep_up_to: int = 0) -> Plan:
+    """Give each file, the longest first, to the rank that would finish it soonest.
+
+    Before that, each goes to a rank on a host that holds it, where that leaves a load of `keep_up_to` at most.
+    """
     ranks = ranks_by_host(rank_hosts)
     plan: Plan = [[] for _ in rank_hosts]
     loads = [0] * len(rank_hosts)
-    idlest = [(0, rank) for rank in range(len(rank_hosts))]
+    others = []
     for file in sorted(files, key=lambda file: -file.length):
+        holders = [rank for host in file.hosts for rank in ranks.get(host, ())] if keep_up_to else []
+        rank = min(holders, key=loads.__getitem__, default=-1)
+        if holders and loads[rank] + file.length <= keep_up_to:
+            plan[rank].append(file)
+            loads[rank] += file.length
+        else:
+            others.append(file)
+    idlest = sorted((load, rank) for rank, load in enumerate(loads))
+    for file in others:
         while idlest[0][0] != loads[idlest[0][1]]:
             heapq.heappop(idlest)
         holders = [] if blind else [rank for host in file.hosts for rank in ranks.get(host, ())]

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 from pyarrow import fs
 
+from mpiloc.storage.cache.settings import CacheSettings
 from mpiloc.storage.fileobject import open_readable
 from mpiloc.storage.listing import walk
 from mpiloc.storage.locations import Location
@@ -41,7 +42,7 @@ class Handler(fs.FileSystemHandler):  # type: ignore[misc]
         if selector.allow_not_found and not base.find():
             return []
         self._check(base, directory=True)
-        entries = walk(base) if selector.recursive else base.fs.listdir(base.path)
+        entries = walk(base) if selector.recursive else base.readable.listdir(base.path)
         # Arrow expects the answers to begin as its question did.
         prefix = selector.base_dir.rstrip("/")
         return [_info(prefix + entry.path.removeprefix(base.path.rstrip("/")), entry) for entry in entries]
@@ -74,7 +75,7 @@ class Handler(fs.FileSystemHandler):  # type: ignore[misc]
                 target.write(data)
 
     def open_input_file(self, path: str) -> pa.NativeFile:
-        return pa.PythonFile(open_readable(self._at(path)), "r")
+        return pa.PythonFile(open_readable(self._at(path), CacheSettings.of()), "r")
 
     open_input_stream = open_input_file
 
@@ -85,7 +86,7 @@ class Handler(fs.FileSystemHandler):  # type: ignore[misc]
         return pa.PythonFile(open_file(str(self._at(path)), "ab"), "w")
 
     def _check(self, location: Location, *, directory: bool) -> str:
-        if location.fs.stat(location.path).is_directory != directory:
+        if location.readable.stat(location.path).is_directory != directory:
             number = errno.ENOTDIR if directory else errno.EISDIR
             raise OSError(number, os.strerror(number), str(location))
         return location.path

@@ -13,6 +13,7 @@ from weakref import WeakSet
 
 from mpiloc.forks import abandon
 from mpiloc.storage.arrow_exit import note_read
+from mpiloc.storage.cache.settings import CacheSettings
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.locations import Location, open_reader
 from mpiloc.storage.protocol import ReadCount, Reader, StoredFile
@@ -37,14 +38,14 @@ class ReadAhead:
 
 
 class ReadableFile(io.RawIOBase):
-    """Seekable and binary. `local_bytes` and `remote_bytes` count what it has read."""
+    """Seekable and binary. `local_bytes`, `remote_bytes` and `cache_bytes` count what it has read."""
 
     mode = "rb"
 
     def __init__(self, file: StoredFile, reader: Reader) -> None:
         self.name = file.url
         self.size = file.size
-        self.local_bytes = self.remote_bytes = 0
+        self.local_bytes = self.remote_bytes = self.cache_bytes = 0
         self._reader = reader
         self._position = 0
         self._read_ahead = ReadAhead()
@@ -64,6 +65,7 @@ class ReadableFile(io.RawIOBase):
         count = self._read(self._position, memoryview(buffer).cast("B"))
         self.local_bytes += count.local
         self.remote_bytes += count.remote
+        self.cache_bytes += count.cached
         self._position += count.total
         note_read()
         return count.total
@@ -216,7 +218,12 @@ def _position_after_seek(name: str, offset: int, whence: int, current: int, size
     return position
 
 
-def open_readable(location: Location) -> ReadableFile:
+def open_readable(location: Location, cache: CacheSettings | None = None) -> ReadableFile:
     host = socket.gethostname()
-    file = location.fs.locate(location.fs.stat(location.path), HostNames([host]))
-    return ReadableFile(file, open_reader(file, host))
+    fs = location.readable
+    file = fs.locate(fs.stat(location.path), HostNames([host]), briefly=True)
+    if cache is None:
+        return ReadableFile(file, open_reader(file, host))
+    from mpiloc.storage.cache.reader import open_cached
+
+    return ReadableFile(file, open_cached(cache, file, host))

@@ -78,7 +78,7 @@ def list_whole(directory: Location) -> list[Entry]:
     """List a directory for a reader of its rows. Raise MpilocError if a replacement has left some of them out."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
-        entries = directory.fs.listdir(directory.path)
+        entries = directory.readable.listdir(directory.path)
         if not any(entry.name.startswith(UNFINISHED) for entry in entries):
             return entries
         if time.monotonic() >= deadline:

@@ -4,8 +4,9 @@ import errno
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from mpiloc.storage.globs import alternatives, is_glob, name_matcher
 from mpiloc.storage.hosts import HostNames
@@ -14,8 +15,11 @@ from mpiloc.storage.locations import Location
 from mpiloc.storage.protocol import Entry, StoredFile
 from mpiloc.threads import collector_paused
 
-# A NameNode answers many questions at once in little more time than one.
-PARALLEL_QUESTIONS = 8
+T = TypeVar("T")
+U = TypeVar("U")
+
+# An input of more files is located briefly.
+FEW_FILES = 16
 
 # Is told of each directory that a search lists, with all its entries, hidden or not.
 OnListing = Callable[[Location, Sequence[Entry]], None]
@@ -32,7 +36,7 @@ class _Wildcards(NamedTuple):
     # Takes a name, and whether it is a directory's.
     skip: Callable[[str, bool], bool]
     follow_links: bool
-    list_directory: Callable[[Location], list[Entry]] = lambda directory: directory.fs.listdir(directory.path)
+    list_directory: Callable[[Location], list[Entry]] = lambda directory: directory.readable.listdir(directory.path)
     on_listing: OnListing | None = None
 
 
@@ -56,7 +60,7 @@ def find_entries(location: Location) -> list[Entry]:
     """
     if location.is_link:
         with suppress(OSError):
-            return [location.fs.stat(location.path)]
+            return [location.readable.stat(location.path)]
         return [Entry(location.path, False, 0)]
     return _matching(location, _SHELL)
 
@@ -94,12 +98,19 @@ def _directories(entries: Iterable[Entry]) -> set[str]:
 
 def _locate_each(location: Location, entries: Iterable[Entry], hosts: HostNames) -> list[StoredFile]:
     files = [entry for entry in entries if not entry.is_directory]
-    if not location.is_hdfs:
-        return [location.fs.locate(entry, hosts) for entry in files]
+    locate = partial(location.readable.locate, hosts=hosts, briefly=len(files) > FEW_FILES)
+    return ask_about_each(location, locate, files)
+
+
+def ask_about_each(location: Location, ask: Callable[[T], U], subjects: Sequence[T]) -> list[U]:
+    """Where most of a question is waiting, ask several at a time."""
+    threads = min(len(subjects), location.readable.questions_at_once)
+    if threads < 2:
+        return list(map(ask, subjects))
     from concurrent.futures import ThreadPoolExecutor
 
-    with collector_paused, ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
-        return list(pool.map(location.fs.locate, files, [hosts] * len(files)))
+    with collector_paused, ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(ask, subjects))
 
 
 def _below(location: Location, tops: Sequence[Entry], wildcards: _Wildcards) -> Iterator[Entry]:

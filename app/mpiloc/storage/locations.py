@@ -1,29 +1,24 @@
 """Paths, and the file system that each one belongs to."""
 
+import errno
 import os
 import posixpath
-import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 from typing import Self, cast
 
 from mpiloc.errors import MpilocError
 from mpiloc.sizes import MIB
-from mpiloc.storage.lustre import mounted_path
-from mpiloc.storage.posix import PosixFileSystem
-from mpiloc.storage.protocol import Entry, FileSystem, Reader, StoredFile
+from mpiloc.storage import schemes
+from mpiloc.storage.protocol import Entry, FileSystem, ReadableFileSystem, Reader, StoredFile
 from mpiloc.storage.synced.filesystem import SyncedFileSystem
-
-# Not a URL parser's work: as in Hadoop, `%`, `?` and `#` are characters of the name.
-_WITH_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Location:
-    """An absolute path. `origin` is `hdfs://` with any authority for HDFS, and empty for a mounted file system."""
+    """An absolute path. `origin` is a scheme and an authority, as in `hdfs://host`, or empty for a mount."""
 
     origin: str
     path: str
@@ -33,29 +28,7 @@ class Location:
         text = os.fspath(url)
         if not text:
             raise MpilocError("a path cannot be empty")
-        # pathlib and Hadoop both write hdfs:///p with one slash.
-        match = _WITH_SCHEME.fullmatch(
-            re.sub(r"^(hdfs|viewfs|file|lustre):/(?!/)", r"\1:///", text, flags=re.IGNORECASE)
-        )
-        if match is None:
-            return cls("", str(Path(text).absolute()))
-        scheme, authority, path = match[1].lower(), match[2], match[3]
-        if scheme == "viewfs":
-            from mpiloc.storage.hdfs.mounts import mounted_url
-
-            return cls.parse(mounted_url(authority, posixpath.normpath("/" + path.lstrip("/"))))
-        if scheme not in ("hdfs", "file", "lustre"):
-            raise MpilocError(
-                f"{text}: {scheme}:// is not supported; use hdfs://, viewfs://, lustre://, file:// or a local path"
-            )
-        if not path or (scheme != "hdfs" and authority not in ("", "localhost")):
-            raise MpilocError(
-                f"{text}: what follows {scheme}:// is a host, not a path; did you mean {scheme}:///{authority}{path}?"
-            )
-        if scheme == "file":
-            return cls("", str(Path("/" + path.lstrip("/"))))
-        path = posixpath.normpath("/" + path.lstrip("/"))
-        return cls("", mounted_path(path)) if scheme == "lustre" else cls(f"hdfs://{authority}", path)
+        return cls(*schemes.resolve(text))
 
     def __str__(self) -> str:
         return self.origin + self.path
@@ -65,21 +38,43 @@ class Location:
         return self.at(posixpath.join(self.path, name)) if name else self
 
     @property
-    def is_hdfs(self) -> bool:
-        return self.origin.startswith("hdfs:")
+    def scheme(self) -> str:
+        return schemes.scheme_of(self.origin)
+
+    @property
+    def is_mounted(self) -> bool:
+        """Whether `path` is one of the operating system's, which other libraries can open too."""
+        return not self.origin
+
+    @property
+    def is_writable(self) -> bool:
+        """Whether its back end can write at all."""
+        return schemes.BACK_ENDS[self.scheme].is_writable
 
     @property
     def is_link(self) -> bool:
-        return not self.is_hdfs and Path(self.path).is_symlink()
+        return self.readable.is_link(self.path)
+
+    @property
+    def readable(self) -> ReadableFileSystem:
+        """All that reading needs."""
+        return self.fs if self.is_writable else schemes.back_end(self.origin)
 
     @property
     def fs(self) -> FileSystem:
-        return _file_system(self.origin)
+        """Raise OSError for a back end that is only read."""
+        self.check_writable()
+        return _with_journals(self.origin)
 
     @property
     def plain_fs(self) -> FileSystem:
         """The file system as other tools see it, without what was synced to journals."""
-        return _plain_file_system(self.origin)
+        self.check_writable()
+        return cast(FileSystem, schemes.back_end(self.origin))
+
+    def check_writable(self) -> None:
+        if not self.is_writable:
+            raise OSError(errno.EROFS, f"mpiloc only reads {self.scheme}://: write elsewhere, and upload", str(self))
 
     @property
     def name(self) -> str:
@@ -95,7 +90,7 @@ class Location:
 
     def canonical(self) -> Self:
         """Follow symbolic links. Other spellings of one place remain, which `places` tells apart."""
-        return self if self.is_hdfs else self.at(os.path.realpath(self.path))
+        return self.at(self.readable.real_path(self.path))
 
     def lineage(self) -> Iterator[Self]:
         """Give this location, and then each directory above it."""
@@ -107,7 +102,7 @@ class Location:
 
     def find(self) -> Entry | None:
         try:
-            return self.fs.stat(self.path)
+            return self.readable.stat(self.path)
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -118,7 +113,7 @@ class Location:
 
 
 def open_reader(file: StoredFile, host: str, *, direct: bool = True) -> Reader:
-    return Location.parse(file.url).fs.open(file, host=host, direct=direct)
+    return Location.parse(file.url).readable.open(file, host=host, direct=direct)
 
 
 def read_range(file: StoredFile, start: int, end: int, host: str) -> Iterator[memoryview]:
@@ -130,7 +125,7 @@ def read_range(file: StoredFile, start: int, end: int, host: str) -> Iterator[me
 
 
 @cache
-def _file_system(origin: str) -> FileSystem:
+def _with_journals(origin: str) -> FileSystem:
     def put_together(path: str) -> None:
         from mpiloc.storage.drafts import joining
 
@@ -141,13 +136,4 @@ def _file_system(origin: str) -> FileSystem:
 
         access.share_journal(Location(origin, path))
 
-    return cast(FileSystem, SyncedFileSystem(_plain_file_system(origin), put_together, share_journal))
-
-
-@cache
-def _plain_file_system(origin: str) -> FileSystem:
-    if not origin:
-        return PosixFileSystem()
-    from mpiloc.storage.hdfs.filesystem import Hdfs
-
-    return Hdfs(origin)
+    return cast(FileSystem, SyncedFileSystem(Location(origin, "/").plain_fs, put_together, share_journal))

@@ -104,7 +104,7 @@ def _is_acid_folder(name: str, file_name: str) -> bool:
 
 def _is_directory(location: Location) -> bool:
     try:
-        return location.fs.stat(location.path).is_directory
+        return location.readable.stat(location.path).is_directory
     except (ConnectionError, TimeoutError):
         raise
     except OSError:
@@ -114,7 +114,7 @@ def _is_directory(location: Location) -> bool:
 
 def _has_iceberg_versions(folder: Location) -> bool:
     try:
-        return any(_ICEBERG_VERSION.fullmatch(entry.name) for entry in folder.fs.listdir(folder.path))
+        return any(_ICEBERG_VERSION.fullmatch(entry.name) for entry in folder.readable.listdir(folder.path))
     except (PermissionError, FileNotFoundError, NotADirectoryError):
         return False
 

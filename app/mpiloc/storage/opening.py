@@ -11,6 +11,7 @@ from typing import Any, Literal, cast, overload
 
 from mpiloc.errors import MpilocWarning
 from mpiloc.sizes import KIB, parse_size
+from mpiloc.storage.cache.settings import CacheSettings
 from mpiloc.storage.commit import claim_file, writing
 from mpiloc.storage.fileobject import RandomAccessFile, WritableFile, open_readable
 from mpiloc.storage.locations import Location
@@ -19,7 +20,13 @@ _MODES = ("rb", "wb", "ab", "r+b", "w+b", "rb+", "wb+", "r", "w", "a", "rt", "wt
 
 
 @overload
-def open_file(url: str | os.PathLike[str], mode: Literal["rb"] = "rb") -> io.BufferedReader: ...
+def open_file(
+    url: str | os.PathLike[str],
+    mode: Literal["rb"] = "rb",
+    *,
+    cache: str | os.PathLike[str] | None = None,
+    cache_size: int | str | None = None,
+) -> io.BufferedReader: ...
 @overload
 def open_file(
     url: str | os.PathLike[str],
@@ -35,6 +42,8 @@ def open_file(
     *,
     replication: int | None = None,
     block_size: int | str | None = None,
+    cache: str | os.PathLike[str] | None = None,
+    cache_size: int | str | None = None,
     encoding: str = "utf-8",
     errors: str | None = None,
     newline: str | None = None,
@@ -45,13 +54,16 @@ def open_file(
     *,
     replication: int | None = None,
     block_size: int | str | None = None,
+    cache: str | os.PathLike[str] | None = None,
+    cache_size: int | str | None = None,
     **text: Any,
 ) -> io.BufferedReader | WritableFile | io.TextIOWrapper:
     """Open a file: `rb`, `r+b` or `w+b` (seekable), `wb` or `ab`, or as UTF-8 text with `r`, `w` or `a`.
 
     A file that is written appears whole at close. The old one stays if a `with` block raises, and close raises
     FileExistsError if another writer has changed it meanwhile. A read raises OSError if the file has been replaced.
-    Only `ab` and `a` write into the file itself, and keep what they have added.
+    Only `ab` and `a` write into the file itself, and keep what they have added. `cache` is a directory on this
+    host that keeps the blocks which `rb` and `r` read; it and `cache_size` default to their environment variables.
     """
     if mode not in _MODES:
         raise ValueError(
@@ -65,7 +77,7 @@ def open_file(
     if "+" in mode:
         return _open_for_update(location, replication, size, keep="r" in mode)
     if "r" in mode:
-        file = io.BufferedReader(open_readable(location), 64 * KIB)
+        file = io.BufferedReader(open_readable(location, CacheSettings.of(cache, cache_size)), 64 * KIB)
     elif "a" in mode and (entry := location.find()):
         file = WritableFile(str(location), location.fs.append(location.path), entry.size)
     else:

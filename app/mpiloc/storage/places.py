@@ -2,33 +2,27 @@
 
 from collections.abc import Hashable, Iterable
 from functools import cached_property
+from pathlib import Path
 
 from mpiloc.errors import MpilocError
 from mpiloc.storage.listing import is_hidden
 from mpiloc.storage.locations import Location
-
-# HDFS's second names for files: /.reserved/raw/PATH and /.reserved/.inodes/ID.
-_RESERVED = "/.reserved/"
+from mpiloc.storage.schemes import back_end
 
 
 def same_place(one: Location, other: Location) -> bool:
-    if one == other or one.is_hdfs != other.is_hdfs:
+    if one == other or one.scheme != other.scheme:
         return one == other
-    if not one.is_hdfs:
-        return (key := _key(one)) is not None and key == _key(other)
-    if one.origin == other.origin and not (one.path.startswith(_RESERVED) or other.path.startswith(_RESERVED)):
-        return False
-    # Two clusters give out the same ids, so the times must agree too. Asking twice allows for a busy directory.
-    before, between, after = one.find(), other.find(), one.find()
-    if not (before and between and after and before.modified <= between.modified <= after.modified):
-        return False
-    ids = one.fs.file_id(one.path), other.fs.file_id(other.path)
-    return one.name == other.name if None in ids else ids[0] == ids[1]
+    return back_end(one.origin).is_same_place(one.path, back_end(other.origin), other.path)
 
 
 def holds(directory: Location, location: Location) -> bool:
     """Tell whether a location, which need not exist, is the directory or lies below it."""
     return any(same_place(directory, above) for above in location.canonical().lineage())
+
+
+def holds_working_directory(directory: Location) -> bool:
+    return directory.is_mounted and holds(directory, Location.parse(Path.cwd()))
 
 
 class Inputs:
@@ -43,9 +37,8 @@ class Inputs:
             return
         candidates = self._index.get(_key(target), {})
         found = [source for above, source in candidates.items() if same_place(target, above)]
-        if target.is_hdfs:
-            # A path that names a file by its id does not tell where that lies.
-            found += self._index.get(".inodes", {}).values()
+        for key in target.readable.opaque_keys:
+            found += self._index.get(key, {}).values()
         if found:
             raise MpilocError(f"writing {target} would replace the input {found[0]}")
 
@@ -76,10 +69,4 @@ class Inputs:
 
 
 def _key(location: Location) -> Hashable | None:
-    """What two spellings of one place share, and costs no question to a NameNode."""
-    if location.is_hdfs:
-        return location.name
-    try:
-        return location.fs.file_id(location.path)
-    except OSError:
-        return None
+    return location.readable.place_key(location.path)

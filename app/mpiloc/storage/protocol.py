@@ -1,11 +1,14 @@
-"""What every back end offers. Failures are Python's own OSError classes, and name the path."""
+"""What a back end offers: for reading, and for writing. Failures are Python's OSError classes, and name the path."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from operator import add
 from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
+from mpiloc.errors import MpilocError
+from mpiloc.sizes import KIB
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.versions import Version
 
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
 
 # HDFS wants a block size to be a multiple of the bytes that one checksum covers.
 BLOCK_SIZE_UNIT = 512
+STRIPE_UNIT = 64 * KIB
 
 # Given an offset and a length, gives those bytes of a file that is being written.
 Reread = Callable[[int, int], memoryview]
@@ -58,6 +62,25 @@ class Attributes(NamedTuple):
     extended: tuple[tuple[str, bytes], ...] = ()
     # The policies that are in force there, its own or inherited.
     policies: tuple[tuple[str, str], ...] = ()
+
+
+class Striping(NamedTuple):
+    """ROMIO's hints `striping_factor` and `striping_unit`. Zero is what would be inherited, and -1 all targets."""
+
+    factor: int = 0
+    unit: int = 0
+
+    def check(self) -> None:
+        if self.factor < -1 or self.unit < 0 or self.unit % STRIPE_UNIT:
+            raise MpilocError("striping_factor must be -1 or more, and striping_unit a multiple of 64KiB")
+
+
+class Stripes(NamedTuple):
+    """A range of a file whose stripes have one size."""
+
+    start: int
+    end: int
+    unit: int
 
 
 class Block(NamedTuple):
@@ -109,25 +132,37 @@ class StoredFile:
     straddling: Sequence[tuple[int, int]] = ()
     # Where its bytes lie, if it has a journal.
     synced: "SyncedState | None" = None
+    # In order, on a file system that stripes.
+    stripes: Sequence[Stripes] = ()
+    # Whether a byte that no block gives a host comes over the network.
+    is_remote: bool = False
+    # Whether a byte that is read neither directly nor by short circuit comes through a DataNode.
+    has_datanodes: bool = False
+    # Once the hosts' caches have been asked, and if they hold any of it: its ranges, with all their holders.
+    cached_blocks: Sequence[Block] | None = None
 
     @property
-    def is_striped(self) -> bool:
-        return self.block_size > 0 and not self.url.startswith("hdfs:")
+    def placed_blocks(self) -> Sequence[Block] | None:
+        """Where a planner may expect its bytes."""
+        return self.cached_blocks or self.blocks
 
     def blocks_within(self, start: int, end: int) -> list[Block] | None:
-        """Give the blocks that overlap `[start, end)`."""
-        return None if self.blocks is None else [self.blocks[index] for index in self._indices(start, end)]
+        """Give the placed blocks that overlap `[start, end)`."""
+        blocks = self.placed_blocks
+        return None if blocks is None else [blocks[index] for index in overlapping(blocks, start, end)]
 
     def around(self, ranges: Iterable[tuple[int, int]]) -> Self:
         """Describe only the blocks of these ranges, and those that their readers look into: neighbours, and both ends.
 
         The rest of the file can still be read, through the DataNodes.
         """
+        if self.cached_blocks:
+            return replace(self, cached_blocks=None).around(ranges)
         blocks, ids = self.blocks, self.block_ids or ()
         if blocks is None or len(blocks) <= _SHORT_BLOCK_LIST:
             return self
         kept = {0, len(blocks) - 1}
-        for indices in (self._indices(*each) for each in ranges):
+        for indices in (overlapping(blocks, *each) for each in ranges):
             kept.update(range(max(0, indices.start - 1), min(len(blocks), indices.stop + 1)))
         numbers: list[int | None] = []
         listed: list[Block] = []
@@ -146,23 +181,30 @@ class StoredFile:
         """Give the place in the whole file of one of `blocks`."""
         return index if self.block_numbers is None else self.block_numbers[index]
 
-    def _indices(self, start: int, end: int) -> range:
-        blocks = self.blocks if self.blocks and start < end else ()
-        first = bisect_right(blocks, start, key=lambda block: block.offset + block.length)
-        return range(first, bisect_left(blocks, end, key=lambda block: block.offset))
+
+def overlapping(blocks: Sequence[Block], start: int, end: int) -> range:
+    """Give the indices of the blocks that overlap `[start, end)`."""
+    if start >= end:
+        return range(0)
+    first = bisect_right(blocks, start, key=lambda block: block.offset + block.length)
+    return range(first, bisect_left(blocks, end, key=lambda block: block.offset))
 
 
 class ReadCount(NamedTuple):
-    """On HDFS, the bytes that were read neither directly nor by short circuit have come through a DataNode."""
+    """Each byte is local, remote or cached. Some of the local ones were read directly, or by short circuit."""
 
     local: int = 0
     remote: int = 0
     direct: int = 0
     short_circuit: int = 0
+    cached: int = 0
 
     @property
     def total(self) -> int:
-        return self.local + self.remote
+        return self.local + self.remote + self.cached
+
+    def plus(self, other: "ReadCount") -> "ReadCount":
+        return ReadCount(*map(add, self, other))
 
 
 class Reader(Protocol):
@@ -184,7 +226,14 @@ class Writer(Protocol):
         """Make what was written durable, and visible to new readers."""
 
 
-class FileSystem(Protocol):
+class ReadableFileSystem(Protocol):
+    """The methods that have a body are right for a service with one name for each file, which every host reaches."""
+
+    # How many questions it answers at once in little more time than one.
+    questions_at_once: int = 1
+    # The `place_key`s of paths that may lead anywhere.
+    opaque_keys: Sequence[Hashable] = ()
+
     def log_in(self) -> None:
         """Raise PermissionError now, and not in the middle of a job, if this host lacks a Kerberos ticket."""
 
@@ -195,17 +244,64 @@ class FileSystem(Protocol):
     def usage(self, path: str) -> tuple[int, int]:
         """Give the bytes of a file or a whole tree, and what they take on disk with all their replicas."""
 
+    def locate(self, entry: Entry, hosts: HostNames | None, *, briefly: bool = False) -> StoredFile:
+        """Describe a file for reading; with `hosts`, also where its blocks lie, in those spellings.
+
+        Raise PermissionError unless this user may read it. `briefly` is for a file that is one of many, or is read
+        at once: its reader may then take an append for a rewrite.
+        """
+
+    def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
+        """Read as a process on `host`. Without `direct`, never from a replica's own file."""
+
+    def check_access(self, path: str, *, write: bool) -> None:
+        """Raise PermissionError unless this user may read the path, or write it."""
+
+    def was_written_in_place(self, file: StoredFile) -> bool:
+        """Tell whether bytes that were located may have changed under their reader."""
+        return False
+
+    def is_link(self, path: str) -> bool:
+        return False
+
+    def real_path(self, path: str) -> str:
+        return path
+
+    def is_visible(self, path: str) -> bool:
+        """Tell whether this host sees a directory that another has made."""
+        return True
+
+    def is_shared(self, path: str) -> bool:
+        """Tell whether other hosts may use the same directory."""
+        return True
+
+    def owner_names(self, entry: Entry) -> tuple[str, str]:
+        return entry.owner
+
+    def place_key(self, path: str) -> Hashable | None:
+        """Give what all the names of one place share, if that is cheap to tell, or None if nothing is there."""
+        return path
+
+    def is_same_place(self, path: str, other: Self, other_path: str) -> bool:
+        """`other` may be this file system under another authority."""
+        return other is self and path == other_path
+
+
+class FileSystem(ReadableFileSystem, Protocol):
+    # Whether `concat` moves blocks and copies nothing. The files must then have one block size and replication.
+    concats_blocks: bool
+
     def file_id(self, path: str) -> Hashable | None:
         """Give what every name of one file or directory has in common, or None if the file system does not tell."""
 
     def holds_home(self, path: str) -> bool:
         """Tell whether a directory is a user's home, or lies above one."""
 
-    def locate(self, entry: Entry, hosts: HostNames | None) -> StoredFile:
-        """Describe a file for reading; with `hosts`, also where its blocks lie, in those spellings."""
+    def capacity(self, path: str) -> tuple[int, int]:
+        """Give the bytes that it has in all, and those that are free."""
 
-    def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
-        """Read as a process on `host`. Without `direct`, never from a replica's own file."""
+    def set_striping(self, path: str, wanted: Striping) -> None:
+        """Create a file with a layout, or give a directory one for its new files. Warn if that is not what results."""
 
     def create(
         self,
@@ -217,12 +313,14 @@ class FileSystem(Protocol):
         reread: Reread | None = None,
         like: str | None = None,
         prompt: bool = False,
+        durable: bool = False,
     ) -> AbstractContextManager[Writer]:
         """Write a new file in a directory that exists. If the block raises, the file is removed.
 
         `scratch` is a local directory for bytes that may have to be sent again, unless `reread` gives them.
         `like` is a file whose striping the new one takes, if it exists.
         `prompt` spends a few more calls to the NameNode on closing the file sooner.
+        `durable` includes a `flush`.
         """
 
     def append(self, path: str) -> AbstractContextManager[Writer]:
@@ -233,9 +331,6 @@ class FileSystem(Protocol):
 
     def is_leased(self, path: str) -> bool:
         """Tell whether a client that the NameNode has heard from in the last minute has an empty file open."""
-
-    def check_access(self, path: str, *, write: bool) -> None:
-        """Raise PermissionError unless this user may read the path, or write it."""
 
     def attributes(self, path: str) -> Attributes: ...
 

@@ -22,6 +22,10 @@ class Version(NamedTuple):
     time: int = 0
     # There too: when its inode last changed, which no program can set back.
     inode_time: int = 0
+    # What differs for any other bytes that the path has had or will have. Without it, the file is not cached.
+    content_id: str = ""
+    # Until then, by the locator's clock, a write might leave that id as it is.
+    trusted_from: int = 0
 
 
 def sample(read: Callable[[int, int], bytes], size: int) -> int:

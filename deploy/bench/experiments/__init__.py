@@ -1,6 +1,7 @@
 """The experiments, by name. `make bench` runs the default ones, and `ONLY=` any."""
 
 from deploy.bench.experiments import (
+    cache,
     collectives,
     connector,
     engine,
@@ -18,7 +19,10 @@ from deploy.bench.experiments import (
     tables,
 )
 
-DEFAULT = ("connector", "short-calls", "near", "locality", "links", "storage", "syncs", "scale", "startup", "growth")
+DEFAULT = (
+    *("connector", "short-calls", "near", "syncs", "locality", "links", "storage"),
+    *("cache", "cache-network", "cache-passes", "cache-scale", "scale", "startup", "growth"),
+)
 
 EXPERIMENTS = {
     experiment.name: experiment
@@ -34,6 +38,10 @@ EXPERIMENTS = {
         locality.LINKS,
         locality.COUNTERS,
         storage.STORAGE,
+        cache.SPEED,
+        cache.NETWORK,
+        cache.PASSES,
+        cache.SCALE,
         scale.SCALE,
         engine.STARTUP,
         engine.MEMORY,

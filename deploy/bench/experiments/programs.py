@@ -48,10 +48,9 @@ def _best_share(lab: Lab, data: Data, hosts: list[str]) -> float:
 
 
 def _read_slabs(lab: Lab, data: Data, *flags: str) -> Metrics:
-    hosts = lab.hosts[:_MOST_HOSTS][::-1]
-    hostfile = f"{lab.folder}/slab-hosts"
+    hosts = lab.hosts[:_MOST_HOSTS]
+    hostfile = lab.reversed_hostfile(hosts)
     report = f"{lab.folder}/slab-report.json"
-    lab.run("sh", "-c", 'printf "%s\\n" "$@" >"$0"', hostfile, *hosts)
     lab.warm(data.url)
     lab.shape("1gbit")
     launch = ["mpiloc", "exec", "--hostfile", hostfile, "--report", report, *flags]

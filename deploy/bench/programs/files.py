@@ -23,7 +23,7 @@ def exists(url: str) -> bool:
 def warm(url: str) -> None:
     at = Location.parse(url)
     files = [at.fs.locate(entry, HostNames([])) for entry in find_files(at)]
-    if not at.is_hdfs:
+    if at.is_mounted:
         subprocess.run(["cat", *(file.url for file in files)], stdout=subprocess.DEVNULL, check=True)
         return
     folders = HadoopConfig().replica_folders()

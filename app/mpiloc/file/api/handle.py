@@ -1,8 +1,11 @@
 """`mpiloc.File`."""
 
 import os
+from array import array
+from collections.abc import Sequence
 from contextlib import closing
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from mpi4py import MPI
@@ -12,29 +15,35 @@ from mpiloc.comm.group import Group
 from mpiloc.errors import MpilocError
 from mpiloc.file.api.docstrings import DOCSTRINGS
 from mpiloc.file.errors import FileError, as_mpi_errors
-from mpiloc.placement import PLACEMENTS, Split, align, blocks_of, in_records, place
+from mpiloc.placement import PLACEMENTS, Split, align, blocks_of, in_records, place_mixed
 from mpiloc.sizes import parse_size
 from mpiloc.storage import Block, Location, StoredFile
-from mpiloc.storage.lustre import Striping, set_striping, striping_of
+from mpiloc.storage.cache.settings import DIRECTORY_VARIABLE
+from mpiloc.storage.lustre.striping import is_lustre, stripes_of
+from mpiloc.storage.protocol import Stripes, Striping
+from mpiloc.storage.schemes import has_scheme
 
 if TYPE_CHECKING:
     from mpiloc.file.api.hdfs_file import HdfsFile
+
+_STRIPING_HINTS = ("striping_factor", "striping_unit")
 
 
 class File(MPI.File):
     """mpi4py's `MPI.File`, which also opens `hdfs://` paths and tells where a file's blocks lie.
 
-    For any other path, all but the locality calls are the MPI library's own; the methods' texts describe HDFS.
+    It reads `s3://` paths too, and under MPILOC_CACHE any file that is opened for reading only. For any other path,
+    all but the locality calls are the MPI library's own; the methods' texts describe HDFS.
     Failures are `MPI.Exception`s. Every method raises ERR_FILE once the file is closed.
     """
 
     # For a file on HDFS. The MPI library knows nothing of it, and its own handle stays null.
     _hdfs: "HdfsFile | None" = None
-    _stripe_size = -1
+    _stripes: Sequence[Stripes] = ()
 
     def __init__(self, file: MPI.File | None = None) -> None:
         if isinstance(file, File):
-            self._hdfs, self._stripe_size = file._hdfs, file._stripe_size
+            self._hdfs, self._stripes = file._hdfs, file._stripes
 
     @classmethod
     def Open(
@@ -45,18 +54,24 @@ class File(MPI.File):
         Raises on all the ranks: ERR_NO_SUCH_FILE, ERR_FILE_EXISTS, ERR_ACCESS, ERR_AMODE, ERR_INFO_VALUE for a bad
         hint, ERR_NOT_SAME if the ranks disagree, and ERR_IO if the NameNode does not answer.
         """
-        if _is_lustre(filename):
-            filename = _prepare_on_lustre(comm, filename, amode, info)
-            # Rank 0 has made sure of it, and may have created the file since.
-            amode &= ~MPI.MODE_EXCL if amode & MPI.MODE_CREATE else ~0
-        location = _locate(filename)
-        if isinstance(location, Location):
+        name = os.fsdecode(filename)
+        location = _locate(name)
+        if location and not location.is_mounted:
             return cls._open_with_connector(comm, location, amode, info)
         # The library would wait for ever for a rank that has ended.
-        duplicate_unless_left(comm).Free()
-        file = super().Open(comm, location, amode, info)
-        striping = striping_of(location)
-        file._stripe_size = striping.unit if striping and striping.unit else -1
+        own = duplicate_unless_left(comm)
+        is_read = amode & ~MPI.MODE_UNIQUE_OPEN == MPI.MODE_RDONLY
+        wishes = array("i", [is_read and bool(os.environ.get(DIRECTORY_VARIABLE)), _has_striping_hints(info)])
+        own.Allreduce(MPI.IN_PLACE, wishes, MPI.MAX)
+        own.Free()
+        is_cached, has_hints = wishes
+        if location and is_cached:
+            return cls._open_with_connector(comm, location, amode, info)
+        if location and has_hints and _prepare_on_lustre(comm, name, location, amode, info):
+            # Rank 0 has made sure of it, and may have created the file since.
+            amode &= ~MPI.MODE_EXCL if amode & MPI.MODE_CREATE else ~0
+        file = super().Open(comm, location.path if location else name, amode, info)
+        file._stripes = stripes_of(location.path) if location else ()
         return file
 
     @classmethod
@@ -72,9 +87,9 @@ class File(MPI.File):
     @classmethod
     def Delete(cls, filename: Any, info: MPI.Info = MPI.INFO_NULL) -> None:
         """Delete a file, or raise ERR_NO_SUCH_FILE. Not collective."""
-        location = _locate(filename)
-        if not isinstance(location, Location):
-            super().Delete(location, info)
+        location = _locate(os.fsdecode(filename))
+        if location is None or location.is_mounted:
+            super().Delete(location.path if location else os.fsdecode(filename), info)
             return
         with as_mpi_errors():
             if location.fs.stat(location.path).is_directory:
@@ -83,7 +98,9 @@ class File(MPI.File):
 
     def Get_blocksize(self) -> int:
         """Give HDFS's block size or Lustre's stripe size, or else -1: MPIX_File_get_blocksize. Not collective."""
-        return self._hdfs.Get_blocksize() if self._hdfs is not None else self._stripe_size
+        if self._hdfs is not None:
+            return self._hdfs.Get_blocksize()
+        return self._stripes[-1].unit if self._stripes else -1
 
     def Get_locality(self, start: int, end: int) -> tuple[list[list[str]] | None, int]:
         """Give the hosts of each block that overlaps `[start, end)`, and the replication: MPIX_File_get_locality.
@@ -91,7 +108,10 @@ class File(MPI.File):
         Hosts are spelled as `MPI.Get_processor_name` spells them. `(None, 0)` if unknown. Not collective.
         """
         blocks = self.Get_blocks(start, end)
-        return (None, 0) if blocks is None else ([list(block.hosts) for block in blocks], self._stored().replication)
+        if blocks is None:
+            return None, 0
+        replication = max([self._stored().replication, *(len(block.hosts) for block in blocks if self._is_cached)])
+        return [list(block.hosts) for block in blocks], replication
 
     def Get_blocks(self, start: int = 0, end: int | None = None) -> list[Block] | None:
         """Give the blocks that overlap `[start, end)`, of whatever lengths; None if unknown. Not collective.
@@ -100,7 +120,9 @@ class File(MPI.File):
         """
         if start < 0 or (end is not None and end < start):
             raise FileError(MPI.ERR_ARG, f"[{start}, {end}) is not a range of a file")
-        return self._stored().blocks_within(start, self._stored().size if end is None else end)
+        end = self._stored().size if end is None else end
+        blocks = self._stored().blocks_within(start, end)
+        return _cut_at_multiples(blocks, self.Get_blocksize(), start, end) if blocks and self._is_cached else blocks
 
     def Get_splits(
         self, placement: str = "optimal", *, record_size: int = 1, header: int = 0, by_etype: bool = False
@@ -122,11 +144,16 @@ class File(MPI.File):
             problem = f"{file.size} bytes are not a header of {header} and whole records of {record_size}"
             raise FileError(MPI.ERR_ARG, problem)
         hosts = self._hdfs.hosts if self._hdfs else [""] * self.group_size
-        splits = align(place(blocks_of(file), hosts, placement)[self.group_rank], [file])
+        _, own = place_mixed([], blocks_of(file), hosts, placement, is_cached=self._is_cached)[self.group_rank]
+        splits = align(own, [file], file.size // self.group_size)
         return list(in_records(splits, record_size, header))
 
     def _stored(self) -> StoredFile:
-        return self._hdfs.stored() if self._hdfs else StoredFile("", self.Get_size(), self._stripe_size)
+        return self._hdfs.stored() if self._hdfs else StoredFile("", self.Get_size(), stripes=self._stripes)
+
+    @property
+    def _is_cached(self) -> bool:
+        return self._stored().cached_blocks is not None
 
     # mpi4py's own two properties ask the MPI library, where the others go through the methods.
     @property
@@ -171,37 +198,46 @@ for _name in [*filter(lambda name: name[0].isupper(), vars(MPI.File)), "free", "
         _route(_name)
 
 
-def _is_lustre(filename: Any) -> bool:
-    return os.fsdecode(filename).lower().startswith("lustre://")
+def _cut_at_multiples(blocks: Sequence[Block], size: int, start: int, end: int) -> list[Block]:
+    """A cache's ranges may be long, and programs count blocks by the block size."""
+    cut = []
+    for offset, length, hosts in blocks:
+        for multiple in range(max(offset, start) // size * size, min(offset + length, end), size):
+            first = max(offset, multiple)
+            cut.append(Block(first, min(offset + length, multiple + size) - first, hosts))
+    return cut
 
 
-def _prepare_on_lustre(comm: MPI.Intracomm, url: Any, amode: int, info: MPI.Info) -> str:
-    """Give the mounted path. A new file is striped here, since an MPI library without Lustre's driver ignores hints."""
+def _has_striping_hints(info: MPI.Info) -> bool:
+    return bool(info) and any(info.Get(name) for name in _STRIPING_HINTS)
+
+
+def _prepare_on_lustre(comm: MPI.Intracomm, name: str, location: Location, amode: int, info: MPI.Info) -> bool:
+    """Stripe a new file, since an MPI library without Lustre's driver ignores the hints. False for another mount."""
 
     @as_mpi_errors()
-    def prepare() -> str:
-        location = Location.parse(os.fsdecode(url))
-        hints = [(info.Get(name) if info else None) or "0" for name in ("striping_factor", "striping_unit")]
+    def prepare() -> bool:
+        if not (name.lower().startswith("lustre:") or is_lustre(Path(location.path))):
+            return False
+        factor, unit = ((info.Get(hint) if info else None) or "0" for hint in _STRIPING_HINTS)
         try:
-            striping = Striping(int(hints[0]), parse_size(hints[1]))
+            striping = Striping(int(factor), parse_size(unit))
             striping.check()
         except (ValueError, MpilocError) as error:
             raise FileError(MPI.ERR_INFO_VALUE, f"bad striping_factor or striping_unit: {error}") from None
         if amode & MPI.MODE_CREATE and not location.find():
-            set_striping(location.path, striping)
+            location.fs.set_striping(location.path, striping)
         elif amode & MPI.MODE_CREATE and amode & MPI.MODE_EXCL:
             raise FileError(MPI.ERR_FILE_EXISTS, f"{location} exists")
-        return location.path
+        return True
 
     with closing(Group(comm)) as group:
         return group.from_root(prepare)
 
 
-def _locate(filename: Any) -> Location | str:
-    """Give a location on HDFS, or else the name for the MPI library, which has prefixes of its own like `ufs:`."""
-    name = os.fsdecode(filename)
-    if not name.lower().startswith(("hdfs:", "viewfs:", "file:/", "lustre://")):
-        return name
+def _locate(name: str) -> Location | None:
+    """Give None for a name that only the MPI library can judge, since it has prefixes of its own like `ufs:`."""
+    if not name or (":" in name and not has_scheme(name)):
+        return None
     with as_mpi_errors():
-        location = Location.parse(name)
-    return location if location.is_hdfs else location.path
+        return Location.parse(name)

@@ -37,7 +37,7 @@ def get_terms(file: File, result: int) -> None:
     terms.handle_mask = HANDLE_MASK
     terms.may_read = is_plain and opened.is_readable
     terms.may_write = is_plain and opened.is_writable and opened.hints.write_mode != HFLUSH
-    terms.is_shared = opened.is_writable and opened.group.size > 1
+    terms.is_shared = (opened.is_writable and opened.group.size > 1) or opened.location.is_mounted
 
 
 def get_item_size(file: File, handle: int, result: int) -> None:

@@ -16,6 +16,7 @@ from mpiloc.file.api.handle import File
 from mpiloc.file.errors import FileError, as_mpi_errors, error_code
 from mpiloc.file.pmpi import memory
 from mpiloc.file.pmpi.file_calls import file_call
+from mpiloc.file.pmpi.library import POSIX_SCHEMES
 from mpiloc.file.pmpi.memory import as_int, as_text, store_word, wrap
 from mpiloc.file.pmpi.posix.names import check_spelling
 from mpiloc.storage import Location
@@ -65,9 +66,10 @@ class Calls:
     def _name(self, path: int) -> str:
         """MPI-IO must see what this rank has written to the file through a descriptor."""
         name = as_text(path)
-        with as_mpi_errors():
-            check_spelling(name)
-        self._publish(path)
+        if name.lower().startswith(POSIX_SCHEMES):
+            with as_mpi_errors():
+                check_spelling(name)
+            self._publish(path)
         return name
 
     def _open(self, comm: int, path: int, amode: int, info: int, result: int, *_: int) -> None:

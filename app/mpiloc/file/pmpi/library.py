@@ -8,6 +8,9 @@ from pathlib import Path
 
 from mpiloc.errors import MpilocError
 
+# It takes the C library's calls on these, and not only MPI's.
+POSIX_SCHEMES = ("hdfs:", "viewfs:")
+
 
 def library() -> Path:
     """It lies beside the kernels, with its header. Raises MpilocError where it is not built."""

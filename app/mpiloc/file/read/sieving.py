@@ -32,6 +32,7 @@ class Sieve:
             count = self._reader.read_into(offset, into, max(horizon, self._read_ahead.horizon(offset, len(into))))
             usage.local_bytes += count.local
             usage.remote_bytes += count.remote
+            usage.cache_bytes += count.cached
 
     def close(self) -> None:
         self._reader.close()

@@ -91,7 +91,7 @@ class Restored:
         with group.sharing_errors():
             if group.rank == 0:
                 by_rank = directory.files_by_rank(hosts)
-            elif not (directory.location.is_hdfs or directory.location.find()):
+            elif not directory.location.fs.is_visible(directory.location.path):
                 raise MpilocError(
                     f"{group.host} does not see --checkpoint, {directory.location.parent}: "
                     "it must be on a shared file system"

@@ -11,7 +11,8 @@ from mpiloc.mapreduce.copying import copied, is_users
 from mpiloc.mapreduce.report.progress import Meter
 from mpiloc.mapreduce.report.timeline import Timeline
 from mpiloc.mapreduce.scheduling.tasks import Task
-from mpiloc.storage.locations import open_reader
+from mpiloc.storage.cache.local import Cache
+from mpiloc.storage.cache.reader import open_through
 
 
 class Scanner:
@@ -24,15 +25,17 @@ class Scanner:
         *,
         host: str,
         direct: bool,
+        cache: Cache | None,
     ) -> None:
         self._formats, self._surveys, self._timeline, self._meter = formats, surveys, timeline, meter
         self.host, self._direct = host, direct
+        self._cache = cache
         self.tally, self.input_bytes = ReadTally(), 0
 
     def read(self, task: Task, mapper: Mapper, *, is_stolen: bool = False) -> Batches:
         """Give what a mapper makes of a split. Its errors are told where they arose."""
         number, file, (_, offset, length, _) = task
-        tally, reader = self.tally, open_reader(file, self.host, direct=self._direct)
+        tally, reader = self.tally, open_through(self._cache, file, self.host, direct=self._direct)
         self.input_bytes += length
         with (
             self._timeline.split(tally, file=file.url, offset=offset, length=length, stolen=is_stolen),
@@ -43,4 +46,4 @@ class Scanner:
             batches = source.read(split)
             for batch in copied(batches) if is_users(source.read) else batches:
                 yield from mapper(batch)
-                self._meter.update("map", tally.local_bytes + tally.remote_bytes)
+                self._meter.update("map", tally.local_bytes + tally.remote_bytes + tally.cache_bytes)

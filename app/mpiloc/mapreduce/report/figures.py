@@ -22,6 +22,7 @@ class RankReport:
     input_bytes: int
     local_bytes: int
     remote_bytes: int
+    cache_bytes: int
     direct_bytes: int
     short_circuit_bytes: int
     datanode_bytes: int
@@ -56,6 +57,11 @@ class Report:
     @property
     def remote_bytes(self) -> int:
         return sum(rank.remote_bytes for rank in self.ranks)
+
+    @property
+    def cache_bytes(self) -> int:
+        """What the ranks found in their own hosts' caches. It is neither local nor remote."""
+        return sum(rank.cache_bytes for rank in self.ranks)
 
     @property
     def direct_bytes(self) -> int:
@@ -99,6 +105,7 @@ class Report:
             "input_bytes",
             "local_bytes",
             "remote_bytes",
+            "cache_bytes",
             "direct_bytes",
             "short_circuit_bytes",
             "datanode_bytes",
@@ -113,7 +120,8 @@ class Report:
 
     def summary(self) -> str:
         """Give the lines that a job prints at its end."""
-        read = self.local_bytes + self.remote_bytes
+        read = self.local_bytes + self.remote_bytes + self.cache_bytes
+        cached = f"{format_size(self.cache_bytes)} cached ({self.cache_bytes / read:.1%}), " if self.cache_bytes else ""
         restored = f"; the checkpoint spared {format_size(self.restored_bytes)}" * (self.restored_bytes > 0)
         phases = ", ".join(f"{phase} {seconds:.2f}" for phase, seconds in self.seconds.items() if phase != "total")
         ways = {"directly": self.direct_bytes, "by short circuit": self.short_circuit_bytes}
@@ -122,7 +130,7 @@ class Report:
         on_hdfs = f"HDFS     {used}\n" if used else ""
         return (
             f"time     {self.seconds['total']:.2f} s ({phases})\n"
-            f"read     {format_size(self.local_bytes)} local ({self.local_bytes / read if read else 1:.1%}), "
+            f"read     {cached}{format_size(self.local_bytes)} local ({self.local_bytes / read if read else 1:.1%}), "
             f"{format_size(self.remote_bytes)} remote{restored}\n{on_hdfs}"
             f"moved    {format_size(self.shuffle_bytes)} shuffled, {format_size(self.spill_bytes)} spilled, "
             f"{format_size(self.stolen_bytes)} of input stolen\n"

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from mpiloc.formats.split_file import ReadTally
@@ -11,6 +12,8 @@ from mpiloc.formats.split_file import ReadTally
 T = TypeVar("T")
 
 TRACE_VERSION = 1
+
+_SPLIT_NAMES = {"local_bytes": "local split", "remote_bytes": "remote split", "cache_bytes": "cached split"}
 
 
 class Span(NamedTuple):
@@ -55,12 +58,12 @@ class Timeline:
     @contextmanager
     def split(self, tally: ReadTally, **details: str | int | bool) -> Iterator[None]:
         """The split is named after where most of its bytes have come from."""
-        began, local, remote = self._now(), tally.local_bytes, tally.remote_bytes
+        began, before = self._now(), replace(tally)
         yield
         if self._with_splits:
-            local, remote = tally.local_bytes - local, tally.remote_bytes - remote
-            name, counts = "remote" if remote > local else "local", {"local_bytes": local, "remote_bytes": remote}
-            self.spans.append(Span("split", f"{name} split", began, self._now() - began, details | counts))
+            counts = {field: getattr(tally, field) - getattr(before, field) for field in _SPLIT_NAMES}
+            name = _SPLIT_NAMES[max(counts, key=counts.__getitem__)]
+            self.spans.append(Span("split", name, began, self._now() - began, details | counts))
 
     def seconds(self) -> dict[str, float]:
         return {span.name: span.seconds for span in self.spans if span.category == "phase"} | {"total": self._now()}

@@ -86,16 +86,19 @@ def plan_job(
             blocks += blocks_and_straddlers(file, number, hosts)
         elif file.size:
             whole.append(as_one(blocks_of(file, number)))
-    _warn_of_strangers([*blocks, *whole], rank_hosts)
+    if not options.cache_settings:
+        _warn_of_strangers([*blocks, *whole], rank_hosts)
     blocks, whole = without(blocks, finished), without(whole, finished)
     least = max((file.least_split for _, file in inputs if isinstance(file, WideFile)), default=0)
-    longest = _split_size(options, sum(block.length for block in blocks) // len(rank_hosts), least, samples)
+    share = sum(block.length for block in blocks) // len(rank_hosts)
+    longest = _split_size(options, share, least, samples)
     # An end that moved to a stripe's edge might move into what is finished.
     begun = {split.file for split in finished}
-    files = [replace(file, block_size=-1) if number in begun else file for number, (_, file) in enumerate(inputs)]
+    files = [replace(file, stripes=()) if number in begun else file for number, (_, file) in enumerate(inputs)]
+    is_cached = any(file.cached_blocks for file in files)
     plan = []
-    for undivided, divided in place_mixed(whole, blocks, rank_hosts, options.placement):
-        splits = list(align(cut(divided, longest), files))
+    for undivided, divided in place_mixed(whole, blocks, rank_hosts, options.placement, is_cached=is_cached):
+        splits = list(align(cut(divided, longest), files, share))
         heads, splits = _cut_heads(splits) if samples else ([], splits)
         plan.append([*heads, *undivided, *splits])
     job_bytes = sum(split.length for split in [*blocks, *whole])

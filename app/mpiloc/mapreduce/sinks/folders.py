@@ -16,7 +16,6 @@ from mpiloc.mapreduce.sinks.parts import Parts
 from mpiloc.storage import Location
 from mpiloc.storage.commit import Claim, OutputSpec, StagedOutput, Staging, claim_file, writing
 from mpiloc.storage.commit.staging import is_bookkeeping
-from mpiloc.storage.lustre import set_striping
 from mpiloc.storage.places import Inputs, holds, same_place
 
 
@@ -70,11 +69,11 @@ class JobFolders:
                 spec = OutputSpec(options.overwrite, sink.suffix, sink.partition_by, inside)
                 output = StagedOutput.begin(target, spec, partial(has_rows, sink))
                 on_error.callback(output.staging.discard)
-                _stripe(output.directory, options)
+                output.directory.fs.set_striping(output.directory.path, options.striping)
             if options.shuffle != "mpi":
                 shuffle = Staging.beside(_shuffle_place(output, options), "shuffle")
                 on_error.callback(shuffle.discard)
-                _stripe(shuffle.directory, options)
+                shuffle.directory.fs.set_striping(shuffle.directory.path, options.striping)
             on_error.pop_all()
         return cls(output, shuffle, report, trace, others)
 
@@ -85,11 +84,12 @@ class JobFolders:
 
     def _check(self, host: str, options: Options) -> None:
         for what, staging in self._stagings.items():
-            if not (folder := staging.directory).is_hdfs and not folder.find():
+            folder = staging.directory
+            if not folder.fs.is_visible(folder.path):
                 raise MpilocError(f"{host} does not see {what}, {folder.parent}: it must be on a shared file system")
         if options.spill_dir:
             try:
-                tempfile.TemporaryFile(dir=options.spill_dir).close()
+                tempfile.TemporaryFile(dir=options.scratch).close()
             except OSError as error:
                 raise MpilocError(f"{host} cannot write to --spill-dir {options.spill_dir}: {error.strerror}") from None
 
@@ -139,8 +139,3 @@ def _shuffle_place(output: StagedOutput | None, options: Options) -> Location:
         return output.staging.directory.parent / output.target.name
     assert chosen is not None
     return chosen
-
-
-def _stripe(directory: Location, options: Options) -> None:
-    if not directory.is_hdfs:
-        set_striping(directory.path, options.striping)

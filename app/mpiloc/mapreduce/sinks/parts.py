@@ -26,9 +26,8 @@ class Parts:
     def create(self, suffix: str, folder: str = "") -> Iterator[Writer]:
         """`folder` is a path below the output."""
         part = self._output.part(folder, f"part-{self._rank:05}{suffix}")
-        with part.fs.create(part.path, replication=self._replication, scratch=self._scratch) as writer:
+        with part.fs.create(part.path, replication=self._replication, scratch=self._scratch, durable=True) as writer:
             yield writer
-        part.fs.flush(part.path)
 
     @contextmanager
     def create_one_of_many(self, suffix: str, folder: str) -> Iterator[Writer]:

@@ -15,6 +15,7 @@ from mpiloc.storage.protocol import Writer
 
 def claim_file(target: Location) -> Claim:
     """Raise OSError now, and not after the writing, if the target is a directory or closed to this user."""
+    target.check_writable()
     old = target.find()
     if old and old.is_directory:
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(target))

@@ -3,11 +3,10 @@
 import errno
 import os
 import time
-from pathlib import Path
 
 from mpiloc.errors import MpilocError
 from mpiloc.storage.locations import Location
-from mpiloc.storage.places import holds, same_place
+from mpiloc.storage.places import holds, holds_working_directory, same_place
 
 
 def delete(location: Location, *, skip_trash: bool = False) -> Location | None:
@@ -55,7 +54,7 @@ def move(source: Location, target: Location) -> None:
 def _refuse_vital(location: Location) -> None:
     if location.is_link or not ((entry := location.find()) and entry.is_directory):
         return
-    if not location.is_hdfs and holds(location, Location.parse(Path.cwd())):
+    if holds_working_directory(location):
         raise MpilocError(f"{location} is the working directory, or holds it")
     if location.fs.holds_home(location.canonical().path):
         raise MpilocError(f"{location} is a home directory, or holds one")

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
-from pathlib import Path
 from typing import Self
 
 from mpiloc import cleanup
@@ -25,7 +24,7 @@ from mpiloc.storage.commit.successors import stage_output, stage_partition
 from mpiloc.storage.journal import Journal, journal_beside, journal_inside
 from mpiloc.storage.locations import Location
 from mpiloc.storage.partitions import is_partition, partition_key, table_of
-from mpiloc.storage.places import holds
+from mpiloc.storage.places import holds_working_directory
 from mpiloc.storage.protocol import Attributes
 
 
@@ -44,7 +43,8 @@ class StagedOutput:
     @classmethod
     def begin(cls, target: Location, spec: OutputSpec, has_rows: Callable[[Location], bool]) -> Self:
         """Raise FileExistsError, PermissionError or MpilocError if the target may not be replaced."""
-        if target.path == "/" or (not target.is_hdfs and holds(target, Location.parse(Path.cwd()))):
+        target.check_writable()
+        if target.path == "/" or holds_working_directory(target):
             raise MpilocError(f"the output {target} would replace the working directory; name a new one inside it")
         old = _repaired_contents(target, spec.suffix)
         if not spec.overwrite and has_receipt(old, spec.report):

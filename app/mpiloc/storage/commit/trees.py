@@ -18,7 +18,8 @@ from mpiloc.storage.partitions import is_partition
 
 @dataclass(frozen=True)
 class StagedTree:
-    """A name is a path from the target, which itself is the empty name. Each file is written at `drafts[name]`."""
+    """A name is a path from the target, which itself is the empty name. Each file is written at `drafts[name]`, and
+    flushed by its writer."""
 
     # For each file that goes into a directory which exists, and each new directory with all that is below it.
     claims: Mapping[str, Claim]
@@ -83,7 +84,8 @@ class StagedTree:
         for name, draft in reversed(list(self.drafts.items())):
             if name not in self.claims:
                 parent, child = posixpath.split(name)
-                draft.fs.flush(draft.path)
+                if self.is_directory[name]:
+                    draft.fs.flush(draft.path)
                 draft.fs.rename(draft.path, (self.drafts[parent] / child).path)
 
 

@@ -70,7 +70,8 @@ class Target:
         return self.old is not None and self.old.synced is None and self.has_layout_of(self.old)
 
     def has_layout_of(self, file: StoredFile) -> bool:
-        return not self.location.is_hdfs or (file.block_size, file.replication) == (self.block_size, self.replication)
+        is_same = (file.block_size, file.replication) == (self.block_size, self.replication)
+        return is_same or not self.location.fs.concats_blocks
 
     def kept_in_place(self, untouched: int) -> int:
         """Give how many bytes need no copying, if the old file is neither written nor cut below `untouched`."""

@@ -1,5 +1,6 @@
 """Reads WebHDFS's list of a file's blocks."""
 
+import hashlib
 import zlib
 from dataclasses import replace
 from typing import Any
@@ -26,8 +27,19 @@ def with_blocks(
             if unfinished:
                 blocks.append(Block(last["startOffset"], unfinished, _hosts(last, hosts)))
         file = replace(file, blocks=blocks, block_ids=[_block_id(entry, with_tokens) for entry in entries])
-    version = file.version._replace(fingerprint=fingerprint(located, size), of_blocks=True)
+    version = file.version._replace(
+        fingerprint=fingerprint(located, size), of_blocks=True, content_id=_content_id(located)
+    )
     return replace(file, size=size, unfinished=unfinished, version=version)
+
+
+def _content_id(located: dict[str, Any]) -> str:
+    """A block gets a new generation stamp when it is cut or appended to."""
+    if located["isUnderConstruction"]:
+        return ""
+    keys = "blockPoolId", "blockId", "generationStamp", "numBytes"
+    blocks = [[entry["block"][key] for key in keys] for entry in located["locatedBlocks"]]
+    return hashlib.blake2b(repr(blocks).encode(), digest_size=16).hexdigest()
 
 
 def fingerprint(located: dict[str, Any], size: int) -> int:

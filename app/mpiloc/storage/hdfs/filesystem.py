@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from mpiloc import attempts
 from mpiloc.errors import MpilocWarning, describe
@@ -28,7 +28,7 @@ from mpiloc.storage.hdfs.resuming import ResumingWriter
 from mpiloc.storage.hdfs.short_circuit import Refused, ShortCircuit
 from mpiloc.storage.hdfs.web import WebHdfs, concat_batches
 from mpiloc.storage.hosts import HostNames
-from mpiloc.storage.protocol import Attributes, Entry, Reader, Reread, StoredFile, Token, Writer
+from mpiloc.storage.protocol import Attributes, Entry, FileSystem, Reader, Reread, StoredFile, Striping, Token, Writer
 from mpiloc.storage.versions import Version, changed, sample
 
 if TYPE_CHECKING:
@@ -37,9 +37,16 @@ if TYPE_CHECKING:
 LOCATIONS_SECONDS = 5
 # The client never renews its block tokens, and a site may let them last as little as a minute.
 TOKEN_SECONDS = 30
+# Second names for files: /.reserved/raw/PATH and /.reserved/.inodes/ID.
+_RESERVED = "/.reserved/"
 
 
-class Hdfs(Client):
+class Hdfs(Client, FileSystem):
+    questions_at_once = 8
+    # A path that names a file by its id does not tell where that lies.
+    opaque_keys = (".inodes",)
+    concats_blocks = True
+
     def __init__(self, origin: str) -> None:
         super().__init__(origin, config := HadoopConfig())
         self._folders = config.replica_folders()
@@ -64,12 +71,35 @@ class Hdfs(Client):
         except ConnectionError:
             return None
 
+    def place_key(self, path: str) -> str:
+        return posixpath.basename(path)
+
+    def is_same_place(self, path: str, other: Self, other_path: str) -> bool:
+        if other is self and not (path.startswith(_RESERVED) or other_path.startswith(_RESERVED)):
+            return path == other_path
+        # Two clusters give out the same ids, so the times must agree too. Asking twice allows for a busy directory.
+        try:
+            times = [self.stat(path).modified, other.stat(other_path).modified, self.stat(path).modified]
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        if times != sorted(times):
+            return False
+        ids = self.file_id(path), other.file_id(other_path)
+        return self.place_key(path) == other.place_key(other_path) if None in ids else ids[0] == ids[1]
+
+    def capacity(self, path: str) -> tuple[int, int]:
+        state = self.state()
+        return int(state["Total"]), int(state["Free"])
+
+    def set_striping(self, path: str, wanted: Striping) -> None:
+        """A job's flags for Lustre may be meant for its shuffle."""
+
     def holds_home(self, path: str) -> bool:
         homes = PurePosixPath(self._config.get("dfs.user.home.dir.prefix", "/user"))
         directory = PurePosixPath(path.removeprefix("/.reserved/raw") or "/")
         return homes == directory.parent or homes.is_relative_to(directory)
 
-    def locate(self, entry: Entry, hosts: HostNames | None) -> StoredFile:
+    def locate(self, entry: Entry, hosts: HostNames | None, *, briefly: bool = False) -> StoredFile:
         if entry.is_directory:
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), self._origin + entry.path)
         if hosts is not None:
@@ -88,7 +118,8 @@ class Hdfs(Client):
 
     def _described(self, entry: Entry) -> StoredFile:
         url = self._origin + entry.path
-        return StoredFile(url, entry.size, entry.block_size, entry.replication, version=Version(entry.stamp))
+        layout = entry.block_size, entry.replication
+        return StoredFile(url, entry.size, *layout, version=Version(entry.stamp), is_remote=True, has_datanodes=True)
 
     def _with_blocks(self, entry: Entry, hosts: HostNames) -> StoredFile:
         """The list counts only if WebHDFS then has the file that the NameNode had before.
@@ -102,8 +133,10 @@ class Hdfs(Client):
                 file = blocks.with_blocks(self._described(entry), path, self._web, hosts, with_tokens=with_tokens)
                 status = self._web.status(path)
                 if status["modificationTime"] * 1_000_000 == entry.modified:
-                    is_readable = bool(self._folders or self._short_circuit) and not status.get("encBit")
-                    return file if is_readable else replace(file, block_ids=None)
+                    if status.get("encBit"):
+                        # Its replicas cannot be read as they are, and its plain bytes must not reach a cache's disk.
+                        return replace(file, block_ids=None, version=file.version._replace(content_id=""))
+                    return file if self._folders or self._short_circuit else replace(file, block_ids=None)
             # It raises for a file that is gone, or closed to this user.
             self.open_reader(path)
             entry = self.stat(path)
@@ -187,6 +220,7 @@ class Hdfs(Client):
         reread: Reread | None = None,
         like: str | None = None,
         prompt: bool = False,
+        durable: bool = False,
     ) -> Iterator[Writer]:
         open_new = partial(self.open_new, replication=replication, block_size=block_size, prompt=prompt)
         can_concat = partial(self._can_concat, posixpath.dirname(path))

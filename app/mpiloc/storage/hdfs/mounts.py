@@ -5,6 +5,7 @@ import re
 
 from mpiloc.errors import MpilocError
 from mpiloc.storage.hdfs.config import HadoopConfig
+from mpiloc.storage.schemes import normalised
 
 
 def is_mount_point(url: str) -> bool:
@@ -16,6 +17,7 @@ def is_mount_point(url: str) -> bool:
 
 def mounted_url(cluster: str, path: str) -> str:
     """Give the URL that `viewfs://cluster/path` stands for. Raise MpilocError unless it lies within one mount."""
+    path = normalised(path)
     config, url = HadoopConfig(), f"viewfs://{cluster}{path}"
     default = re.fullmatch(r"viewfs://([^/]+)/?", config.default_file_system)
     name = cluster or (default[1] if default else config.get("fs.viewfs.mounttable.default.name.key", "default"))

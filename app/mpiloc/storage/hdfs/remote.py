@@ -61,7 +61,8 @@ class DataNodeStream:
                 if not self._packet:
                     self._packet = memoryview(next(self._packets, b""))
                 if not self._packet:
-                    self._packets = reader.read_range_stream(offset + done, horizon - offset - done)
+                    # Of an erasure-coded file, a cell that lies wholly before the range comes as an empty packet.
+                    self._packets = filter(None, reader.read_range_stream(offset + done, horizon - offset - done))
                     self._packet = memoryview(next(self._packets, b""))
                 if not self._packet:
                     raise RuntimeError("The file is still being written, and its last block needs WebHDFS")

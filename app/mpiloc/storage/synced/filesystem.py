@@ -62,15 +62,15 @@ class SyncedFileSystem:
             return entry.size, on_disk + self.plain.usage(entry.journal)[1]
         return size, on_disk
 
-    def locate(self, entry: Entry, hosts: HostNames | None) -> StoredFile:
+    def locate(self, entry: Entry, hosts: HostNames | None, *, briefly: bool = False) -> StoredFile:
         for _ in range(LOCATE_TRIES - 1):
             try:
-                return self._locate(entry, hosts)
+                return self._locate(entry, hosts, briefly)
             except OSError as error:
                 if not entry.journal or error.errno not in (errno.ENOENT, errno.ESTALE):
                     raise
             entry = self.stat(entry.path)
-        return self._locate(entry, hosts)
+        return self._locate(entry, hosts, briefly)
 
     def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
         if file.synced is None:
@@ -139,11 +139,11 @@ class SyncedFileSystem:
         now = find(self.plain, base.path)
         return entry if now is None or now.stamp == base.stamp else self._as_synced(now)
 
-    def _locate(self, entry: Entry, hosts: HostNames | None) -> StoredFile:
+    def _locate(self, entry: Entry, hosts: HostNames | None, briefly: bool) -> StoredFile:
         if not entry.journal:
             if is_marked(entry):
                 warnings.warn(f"{entry.path} {_LOST_JOURNAL}", MpilocWarning, 2)
-            return self.plain.locate(entry, hosts)
+            return self.plain.locate(entry, hosts, briefly=briefly)
         from mpiloc.storage.synced.state import SyncedState
 
         base = self.plain.stat(entry.path)

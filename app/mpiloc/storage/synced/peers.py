@@ -54,12 +54,13 @@ def registered(file: Location) -> Iterator[Staging]:
         staging = _stage_in(shared, file)
         try:
             listener = signs.enter_context(socket.socket())
-            listener.bind(("" if file.is_hdfs else "127.0.0.1", 0))
+            is_shared = file.fs.is_shared(file.parent.path)
+            listener.bind(("" if is_shared else "127.0.0.1", 0))
             listener.listen(socket.SOMAXCONN)
             listener.setblocking(False)
             with suppress(RuntimeError):  # Python 3.12 starts no thread at exit
                 threads.on_helper(partial(_drop_connections, listener))
-            host = socket.gethostname() if file.is_hdfs else "127.0.0.1"
+            host = socket.gethostname() if is_shared else "127.0.0.1"
             signs.enter_context(_leased(staging / f"writer-{host}-{listener.getsockname()[1]}"))
         except BaseException:
             staging.discard()

@@ -1,7 +1,5 @@
 """Reads a synced file: each piece from the base or from its data file."""
 
-from operator import add
-
 import numpy as np
 
 from mpiloc.storage.hosts import HostNames
@@ -38,7 +36,7 @@ class SyncedReader:
         try:
             for source in np.unique(wanted[:, pieces.SOURCE]).tolist():
                 rows = wanted[wanted[:, pieces.SOURCE] == source]
-                count = ReadCount(*map(add, count, self._read_from(source, rows, offset, buffer, horizon)))
+                count = count.plus(self._read_from(source, rows, offset, buffer, horizon))
         except FileNotFoundError:
             raise changed(self._state.base.url) from None
         return count

@@ -73,7 +73,7 @@ class SyncedState:
     def as_file(self) -> StoredFile:
         base = self.base
         version = Version(base.version.stamp, self.checksum)
-        return StoredFile(base.url, self.size, base.block_size, base.replication, version=version, synced=self)
+        return replace(base, size=self.size, blocks=None, block_ids=None, version=version, synced=self)
 
 
 def encode(listed: Pieces) -> bytes:

@@ -3,11 +3,10 @@
 import errno
 import os
 import re
-import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 from mpiloc.file.pmpi.posix import copies, descriptors, directories
 from mpiloc.file.pmpi.posix.errors import Caller, Refusal
@@ -164,11 +163,7 @@ class Calls:
 
     def space(self, request: Request) -> Reply:
         location = self._subject(request)
-        if not location.is_hdfs:
-            usage = shutil.disk_usage(location.path)
-            return Reply((usage.total, usage.free))
-        state = cast(Any, location.fs).state()
-        return Reply((int(state["Total"]), int(state["Free"])))
+        return Reply(location.fs.capacity(location.path))
 
     def listdir(self, request: Request) -> Reply:
         listing = directories.listing(request.name.location)

@@ -13,6 +13,7 @@ from mpiloc.errors import ConflictError, MpilocError
 from mpiloc.file.pmpi.posix.descriptors import LocalFile, write_at
 from mpiloc.sizes import MIB, format_size, parse_size
 from mpiloc.storage import Entry, Location, Writer
+from mpiloc.storage.cache.settings import CacheSettings
 from mpiloc.storage.commit import Claim, claim_file, writing
 from mpiloc.storage.fileobject import open_readable
 from mpiloc.storage.synced.peers import has_live_peer, writers_lock
@@ -58,7 +59,7 @@ class Copy:
 
     def fetch(self, location: Location) -> None:
         """Raise ESTALE if the file is replaced meanwhile."""
-        with closing(open_readable(location)) as source:
+        with closing(open_readable(location, CacheSettings.of())) as source:
             _check_size(location, source.size)
             offset = 0
             while data := source.read(CHUNK_BYTES):

@@ -14,6 +14,7 @@ from mpiloc.file.pmpi.posix.descriptors import Kind, LocalFile
 from mpiloc.file.pmpi.posix.errors import Caller, Refusal
 from mpiloc.sizes import MIB
 from mpiloc.storage import Entry, Location
+from mpiloc.storage.cache.settings import CacheSettings
 from mpiloc.storage.fileobject import ReadableFile, open_readable
 
 # A file up to this size is fetched when it is opened.
@@ -121,7 +122,7 @@ class OpenFile:
         if self.copy:
             raise Refusal(errno.EALREADY)
         if self._reader is None:
-            self._reader = self._from_one_version(lambda: open_readable(self.location))
+            self._reader = self._from_one_version(lambda: open_readable(self.location, CacheSettings.of()))
         self._has_been_read = True
         self._reader.seek(offset)
         return self._reader.read(max(0, min(length, self.entry.size - offset))) or b""

@@ -79,6 +79,8 @@ int call_connector(const char *name, WORDS) {
     return code;
 }
 
+bool is_calling_connector(void) { return connector_depth; }
+
 static bool is_in_connector(void) {
     if (connector_depth || is_programs_thread) return connector_depth;
     void *(*python_thread)(void) = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");

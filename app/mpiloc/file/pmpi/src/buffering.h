@@ -30,6 +30,8 @@ void forget_buffer(word file);
 
 /* `call_python`, for calls that use MPI: their messages are not the program's. */
 int call_connector(const char *name, WORDS);
+/* Whether this thread is inside such a call. */
+bool is_calling_connector(void);
 
 /* Whether a buffer holds bytes that another rank could read or change. */
 extern _Atomic bool holds_shared_bytes;

@@ -7,10 +7,14 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include "buffering.h"
 #include "mpi_library.h"
+
+/* Equal in both libraries. */
+enum { MPI_MODE_RDONLY = 2, MPI_MODE_UNIQUE_OPEN = 32 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static word *hdfs_files;
@@ -42,6 +46,19 @@ bool is_hdfs_path(word path) {
     return path && (!strncasecmp((const char *)path, "hdfs:", 5) || !strncasecmp((const char *)path, "viewfs:", 7));
 }
 
+static bool has_prefix(word path, const char *prefix) {
+    return path && !strncasecmp((const char *)path, prefix, strlen(prefix));
+}
+
+static bool is_connectors_path(word path) { return is_hdfs_path(path) || has_prefix(path, "s3://"); }
+
+/* `mpiloc exec` sets the variable on all the ranks or on none. Any other prefix names a driver of ROMIO's. */
+static bool is_read_through_cache(word path, int amode) {
+    if (!path || (amode & ~MPI_MODE_UNIQUE_OPEN) != MPI_MODE_RDONLY || !getenv("_MPILOC_CACHES_READS")) return false;
+    bool is_mounted = !strchr((const char *)path, ':') || has_prefix(path, "lustre:/") || has_prefix(path, "file:/");
+    return is_mounted && !is_calling_connector() && !has_standard_abi();
+}
+
 static void start_connector(void) {
     if (has_standard_abi()) {
         fail("a program built for MPI 5's ABI cannot open HDFS files: build it with mpicc, not mpicc_abi");
@@ -56,7 +73,7 @@ static int pass_on(Call *next, WORDS) {
 }
 
 static int open_file(const char *name, Call *next, WORDS) {
-    if (!is_hdfs_path(b)) return pass_on(next, a, b, c, d, e, f);
+    if (!is_connectors_path(b) && !is_read_through_cache(b, (int)c)) return pass_on(next, a, b, c, d, e, f);
     start_connector();
     release_shared_bytes();
     int code = call_connector(name, a, b, c, d, e, f);
@@ -65,7 +82,7 @@ static int open_file(const char *name, Call *next, WORDS) {
 }
 
 static int delete_file(const char *name, Call *next, WORDS) {
-    if (!is_hdfs_path(a)) return next(a, b, c, d, e, f);
+    if (!is_connectors_path(a)) return next(a, b, c, d, e, f);
     start_connector();
     return call_connector(name, a, b, c, d, e, f);
 }
@@ -89,7 +106,7 @@ static int seek(const char *name, Call *next, WORDS) {
 }
 
 static int read_or_write(const char *name, Call *next, const struct access *access, WORDS) {
-    if (!is_hdfs_file(a)) return next(a, b, c, d, e, f);
+    if (!is_hdfs_file(a)) return access->is_write ? pass_on(next, a, b, c, d, e, f) : next(a, b, c, d, e, f);
     return access_buffer(a, access) ? MPI_SUCCESS : call_unbuffered(name, true, a, b, c, d, e, f);
 }
 

@@ -35,21 +35,24 @@ static void print_rank(FILE *out, int number, const struct rank *rank) {
     fprintf(out, "    {\"rank\": %d, \"host\": ", number);
     print_string(out, rank->host);
     fprintf(out, ", \"local_bytes\": %" PRId64 ", \"remote_bytes\": %" PRId64, usage->local_bytes, usage->remote_bytes);
+    fprintf(out, ", \"cache_bytes\": %" PRId64, usage->cache_bytes);
     fprintf(out, ", \"written_bytes\": %" PRId64, usage->written_bytes);
     fprintf(out, ", \"calls\": %" PRId64, usage->calls + usage->buffered_calls);
     fprintf(out, ", \"seconds\": %" PRId64 ".%06" PRId64 "}", microseconds / 1000000, microseconds % 1000000);
 }
 
 static bool save(const char *path, const struct rank *ranks, int count) {
-    int64_t local_bytes = 0, remote_bytes = 0;
+    int64_t local_bytes = 0, remote_bytes = 0, cache_bytes = 0;
     FILE *out = fopen(path, "w");
     if (!out) return false;
     for (int number = 0; number < count; ++number) {
         local_bytes += ranks[number].usage.local_bytes;
         remote_bytes += ranks[number].usage.remote_bytes;
+        cache_bytes += ranks[number].usage.cache_bytes;
     }
     fprintf(out, "{\n  \"format_version\": %d,\n", FORMAT_VERSION);
     fprintf(out, "  \"local_bytes\": %" PRId64 ",\n  \"remote_bytes\": %" PRId64 ",\n", local_bytes, remote_bytes);
+    fprintf(out, "  \"cache_bytes\": %" PRId64 ",\n", cache_bytes);
     fputs("  \"ranks\": [\n", out);
     for (int number = 0; number < count; ++number) {
         print_rank(out, number, &ranks[number]);

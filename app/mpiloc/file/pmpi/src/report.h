@@ -5,7 +5,7 @@
 
 /* What this process has done with HDFS files, as file/usage.py declares it. Python counts all but the first. */
 struct usage {
-    int64_t buffered_calls, calls, local_bytes, remote_bytes, written_bytes;
+    int64_t buffered_calls, calls, local_bytes, remote_bytes, cache_bytes, written_bytes;
     double seconds;
 };
 

@@ -1,37 +1,38 @@
-"""Files that the operating system has mounted. On Lustre, a file's block size is its stripe size."""
+"""Mounted files as a FileSystem."""
 
-import ctypes
 import errno
+import grp
 import os
 import pwd
 import shutil
-import socket
 import stat
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from io import BufferedWriter
 from pathlib import Path
+from typing import Self
 
 from mpiloc.errors import ConflictError
-from mpiloc.storage import posix_attributes
 from mpiloc.storage.hosts import HostNames
-from mpiloc.storage.lustre import create_like, striping_of
-from mpiloc.storage.protocol import Attributes, Entry, ReadCount, Reader, Reread, StoredFile, Writer
-from mpiloc.storage.versions import Version, changed, sample
+from mpiloc.storage.lustre import striping
+from mpiloc.storage.posix import attributes, clock, reader
+from mpiloc.storage.posix.mounts import AT_FDCWD, is_network, libc_function
+from mpiloc.storage.protocol import Attributes, Entry, FileSystem, Reader, Reread, StoredFile, Striping, Writer
 
 # A directory service need not list its users, so whatever lies directly in these counts as a home too.
 _HOME_ROOTS = (Path("/home"), Path("/Users"))
-# An append sets a file's time first, and its size once the bytes are in.
-_APPEND_SECONDS = 0.1
-_SECOND_NS = 10**9
-# For the kernel's coarse clock, and for the clocks of other hosts.
-_CLOCK_ERROR_NS = 50_000_000
-# From Linux's fcntl.h and fs.h.
-_AT_FDCWD, _RENAME_NOREPLACE, _RENAME_EXCHANGE = -100, 1, 2
+# From Linux's fs.h.
+_RENAME_NOREPLACE, _RENAME_EXCHANGE = 1, 2
 
 
-class PosixFileSystem:
+class PosixFileSystem(FileSystem):
+    concats_blocks = False
+
+    def __init__(self, origin: str = "") -> None:
+        pass
+
     def stat(self, path: str) -> Entry:
         return _entry(path, Path(path).stat())
 
@@ -58,22 +59,46 @@ class PosixFileSystem:
             Path(os.path.realpath(home)).is_relative_to(directory) for home in homes if home.startswith("/")
         )
 
-    def locate(self, entry: Entry, hosts: HostNames | None) -> StoredFile:
-        _refuse_other_than_file(entry.path)
-        with Path(entry.path).open("rb", buffering=0) as file:
-            # Only an open file is sure to be up to date on NFS.
-            status = os.fstat(file.fileno())
-            entry = _entry(entry.path, status)
-            fingerprint = _sample(file.fileno(), entry.size)
-        self.settle(entry)
-        version = Version(
-            entry.stamp, fingerprint, host=socket.gethostname(), time=time.time_ns(), inode_time=status.st_ctime_ns
-        )
-        striping = striping_of(entry.path)
-        return StoredFile(entry.path, entry.size, striping.unit if striping and striping.unit else -1, version=version)
+    def capacity(self, path: str) -> tuple[int, int]:
+        usage = shutil.disk_usage(path)
+        return usage.total, usage.free
+
+    def is_link(self, path: str) -> bool:
+        return Path(path).is_symlink()
+
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def is_visible(self, path: str) -> bool:
+        return Path(path).exists()
+
+    def is_shared(self, path: str) -> bool:
+        return is_network(Path(path).stat().st_dev)
+
+    def owner_names(self, entry: Entry) -> tuple[str, str]:
+        return _names_of(*entry.owner)
+
+    def place_key(self, path: str) -> tuple[int, int] | None:
+        try:
+            return self.file_id(path)
+        except OSError:
+            return None
+
+    def is_same_place(self, path: str, other: Self, other_path: str) -> bool:
+        key = self.place_key(path)
+        return key is not None and key == self.place_key(other_path)
+
+    def locate(self, entry: Entry, hosts: HostNames | None, *, briefly: bool = False) -> StoredFile:
+        return reader.locate(entry.path, briefly=briefly)
 
     def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
-        return _Reader(file)
+        return reader.PosixReader(file)
+
+    def was_written_in_place(self, file: StoredFile) -> bool:
+        return reader.was_written_in_place(file)
+
+    def set_striping(self, path: str, wanted: Striping) -> None:
+        striping.set_striping(path, wanted)
 
     @contextmanager
     def create(
@@ -86,12 +111,16 @@ class PosixFileSystem:
         reread: Reread | None = None,
         like: str | None = None,
         prompt: bool = False,
+        durable: bool = False,
     ) -> Iterator[Writer]:
-        exists = like is not None and create_like(path, like)
+        exists = like is not None and striping.create_like(path, like)
         file = Path(path).open("ab" if exists else "xb")  # noqa: SIM115
         try:
             with file:
-                yield _Writer(file)
+                writer = _Writer(file)
+                yield writer
+                if durable:
+                    writer.sync()
         except BaseException as error:
             self.remove(path)
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT) and not error.filename:
@@ -116,16 +145,16 @@ class PosixFileSystem:
 
     def check_access(self, path: str, *, write: bool) -> None:
         if not Path(path).is_dir():
-            _refuse_other_than_file(path)
+            reader.refuse_other_than_file(path, Path(path).stat())
             os.close(os.open(path, os.O_WRONLY if write else os.O_RDONLY))
         elif not os.access(path, os.W_OK if write else os.R_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
 
     def attributes(self, path: str) -> Attributes:
-        return posix_attributes.read(path)
+        return attributes.read(path)
 
     def set_attributes(self, path: str, wanted: Attributes) -> None:
-        posix_attributes.write(path, wanted)
+        attributes.write(path, wanted)
 
     def set_permission(self, path: str, permission: int) -> None:
         Path(path).chmod(permission)
@@ -141,10 +170,7 @@ class PosixFileSystem:
             os.utime(path, ns=(time.time_ns(), modified))
 
     def settle(self, entry: Entry) -> None:
-        wait = _end_of_tick(entry.modified) - time.time_ns()
-        # A time far ahead was set by hand, and the next write will not repeat it.
-        if 0 < wait < 3 * _SECOND_NS:
-            time.sleep(wait / _SECOND_NS)
+        clock.await_next_tick(entry.modified)
 
     def flush(self, path: str) -> None:
         try:
@@ -163,6 +189,8 @@ class PosixFileSystem:
             os.close(descriptor)
 
     def concat(self, target: str, sources: Sequence[str]) -> None:
+        if not sources:
+            return
         with Path(target).open("ab") as joined:
             for source in map(Path, sources):
                 with source.open("rb") as part:
@@ -207,9 +235,13 @@ class PosixFileSystem:
         self.rename(source, target)
 
 
-def _end_of_tick(nanoseconds: int) -> int:
-    """Give the moment until which a write may get this time. Lustre and MooseFS keep only whole seconds."""
-    return nanoseconds if nanoseconds % _SECOND_NS else nanoseconds + _SECOND_NS + _CLOCK_ERROR_NS
+@cache
+def _names_of(user: str, group: str) -> tuple[str, str]:
+    with suppress(KeyError, ValueError):
+        user = pwd.getpwuid(int(user)).pw_name
+    with suppress(KeyError, ValueError):
+        group = grp.getgrgid(int(group)).gr_name
+    return user or "?", group or "?"
 
 
 def _link_and_unlink(source: str, target: str) -> bool:
@@ -255,57 +287,10 @@ def _entry_or_dangling(path: str) -> Entry:
         return Entry(path, False, 0)
 
 
-def _refuse_other_than_file(path: str) -> None:
-    if not stat.S_ISREG(Path(path).stat().st_mode):
-        raise OSError(errno.ESPIPE, "Not a regular file", path)
-
-
-def _sample(descriptor: int, size: int) -> int:
-    return sample(lambda offset, length: os.pread(descriptor, length, offset), size)
-
-
 def _renameat2(source: str, target: str, flag: int) -> bool:
     """False if the call fails, as it does off Linux and on NFS. A plain rename then tells of any real fault."""
-    call = getattr(ctypes.CDLL(None), "renameat2", None)
-    return call is not None and call(_AT_FDCWD, os.fsencode(source), _AT_FDCWD, os.fsencode(target), flag) == 0
-
-
-class _Reader:
-    def __init__(self, file: StoredFile) -> None:
-        self._file = file
-        self._stamp = file.version.stamp
-        self._fd = os.open(file.url, os.O_RDONLY)
-
-    def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
-        wanted = max(0, min(len(buffer), self._file.size - offset))
-        done = 0
-        while done < wanted:
-            count = os.preadv(self._fd, [buffer[done:wanted]], offset + done)
-            if count == 0:
-                raise changed(self._file.url)
-            done += count
-        # After the read, since a write sets the file's time before its bytes.
-        if done and not self._is_same_version():
-            time.sleep(_APPEND_SECONDS)
-            if not self._is_same_version():
-                raise changed(self._file.url)
-        return ReadCount(local=done)
-
-    def close(self) -> None:
-        os.close(self._fd)
-
-    def _is_same_version(self) -> bool:
-        status, version, size = os.fstat(self._fd), self._file.version, self._file.size
-        stamp = status.st_ino, status.st_size, status.st_mtime_ns
-        if stamp == self._stamp:
-            return True
-        has_grown = status.st_ino == version.stamp[0] and status.st_size > size
-        # Each node may have a copy of its own, on a local disk.
-        is_older = _end_of_tick(status.st_ctime_ns) <= version.time
-        is_copy = version.host != socket.gethostname() and status.st_size == size and is_older
-        if (has_grown or is_copy) and _sample(self._fd, size) == version.fingerprint:
-            self._stamp = stamp
-        return stamp == self._stamp
+    call = libc_function("renameat2")
+    return call is not None and call(AT_FDCWD, os.fsencode(source), AT_FDCWD, os.fsencode(target), flag) == 0
 
 
 class _Writer:

@@ -6,8 +6,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from mpiloc.storage import posix_acl
-from mpiloc.storage.lustre import LAYOUT_ATTRIBUTE
+from mpiloc.storage.lustre.striping import LAYOUT_ATTRIBUTE
+from mpiloc.storage.posix import acl as posix_acl
 from mpiloc.storage.protocol import Attributes
 
 _NFS4_ACL = "system.nfs4_acl"

@@ -1,0 +1,1 @@
+"""What Lustre adds to a mounted file system: `lustre://` names, and striping."""
