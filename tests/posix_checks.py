@@ -126,7 +126,7 @@ class PosixChecks:
 
     @pytest.fixture
     def folder(self, site, local):
-        site.sh(f"mkdir {local} && mpiloc mkdir {site.top}/{local}")
+        site.sh(f"mkdir {local} && mpiloc mkdir -p {site.top}/{local}")
         return f"{site.top}/{local}"
 
     def test_calls_from_c_give_what_they_give_on_a_posix_path(self, site, folder, local, flags):

@@ -169,13 +169,13 @@ def test_many_small_files_are_opened_once_each_and_not_at_all_when_warm(cluster,
     assert (opens, made["open"], made["create"]) == ([52, 0], 50, 50)
 
 
-def test_a_file_on_each_nodes_own_disk_is_read_or_the_message_is_true(cluster):
+def test_a_file_on_each_nodes_own_disk_is_read_or_the_message_is_true(cluster, cache):
     name = new_name()
     for node in NODES:
         cluster.on(node, f"yes word | head -n 100000 >/scratch/{name}")
-    assert read_by_job(cluster, f"/scratch/{name}", counts={b"word": 100_000})[0] == [500_000, 0, 0]
+    assert read_by_job(cluster, f"/scratch/{name}", cache, counts={b"word": 100_000})[0] == [500_000, 0, 0]
     cluster.on("node2", f"yes else | head -n 100000 >/scratch/{name}")
-    said = cluster.sh(f"mpiloc wordcount /scratch/{name} -o {name}", status=1).stderr
+    said = cluster.sh(f"mpiloc wordcount /scratch/{name} -o {name} {cache}", status=1).stderr
     assert "node2 has another file of this name than node1 has" in said
 
 

@@ -131,4 +131,5 @@ def test_the_commands_read_and_refuse_to_write(tmp_path):
     for command in (("rm", "s3://data/books/empty"), ("wordcount", tmp_path, "-o", "s3://data/out")):
         assert "only reads s3://" in run(MPILOC, *command, status=1).stderr
     for url, cause in (("s3://data/none", "No such file"), ("s3://key:secret@data/f", "names no bucket")):
-        assert cause in run(MPILOC, "cat", url, status=1).stderr
+        said = run(MPILOC, "cat", url, status=1).stderr
+        assert (cause in said, "secret" in said) == (True, False)

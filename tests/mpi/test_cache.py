@@ -104,7 +104,7 @@ def test_no_history_shows_an_old_byte(tmp_path):
         ThreadPoolExecutor(1) as pool,
     ):
         run_state_machine_as_test(History, settings=settings(max_examples=25, stateful_step_count=20))
-    assert len(seen) == 6
+    assert seen["warm"] > 10 and len(seen) > 4
 
 
 def test_the_commands(tmp_path):

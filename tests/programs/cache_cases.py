@@ -4,6 +4,7 @@ import gzip
 import os
 import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -92,6 +93,22 @@ def local_an_open_file_follows_a_writer_in_place(folder):
         WORLD.barrier()
     reader.Close()
     writer.Close()
+
+
+def local_an_open_file_outlasts_its_name_however_the_ranks_spell_it(folder):
+    file = folder / "f"
+    for is_warm in (False, True):
+        store(file, b"old")
+        with new_cache():
+            if is_warm:
+                mpiloc.open(file.path).read()
+            by_mpi = File.Open(MPI.COMM_WORLD, f"{folder}/../{folder.name}/f" if RANK else file.path)
+            by_open = mpiloc.open(file.path)
+            WORLD.barrier()
+            WORLD.from_root(lambda: (file.fs.remove(file.path), Path(file.path).write_bytes(b"new")))
+            by_mpi.Read_at(0, buffer := bytearray(3))
+            assert (buffer, by_open.read()) == (b"old", b"old")
+            by_mpi.Close()
 
 
 def local_ranks_without_the_setting_take_part(folder):

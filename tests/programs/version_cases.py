@@ -112,7 +112,9 @@ def local_another_host_may_have_a_copy_of_its_own(folder):
         return bytes(next(read_range(there, 0, file.size, "")))
 
     assert read("copy") == DATA
-    for arguments in (["other"], ["later"], ["copy", socket.gethostname()]):
+    with raises(OSError, "has another file of this name than elsewhere has"):
+        read("other")
+    for arguments in (["later"], ["copy", socket.gethostname()]):
         with raises(OSError, "was replaced"):
             read(*arguments)
 

@@ -3,7 +3,9 @@
 import fcntl
 import os
 import stat
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from random import Random
 
@@ -100,6 +102,29 @@ def test_a_rewrite_that_keeps_the_size_and_the_time_is_seen_at_once(tmp_path, ca
         os.utime(file, (1000, 1000))
         assert mpiloc.open(file, cache=cache).read() == b"%04d" % turn
     assert len(blocks_in(cache)) == 1
+
+
+def test_a_read_during_one_long_write_keeps_no_old_byte(tmp_path, cache):
+    file, size = tmp_path / "f", 200 * MIB
+    with file.open("wb") as sparse:
+        sparse.truncate(size)
+    before = file.stat().st_ctime_ns
+    time.sleep(0.02)
+    with file.open("r+b", buffering=0) as writer, ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(writer.write, b"n" * size)
+        while file.stat().st_ctime_ns == before:
+            time.sleep(0.001)
+        for _ in range(2):
+            with mpiloc.open(file, cache=cache) as reader:
+                reader.seek(size - 1)
+                last = reader.read()
+            writing.result()
+    assert last == b"n"
+
+
+def test_other_spellings_of_a_path_share_its_blocks(file, cache, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path)
+    assert [cached_bytes(each, cache) for each in (file, tmp_path / "link/f", cache / "../f")] == [0, *[len(DATA)] * 2]
 
 
 def test_a_time_is_trusted_only_once_its_tick_is_over():

@@ -129,7 +129,8 @@ def drop(paths: Sequence[str], settings: CacheSettings) -> list[str]:
 
 def _urls_of(location: Location) -> list[str]:
     matches = find_entries(location) if is_glob(location.path) else []
-    return [str(location), *(str(location.at(entry.path)) for entry in matches)]
+    places = [location, *(location.at(entry.path) for entry in matches)]
+    return [str(each) for place in places for each in (place.canonical(), place.parent.canonical() / place.name)]
 
 
 def _on_each_host(settings: CacheSettings, action: Callable[[Cache], T]) -> dict[str, T]:

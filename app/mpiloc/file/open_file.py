@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from mpi4py import MPI
@@ -23,7 +24,7 @@ from mpiloc.file.views.view import View
 from mpiloc.file.write import GroupWriter
 from mpiloc.file.write.flushing import FlushingWriter
 from mpiloc.file.write.shared import SharedDraft
-from mpiloc.storage import Entry, HostNames, Location, StoredFile
+from mpiloc.storage import Entry, HostNames, Location, Reader, StoredFile
 from mpiloc.storage.cache.entries import BLOCK_BYTES
 from mpiloc.storage.cache.local import cache_of_process
 from mpiloc.storage.cache.reader import open_through
@@ -32,6 +33,7 @@ from mpiloc.storage.commit import Claim, Staging, claim_file, remove_file
 from mpiloc.storage.drafts import LayoutError, Target
 from mpiloc.storage.drafts.joining import put_together
 from mpiloc.storage.drafts.recording import restore_mark
+from mpiloc.storage.posix.following import FollowedFile, FollowingReader
 from mpiloc.storage.synced.layout import has_journal
 from mpiloc.storage.synced.peers import has_live_peer, other_writers, registered, remove_dead_writers, writers_lock
 
@@ -56,6 +58,7 @@ class OpenFile:
         self.is_atomic = False
         self._writer: GroupWriter | None = None
         self._draft: SharedDraft | None = None
+        self._followed: FollowedFile | None = None
         self._failure: Exception | None = None
         self._until_close = ExitStack()
         self._syncs_seen = _syncs[location]
@@ -65,8 +68,8 @@ class OpenFile:
             on_error.callback(self.group.close)
             self._agree_on_arguments(info)
             self._names = None if self.hints.locality == 0 else HostNames(self.hosts)
+            on_error.enter_context(self._until_close)
             if self.is_writable:
-                on_error.enter_context(self._until_close)
                 self._until_close.enter_context(cleanup.termination.raising() if catch_signals else nullcontext())
                 self._open_for_writing(on_error)
             else:
@@ -84,7 +87,9 @@ class OpenFile:
         self._cache = settings and cache_of_process(settings)
         everyone = self.group.allgather((self.group.host, hints, bool(settings), self.amode, self.location))
         self._has_caches = any(has_cache for _, _, has_cache, *_ in everyone)
-        if len({(amode, location) for *_, amode, location in everyone}) > 1:
+        # Each rank opens a mounted file by its own name for it, as the MPI library would.
+        self._is_followed = self._has_caches and all(location.is_mounted for *_, location in everyone)
+        if len({(amode, self._is_followed or location) for *_, amode, location in everyone}) > 1:
             raise FileError(MPI.ERR_NOT_SAME, "all the ranks must open the same file, in the same mode")
         self.hosts = [host for host, *_ in everyone]
         self.hints = everyone[0][1]
@@ -109,6 +114,9 @@ class OpenFile:
             held = ask_caches(self.group, self.hosts, self._cache, [self._old] if self.group.rank == 0 else [])
             (self._old,) = self.group.broadcast(held)
             block_size = block_size or BLOCK_BYTES
+        if self._is_followed:
+            with self.group.sharing_errors():
+                self._followed = self._until_close.enter_context(closing(FollowedFile(self.location.path, self._old)))
         self._latest = self._old
         self.hints = replace(self.hints, block_size=block_size, replication=self._entry.replication)
         self.first_position = self._old.size if self.amode & MPI.MODE_APPEND else 0
@@ -194,7 +202,8 @@ class OpenFile:
 
     @as_mpi_errors()
     def size(self) -> int:
-        return self._writer.size() if self._writer else self._current().size
+        sized = self._writer or self._followed
+        return sized.size() if sized else self._as_last_synced().size
 
     def stored(self, size: int) -> StoredFile:
         """Describe the file. Its blocks are those that it had at Open, and unknown once its size has changed."""
@@ -288,15 +297,19 @@ class OpenFile:
         if self._writer:
             self._writer.discard()
 
-    def _current(self) -> StoredFile:
-        """A read-only handle cannot call Sync. It follows those of this process, and a mounted file's writers."""
-        fs, syncs = self.location.readable, _syncs[self.location]
-        if self._syncs_seen != syncs or fs.was_written_in_place(self._latest):
+    def _as_last_synced(self) -> StoredFile:
+        """A read-only handle cannot call Sync, so it follows those of this process's other handles."""
+        if self._syncs_seen != (syncs := _syncs[self.location]):
+            fs = self.location.fs
             self._latest = fs.locate(fs.stat(self.location.path), self._names)
             self._syncs_seen = syncs
-            # A file that is changing is not worth keeping.
-            self._cache = None
         return self._latest
+
+    def _open_reader(self) -> Reader:
+        if self._draft:
+            return self._draft.open_reader()
+        open_latest = partial(open_through, self._cache, self._latest, self.group.host)
+        return FollowingReader(self._followed, open_latest) if self._followed else open_latest()
 
     def _sieve(self, use: str) -> Sieve:
         """It follows `available`, which has looked for a later version."""
@@ -304,9 +317,7 @@ class OpenFile:
         if use in self._sieves and self._sieves[use][1] is not file:
             self._sieves.pop(use)[0].close()
         if use not in self._sieves:
-            draft = self._draft
-            reader = draft.open_reader() if draft else open_through(self._cache, self._latest, self.group.host)
-            self._sieves[use] = Sieve(reader), file
+            self._sieves[use] = Sieve(self._open_reader()), file
         return self._sieves[use][0]
 
     def _close_sieves(self) -> None:

@@ -73,6 +73,7 @@ def place_mixed(
         return list(zip(undivided, place(blocks, rank_hosts, placement), strict=True))
     least_gain = LEAST_GAIN_IF_CACHED if is_cached else LEAST_GAIN
     share = sum(file.length for file in whole) / len(rank_hosts)
-    undivided = place_whole(whole, rank_hosts, blind=False, keep_up_to=int(share * (1 + least_gain)) * is_cached)
+    keep_up_to = int(share * (1 + least_gain)) if is_cached else 0
+    undivided = place_whole(whole, rank_hosts, blind=False, keep_up_to=keep_up_to)
     busy = list(map(cost_of_whole, undivided, rank_hosts))
     return list(zip(undivided, optimal(blocks, rank_hosts, busy=busy, least_gain=least_gain), strict=True))

@@ -257,9 +257,9 @@ class ReadableFileSystem(Protocol):
     def check_access(self, path: str, *, write: bool) -> None:
         """Raise PermissionError unless this user may read the path, or write it."""
 
-    def was_written_in_place(self, file: StoredFile) -> bool:
-        """Tell whether bytes that were located may have changed under their reader."""
-        return False
+    def is_same_here(self, file: StoredFile) -> bool:
+        """Give False if this host has a file of its own under the name that another has located."""
+        return True
 
     def is_link(self, path: str) -> bool:
         return False

@@ -26,6 +26,8 @@ class Version(NamedTuple):
     content_id: str = ""
     # Until then, by the locator's clock, a write might leave that id as it is.
     trusted_from: int = 0
+    # The name under which it is cached, where a file has several.
+    real_url: str = ""
 
 
 def sample(read: Callable[[int, int], bytes], size: int) -> int:

@@ -6,6 +6,8 @@ import sys
 import time
 from random import Random
 
+from plan_checks import local_percent
+
 from mpiloc import lines
 from mpiloc.mapreduce.options import Options
 from mpiloc.mapreduce.scheduling.tasks import plan_job
@@ -24,8 +26,5 @@ plan = plan_job({0: lines(file.url)}, [(0, file)], hosts, Options())
 sent = sum(len(pickle.dumps(share)) for share in plan)
 seconds = time.perf_counter() - began
 
-tasks = [(host, task.split) for host, share in zip(hosts, plan, strict=True) for task in share.tasks]
-if sum(split.length for _, split in tasks) != file.size:
-    sys.exit("the plan does not cover the file")
-local = sum(split.length for host, split in tasks if host in split.hosts)
-print(json.dumps({"seconds": seconds, "local %": 100 * local / file.size, "sent MiB": sent / (1 << 20)}))
+local = local_percent(plan, hosts, file.size)
+print(json.dumps({"seconds": seconds, "local %": local, "sent MiB": sent / (1 << 20)}))

@@ -34,7 +34,8 @@ int main(int argc, char **argv) {
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0) {
-        unlink(path);
+        /* As PnetCDF and HDF5's tests do, which take the scheme for a prefix of ROMIO's. */
+        unlink(strchr(path, ':') + 1);
         FILE *header = fopen(path, "a");
         fprintf(header, "step %02d\n", step + 1);
         /* MPI_File_open must see the header without a close. */

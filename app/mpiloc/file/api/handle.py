@@ -61,16 +61,18 @@ class File(MPI.File):
         # The library would wait for ever for a rank that has ended.
         own = duplicate_unless_left(comm)
         is_read = amode & ~MPI.MODE_UNIQUE_OPEN == MPI.MODE_RDONLY
-        wishes = array("i", [is_read and bool(os.environ.get(DIRECTORY_VARIABLE)), _has_striping_hints(info)])
-        own.Allreduce(MPI.IN_PLACE, wishes, MPI.MAX)
+        wants_cache = is_read and bool(os.environ.get(DIRECTORY_VARIABLE))
+        on_any_rank = array("i", [location is None, wants_cache, _has_striping_hints(info)])
+        own.Allreduce(MPI.IN_PLACE, on_any_rank, MPI.MAX)
         own.Free()
-        is_cached, has_hints = wishes
-        if location and is_cached:
-            return cls._open_with_connector(comm, location, amode, info)
-        if location and has_hints and _prepare_on_lustre(comm, name, location, amode, info):
-            # Rank 0 has made sure of it, and may have created the file since.
-            amode &= ~MPI.MODE_EXCL if amode & MPI.MODE_CREATE else ~0
-        file = super().Open(comm, location.path if location else name, amode, info)
+        has_prefix, is_cached, has_hints = on_any_rank
+        if location and not has_prefix:
+            if is_cached:
+                return cls._open_with_connector(comm, location, amode, info)
+            if has_hints and _prepare_on_lustre(comm, name, location, amode, info) and amode & MPI.MODE_CREATE:
+                # Rank 0 has made sure of it, and may have created the file since.
+                amode &= ~MPI.MODE_EXCL
+        file = super().Open(comm, location.path if location and has_scheme(name) else name, amode, info)
         file._stripes = stripes_of(location.path) if location else ()
         return file
 
@@ -87,9 +89,10 @@ class File(MPI.File):
     @classmethod
     def Delete(cls, filename: Any, info: MPI.Info = MPI.INFO_NULL) -> None:
         """Delete a file, or raise ERR_NO_SUCH_FILE. Not collective."""
-        location = _locate(os.fsdecode(filename))
+        name = os.fsdecode(filename)
+        location = _locate(name) if has_scheme(name) else None
         if location is None or location.is_mounted:
-            super().Delete(location.path if location else os.fsdecode(filename), info)
+            super().Delete(location.path if location else name, info)
             return
         with as_mpi_errors():
             if location.fs.stat(location.path).is_directory:

@@ -33,7 +33,11 @@ class Key(NamedTuple):
     def of(cls, file: StoredFile) -> Self | None:
         """Give None for a file whose versions cannot be told apart, or that must not be cached."""
         content_id = file.version.content_id
-        return cls(_digest(file.url), _digest(f"{file.size} {content_id}")) if content_id else None
+        return cls(_digest(url_of(file)), _digest(f"{file.size} {content_id}")) if content_id else None
+
+
+def url_of(file: StoredFile) -> str:
+    return file.version.real_url or file.url
 
 
 class Entry:
@@ -53,6 +57,13 @@ class Entry:
         with os.fdopen(create_private(self.directory / SOURCE), "wb") as file:
             file.write(os.fsencode(f"{version} {url}"))
         self.note_use()
+
+    def retired(self) -> "Entry":
+        """Free the name at once. What a kill leaves under the new one is the first to be evicted."""
+        retired = Entry(self.directory.rename(self.directory.with_name(f"old-{os.urandom(8).hex()}")))
+        with suppress(OSError):
+            os.utime(retired.directory / SOURCE, (0, 0))
+        return retired
 
     def note_use(self) -> None:
         # The kernel's own time of a change may be a tick behind.

@@ -18,11 +18,16 @@ _Range = tuple[int, int, str]
 
 
 def keys_of(files: Sequence[StoredFile]) -> list[Key | None]:
-    """For the process that has located them. It waits until no write could leave one of them with the same key."""
+    """For the process that has located them."""
+    await_trust(files)
+    return list(map(Key.of, files))
+
+
+def await_trust(files: Sequence[StoredFile]) -> None:
+    """Wait until no write could leave one of these files with the same key."""
     wait = max((file.version.trusted_from for file in files), default=0) - time.time_ns()
     if wait > 0:
         time.sleep(wait / 1e9)
-    return list(map(Key.of, files))
 
 
 def with_holders(files: Sequence[StoredFile], runs_by_host: Mapping[str, Sequence[Run]]) -> list[StoredFile]:

@@ -1,25 +1,28 @@
 """Reads a file through this host's cache."""
 
-from mpiloc.storage.cache.entries import BLOCK_BYTES, Key
-from mpiloc.storage.cache.holders import keys_of
+from mpiloc.storage.cache.entries import BLOCK_BYTES, Key, url_of
+from mpiloc.storage.cache.holders import await_trust
 from mpiloc.storage.cache.local import Cache, cache_of_process
 from mpiloc.storage.cache.settings import CacheSettings
-from mpiloc.storage.locations import open_reader
+from mpiloc.storage.locations import Location, open_reader
 from mpiloc.storage.protocol import ReadCount, Reader, StoredFile, overlapping
 
 
 def open_through(cache: Cache | None, file: StoredFile, host: str, *, direct: bool = True) -> Reader:
-    """The caller has waited for the file's version to be trusted; see `holders.keys_of`."""
+    """The process that has located the file must have called `await_trust`."""
     key = Key.of(file) if cache else None
-    if cache is None or key is None:
+    if cache is None or key is None or not Location.parse(file.url).readable.is_same_here(file):
         return open_reader(file, host, direct=direct)
     return CachedReader(cache, key, file, host, direct=direct)
 
 
 def open_cached(settings: CacheSettings, file: StoredFile, host: str) -> Reader:
-    """For a process that has located the file by itself."""
-    keys_of([file])
-    return open_through(cache_of_process(settings), file, host)
+    """For a process that has just located the file. It is opened now, and so may then be removed or appended to."""
+    await_trust([file])
+    reader = open_through(cache_of_process(settings), file, host)
+    if isinstance(reader, CachedReader):
+        reader.open_source()
+    return reader
 
 
 class CachedReader:
@@ -57,7 +60,7 @@ class CachedReader:
         start = number * BLOCK_BYTES
         length = min(BLOCK_BYTES, self._file.size - start)
         if self._has_replica(start, start + length):
-            return self._opened().read_into(offset, piece, horizon)
+            return self.open_source().read_into(offset, piece, horizon)
         if len(piece) == length:
             was_cached = self._load(number, piece, horizon)
         else:
@@ -82,8 +85,8 @@ class CachedReader:
         if stored_at is not None:
             return not self._cache.is_one_pass or stored_at < self._cache.began
         end_of_last_block = -(-horizon // BLOCK_BYTES) * BLOCK_BYTES
-        if self._opened().read_into(number * BLOCK_BYTES, block, end_of_last_block).total == len(block):
-            self._cache.store(self._key, self._file.url, number, block)
+        if self.open_source().read_into(number * BLOCK_BYTES, block, end_of_last_block).total == len(block):
+            self._cache.store(self._key, url_of(self._file), number, block)
         return False
 
     def _has_replica(self, start: int, end: int) -> bool:
@@ -91,7 +94,7 @@ class CachedReader:
         blocks = self._file.blocks
         return bool(blocks and all(self._host in blocks[index].hosts for index in overlapping(blocks, start, end)))
 
-    def _opened(self) -> Reader:
+    def open_source(self) -> Reader:
         if self._source is None:
             self._source = open_reader(self._file, self._host, direct=self._direct)
         return self._source

@@ -23,12 +23,14 @@ USAGE = "usage"
 LOCK_SECONDS = 5
 # A count of all the files is followed by a pause so many times as long.
 RECOUNT_PAUSE = 100
+REMOVALS_AT_A_TIME = 256
 
 _DIRECTORY_BYTES = disk_bytes(1)
 # The two directories and `usage`.
 _EMPTY_BYTES = 3 * _DIRECTORY_BYTES
-# The bytes in use, and the time before which they are not counted again. Their CRC-32 follows.
-_USAGE = struct.Struct("<qq")
+# The bytes in use, all that were ever added, and the time before which nobody counts again. Their CRC-32 follows.
+_USAGE = struct.Struct("<qqq")
+_HOUR_NS = 3600 * 10**9
 
 
 class Space:
@@ -38,7 +40,7 @@ class Space:
         self._root = root
         self._size = size
         self._began = began
-        self._used = self._recount_from = 0
+        self._used = self._added = self._recount_from = 0
         # The next to go comes last: of the entries, and of the files of the last entry.
         self._victims: list[Entry] | None = None
         self._doomed: list[str] = []
@@ -46,18 +48,20 @@ class Space:
     def reserve(self, key: Key, url: str, number: int, size: int) -> int | None:
         """Give the descriptor of a new block's file, or None if there is no room. It counts from now on."""
         entry = Entry(self._root / key.entry)
-        block = entry.block(key.version, number)
+        if entry.source()[0] != key.version:
+            self.remove(entry, unless=key.version)
+        entry_bytes = _DIRECTORY_BYTES + disk_bytes(len(os.fsencode(f"{key.version} {url}")))
+        self._recount_if_short_of(disk_bytes(size) + entry_bytes)
         with self._locked() as usage:
-            is_new = entry.source()[0] != key.version
-            if is_new:
-                self._remove_entry(entry)
-            else:
-                entry.note_use()
-                self._remove_file(block)
-            needed = disk_bytes(size) + is_new * (_DIRECTORY_BYTES + disk_bytes(len(key.version) + len(url) + 1))
+            is_new = not entry.directory.exists()
+            block = entry.block(key.version, number)
+            entry.note_use()
+            self._remove_file(block)
+            needed = disk_bytes(size) + (entry_bytes if is_new else 0)
             if not self._make_room(needed):
                 return None
             self._used += needed
+            self._added += needed
             # First, so that a kill leaves too high a count and not too low a one.
             self._save(usage)
             if is_new:
@@ -74,21 +78,32 @@ class Space:
         with self._locked():
             self._remove_file(block)
 
-    def remove(self, entry: Entry) -> None:
+    def remove(self, entry: Entry, unless: str | None = None) -> None:
+        """Remove an entry, unless it has that version by now."""
         with self._locked():
-            self._remove_entry(entry)
+            if not os.path.lexists(entry.directory) or entry.source()[0] == unless:
+                return
+            retired = entry.retired()
+        names = retired.names()
+        for first in range(0, len(names), REMOVALS_AT_A_TIME):
+            with self._locked():
+                for name in names[first : first + REMOVALS_AT_A_TIME]:
+                    self._remove_file(retired.directory / name)
+        with self._locked():
+            self._remove_entry(retired)
 
     def trim(self) -> None:
         """After the size has been lowered, or the disk has filled, even this run's own files must give way."""
+        self._recount_if_short_of(0)
         with self._locked():
             if not self._make_room(0):
                 self._victims = None
                 self._evict(self._limit(), spared_from=math.inf)
 
     def used_and_limit(self) -> tuple[int, int]:
+        used = self._count()
         with self._locked():
-            self._recount()
-            return self._used, self._limit()
+            return used, self._limit()
 
     def entries(self) -> list[Entry]:
         return [Entry(path) for path in self._root.iterdir() if path.name != USAGE]
@@ -101,9 +116,6 @@ class Space:
     def _make_room(self, needed: int) -> bool:
         if self._used + needed <= self._limit():
             return True
-        # Kills, and whoever cleans the disk, leave the count too high.
-        if not 0 < self._recount_from - time.time_ns() < 3600 * 10**9:
-            self._recount()
         most = self._limit() - needed
         if most >= _EMPTY_BYTES or not needed:
             self._evict(most, spared_from=self._began)
@@ -145,12 +157,24 @@ class Space:
             entry.directory.unlink()
         self._used -= _DIRECTORY_BYTES
 
-    def _recount(self) -> None:
+    def _recount_if_short_of(self, needed: int) -> None:
+        """Kills, and whoever cleans the disk, leave the count too high. Counting takes too long to hold the lock."""
         began = time.time_ns()
+        with self._locked():
+            is_too_soon = 0 < self._recount_from - began < _HOUR_NS
+            if is_too_soon or self._used + needed <= self._limit():
+                return
+            self._recount_from = began + _HOUR_NS // 60
+            added_before = self._added
+        counted = self._count()
+        with self._locked():
+            self._used = counted + max(0, self._added - added_before)
+            self._recount_from = began + RECOUNT_PAUSE * (time.time_ns() - began)
+
+    def _count(self) -> int:
         entries = self.entries()
-        self._used = _EMPTY_BYTES + len(entries) * _DIRECTORY_BYTES
-        self._used += sum(disk_bytes(size) for entry in entries for _, size in entry.sizes())
-        self._recount_from = began + RECOUNT_PAUSE * (time.time_ns() - began)
+        files = sum(disk_bytes(size) for entry in entries for _, size in entry.sizes())
+        return _EMPTY_BYTES + len(entries) * _DIRECTORY_BYTES + files
 
     @contextmanager
     def _locked(self) -> Iterator[int]:
@@ -168,12 +192,12 @@ class Space:
     def _load(self, usage: int) -> None:
         stored = os.pread(usage, _USAGE.size + 4, 0)
         if stored == _with_checksum(stored[: _USAGE.size].ljust(_USAGE.size)):
-            self._used, self._recount_from = _USAGE.unpack_from(stored)
+            self._used, self._added, self._recount_from = _USAGE.unpack_from(stored)
         else:
-            self._recount()
+            self._used = self._count()
 
     def _save(self, usage: int) -> None:
-        os.pwrite(usage, _with_checksum(_USAGE.pack(self._used, self._recount_from)), 0)
+        os.pwrite(usage, _with_checksum(_USAGE.pack(self._used, self._added, self._recount_from)), 0)
 
 
 def _with_checksum(data: bytes) -> bytes:

@@ -94,8 +94,8 @@ class PosixFileSystem(FileSystem):
     def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
         return reader.PosixReader(file)
 
-    def was_written_in_place(self, file: StoredFile) -> bool:
-        return reader.was_written_in_place(file)
+    def is_same_here(self, file: StoredFile) -> bool:
+        return reader.is_same_here(file)
 
     def set_striping(self, path: str, wanted: Striping) -> None:
         striping.set_striping(path, wanted)

@@ -5,6 +5,8 @@ import os
 import socket
 import stat
 import time
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from mpiloc.sizes import MIB
@@ -43,20 +45,32 @@ def locate(path: str, *, briefly: bool) -> StoredFile:
         inode_time=status.st_ctime_ns,
         content_id="" if trusted_from is None else f"{_stamp(status)} {status.st_ctime_ns}",
         trusted_from=trusted_from or 0,
+        real_url=real_url(path),
     )
     stripes = stripes_of(path) if is_opened else ()
     block_size = stripes[-1].unit if stripes else -1
     return StoredFile(path, status.st_size, block_size, version=version, stripes=stripes, is_remote=is_remote)
 
 
-def was_written_in_place(file: StoredFile) -> bool:
-    try:
-        status = Path(file.url).stat()
-    except FileNotFoundError:
-        return False
-    version = file.version
-    is_as_located = (_stamp(status), status.st_ctime_ns) == (version.stamp, version.inode_time)
-    return status.st_ino == version.stamp[0] and not is_as_located
+def is_as_located(status: os.stat_result, file: StoredFile) -> bool:
+    return (_stamp(status), status.st_ctime_ns) == (file.version.stamp, file.version.inode_time)
+
+
+def is_same_here(file: StoredFile) -> bool:
+    if file.is_remote or file.version.host == socket.gethostname():
+        return True
+    return is_as_located(Path(file.url).stat(), file)
+
+
+def real_url(path: str) -> str:
+    directory, name = os.path.split(path)
+    return str(Path(_real_directory(directory), name))
+
+
+@lru_cache(1024)
+def _real_directory(directory: str) -> str:
+    """An answer that is out of date costs only misses, since a version names its inode."""
+    return os.path.realpath(directory)
 
 
 def refuse_other_than_file(path: str, status: os.stat_result) -> None:
@@ -70,6 +84,10 @@ class PosixReader:
         self._stamp = file.version.stamp
         self._fingerprint = file.version.fingerprint
         self._descriptor = os.open(file.url, os.O_RDONLY)
+        if not file.is_remote:
+            # A long write sets the times only at its start. It holds the inode's lock, for which this seek waits.
+            with suppress(OSError):
+                os.lseek(self._descriptor, 0, os.SEEK_DATA)
         if self._fingerprint is None:
             fingerprint = _sample(self._descriptor, file.size)
             if _stamp(os.fstat(self._descriptor)) == self._stamp:

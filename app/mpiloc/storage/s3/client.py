@@ -30,7 +30,8 @@ class Bucket:
         self.origin = origin
         self._name = origin.removeprefix("s3://")
         if not _BUCKET.fullmatch(self._name):
-            raise MpilocError(f"{origin}/ names no bucket: write s3://bucket/key, and keys in AWS's usual settings")
+            # It may hold a secret, and so is not shown.
+            raise MpilocError("an s3:// path names no bucket: write s3://bucket/key, and keys in AWS's own settings")
         # Only this way of making it finds the bucket's region, and follows AWS_ENDPOINT_URL.
         self._client = PerProcess(lambda: fs.FileSystem.from_uri(origin)[0])
 

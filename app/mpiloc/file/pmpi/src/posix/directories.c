@@ -23,6 +23,7 @@ __attribute__((constructor)) static void notice_working_directory(void) {
 }
 
 bool is_on_hdfs(int directory, const char *path) {
+    path = with_scheme(path);
     if (!path || !*path || *path == '/') return false;
     /* A walk through a local tree must not go on in HDFS when it meets an entry called `hdfs:`. */
     if (is_hdfs_path((word)path)) return directory == AT_FDCWD || strchr(path, '/') || kind_of(directory) == DIRECTORY;

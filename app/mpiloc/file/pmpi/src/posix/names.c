@@ -47,13 +47,11 @@ EXPORTED int fstatat(int directory, const char *path, struct stat *status, int f
 }
 
 EXPORTED int stat(const char *path, struct stat *status) {
-    RESTORE_SCHEME(path);
     __typeof__(&stat) next = NEXT(stat);
     return next && !is_hdfs(path) ? next(path, status) : fstatat(AT_FDCWD, path, status, 0);
 }
 
 EXPORTED int lstat(const char *path, struct stat *status) {
-    RESTORE_SCHEME(path);
     __typeof__(&lstat) next = NEXT(lstat);
     return next && !is_hdfs(path) ? next(path, status) : fstatat(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
 }
@@ -65,12 +63,8 @@ EXPORTED int fstat(int descriptor, struct stat *status) {
 }
 
 #define UNUSED __attribute__((unused))
-EXPORTED int __xstat(UNUSED int version, const char *path, struct stat *status) {
-    return stat(RESTORE_SCHEME(path), status);
-}
-EXPORTED int __lxstat(UNUSED int version, const char *path, struct stat *status) {
-    return lstat(RESTORE_SCHEME(path), status);
-}
+EXPORTED int __xstat(UNUSED int version, const char *path, struct stat *status) { return stat(path, status); }
+EXPORTED int __lxstat(UNUSED int version, const char *path, struct stat *status) { return lstat(path, status); }
 EXPORTED int __fxstat(UNUSED int version, int descriptor, struct stat *status) { return fstat(descriptor, status); }
 EXPORTED int __fxstatat(UNUSED int version, int directory, const char *path, struct stat *status, int flags) {
     return fstatat(directory, path, status, flags);
@@ -155,7 +149,6 @@ EXPORTED int faccessat(int directory, const char *path, int mode, int flags) {
     return NEXT(faccessat)(directory, path, mode, flags);
 }
 EXPORTED int access(const char *path, int mode) {
-    RESTORE_SCHEME(path);
     return is_hdfs(path) ? faccessat(AT_FDCWD, path, mode, 0) : NEXT(access)(path, mode);
 }
 EXPORTED int euidaccess(const char *path, int mode) {
@@ -204,7 +197,6 @@ EXPORTED int unlinkat(int directory, const char *path, int flags) {
     return NEXT(unlinkat)(directory, path, flags);
 }
 EXPORTED int unlink(const char *path) {
-    RESTORE_SCHEME(path);
     return is_hdfs(path) ? unlinkat(AT_FDCWD, path, 0) : NEXT(unlink)(path);
 }
 EXPORTED int rmdir(const char *path) {
@@ -250,7 +242,6 @@ EXPORTED int mkdir(const char *path, mode_t mode) {
 }
 
 EXPORTED int truncate(const char *path, off_t size) {
-    RESTORE_SCHEME(path);
     if (!is_hdfs(path)) return NEXT(truncate)(path, size);
     return size < 0 ? fail_with(EINVAL) : ASK("truncate", NAMED(path), .numbers = {size});
 }

@@ -39,7 +39,6 @@ int ensure_copy_behind(const char *path) {
 
 EXPORTED int open(const char *path, int flags, ...) {
     mode_t mode = MODE_AFTER(flags);
-    RESTORE_SCHEME(path);
     if (is_hdfs(path)) return open_hdfs(AT_FDCWD, path, flags, mode);
     return ensure_copy_behind(path) < 0 ? -1 : NEXT(open)(path, flags, mode);
 }

@@ -104,10 +104,8 @@ int close_with(void (*action)(void *), void *argument, int descriptor);
 bool is_on_hdfs(int directory, const char *path);
 
 /* prefixes.c */
-/* Gives the whole name, if the caller is PnetCDF and has left out the scheme that stands before the path. */
-const char *with_scheme(const char *path, void *caller);
-/* For the calls that PnetCDF makes. */
-#define RESTORE_SCHEME(path) (path = with_scheme(path, __builtin_return_address(0)))
+/* Gives the whole name, if the path is the rest of a string that begins with one of our schemes. */
+const char *with_scheme(const char *path);
 
 /* open.c */
 int open_hdfs(int directory, const char *path, int flags, mode_t mode);

@@ -1,12 +1,12 @@
-/* To ROMIO, what stands before a colon only names the driver, and the rest is the file's path. So PnetCDF up to 1.12
- * steps past the colon before a POSIX call. It would then look at, and remove, a local file.
+/* To ROMIO, what stands before a colon only names the driver, and the rest is the file's path. So MPI programs, PnetCDF
+ * up to 1.12 among them, step past the colon before a POSIX call. They would then look at, and remove, a local file.
  */
 #include "posix.h"
 
 #include <link.h>
 #include <sys/uio.h>
 
-enum { LOOK_BACK = sizeof "viewfs:" - 1 };
+enum { LOOK_BACK = sizeof "/viewfs:" - 1 };
 
 /* Gives false if those bytes lie in a page that cannot be read. */
 static bool read_before(const char *path, char bytes[LOOK_BACK]) {
@@ -18,31 +18,43 @@ static bool read_before(const char *path, char bytes[LOOK_BACK]) {
     return is_read;
 }
 
-static bool is_code_or_constants(const ElfW(Phdr) *segment) {
+static int is_mpi_library(struct dl_phdr_info *object, size_t size, void *unused) {
+    (void)size, (void)unused;
+    return strstr(object->dlpi_name, "/libmpi") && !strstr(object->dlpi_name, "/libmpiloc.");
+}
+
+static bool is_constant(const ElfW(Phdr) *segment) {
     return segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R;
 }
 
-static bool holds_address(const struct dl_phdr_info *object, uintptr_t address) {
+static int has_constant_at(struct dl_phdr_info *object, size_t size, void *address) {
+    (void)size;
     for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; ++segment) {
         uintptr_t start = object->dlpi_addr + segment->p_vaddr;
-        if (is_code_or_constants(segment) && address - start < segment->p_filesz) return true;
+        if (is_constant(segment) && (uintptr_t)address - start < segment->p_filesz) return true;
     }
     return false;
 }
 
 /* A static library leaves no symbol to look up, but it does leave the name of its environment variable. */
-static int is_pnetcdf_with(struct dl_phdr_info *object, size_t size, void *address) {
+static int has_pnetcdf(struct dl_phdr_info *object, size_t size, void *unused) {
     static const char variable[] = "PNETCDF_HINTS";
-    (void)size;
-    if (!holds_address(object, (uintptr_t)address) || holds_address(object, (uintptr_t)variable)) return false;
+    (void)size, (void)unused;
     for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; ++segment) {
         const char *start = (const char *)object->dlpi_addr + segment->p_vaddr;
-        if (is_code_or_constants(segment) && memmem(start, segment->p_filesz, variable, sizeof variable)) return true;
+        const char *found = is_constant(segment) ? memmem(start, segment->p_filesz, variable, sizeof variable) : NULL;
+        if (found && found != variable) return true;
     }
     return false;
 }
 
-const char *with_scheme(const char *path, void *caller) {
+/* The linker makes one string of the literals "hdfs:/p" and "/p", so a constant may well be a local path. */
+static bool has_stepped_past(const char *path) {
+    if (dl_iterate_phdr(has_constant_at, (void *)path)) return dl_iterate_phdr(has_pnetcdf, NULL);
+    return dl_iterate_phdr(is_mpi_library, NULL);
+}
+
+const char *with_scheme(const char *path) {
     static const char *schemes[] = {"hdfs:", "viewfs:"};
     char bytes[LOOK_BACK];
     if (!path || *path != '/') return path;
@@ -50,10 +62,10 @@ const char *with_scheme(const char *path, void *caller) {
     if (!may_follow_colon || !read_before(path, bytes)) return path;
     for (size_t i = 0; i < sizeof schemes / sizeof *schemes; ++i) {
         size_t length = strlen(schemes[i]);
-        /* In other code it may be a local path, such as a literal that the linker has merged with a longer one. */
-        if (!memcmp(bytes + LOOK_BACK - length, schemes[i], length) && dl_iterate_phdr(is_pnetcdf_with, caller)) {
-            return path - length;
-        }
+        const char *start = bytes + LOOK_BACK - length;
+        /* As in the list /opt/hadoop-hdfs:/data. */
+        bool ends_other_path = start[-1] == '/' || start[-1] == '-' || start[-1] == '_';
+        if (!memcmp(start, schemes[i], length) && !ends_other_path && has_stepped_past(path)) return path - length;
     }
     return path;
 }

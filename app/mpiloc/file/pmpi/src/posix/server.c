@@ -221,6 +221,8 @@ static bool is_below_local_directory(struct name name) {
 
 int ask_after(void (*action)(void *), void *argument, struct request request, struct reply *reply) {
     char link[PATH_MAX], other_link[request.other.path ? PATH_MAX : 1], id[ID_DIGITS + 1];
+    request.name.path = with_scheme(request.name.path);
+    request.other.path = with_scheme(request.other.path);
     const char *path = request.name.path ?: "", *other_path = request.other.path ?: "";
     int errno_before = errno;
     if (strlen(path) >= PATH_MAX || strlen(other_path) >= PATH_MAX) return fail_with(ENAMETOOLONG);
