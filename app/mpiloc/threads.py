@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ContextDecorator, suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -29,7 +29,7 @@ _idle: list[_Inbox] = []
 _helpers: set[int] = set()
 
 
-class _CollectorPause:
+class _CollectorPause(ContextDecorator):
     """Pauses add up, and any thread may end one. They set the threshold, which leaves `gc.disable` to the program."""
 
     def __init__(self) -> None:

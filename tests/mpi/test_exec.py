@@ -70,11 +70,12 @@ def test_near_says_when_it_has_nothing_to_go_by(tmp_path):
 def test_a_program_without_hdfs_files_has_a_report_too(tmp_path):
     program = "import os; from mpi4py import MPI; os.chdir('/')"
     run(MPILOC, "exec", "-n", 2, "--report", "a b.json", sys.executable, "-c", program, cwd=tmp_path)
-    figures = dict.fromkeys(("local_bytes", "remote_bytes", "written_bytes", "calls", "seconds"), 0)
+    figures = dict.fromkeys(("local_bytes", "remote_bytes", "cache_bytes", "written_bytes", "calls", "seconds"), 0)
     assert json.loads((tmp_path / "a b.json").read_text()) == {
         "format_version": 1,
         "local_bytes": 0,
         "remote_bytes": 0,
+        "cache_bytes": 0,
         "ranks": [{"rank": rank, "host": socket.gethostname(), **figures} for rank in range(2)],
     }
 

@@ -53,6 +53,9 @@ def blocks_and_straddlers(file: StoredFile, number: int, rank_hosts: Container[s
 
 def cut(splits: Iterable[Split], longest: int) -> Iterator[Split]:
     for split in splits:
+        if 0 < split.length <= longest:
+            yield split
+            continue
         for start in range(0, split.length, longest):
             yield split.part(start, min(longest, split.length - start))
 
@@ -103,6 +106,8 @@ def merged(splits: Iterable[Split]) -> list[Split]:
 def without(splits: Iterable[Split], holes: Iterable[Split]) -> list[Split]:
     """Give what is left of the splits outside the holes."""
     ordered, left = merged(holes), list[Split]()
+    if not ordered:
+        return [split for split in splits if split.length]
     for split in splits:
         start = split.offset
         at = bisect_right(ordered, (split.file, start), key=lambda hole: (hole.file, hole.end))

@@ -15,6 +15,7 @@ from mpiloc.sizes import KIB, MIB, parse_size
 from mpiloc.storage import HostNames, Location, StoredFile
 from mpiloc.storage.listing import locate_all
 from mpiloc.storage.managed_tables import PlainFiles
+from mpiloc.threads import collector_paused
 
 # A sort's sample of a rank's input is the heads of so many of its splits. They are mapped first, and only once.
 SAMPLED_SPLITS = 32
@@ -67,6 +68,8 @@ def survey_inputs(
     return wanted, {number: survey for number, (_, survey) in found.items()}
 
 
+# It may make millions of tuples, none of them garbage.
+@collector_paused
 def plan_job(
     formats: Mapping[int, Format],
     inputs: Sequence[tuple[int, StoredFile]],

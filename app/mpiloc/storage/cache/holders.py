@@ -9,6 +9,7 @@ from mpiloc.sizes import MIB
 from mpiloc.storage.cache.entries import BLOCK_BYTES, Key
 from mpiloc.storage.cache.local import Run
 from mpiloc.storage.protocol import Block, StoredFile
+from mpiloc.threads import collector_paused
 
 # A reader of some of a table's columns leaves gaps, of up to a row group each.
 WIDEST_BRIDGE = 256 * MIB
@@ -30,6 +31,8 @@ def await_trust(files: Sequence[StoredFile]) -> None:
         time.sleep(wait / 1e9)
 
 
+# It may make millions of tuples, none of them garbage.
+@collector_paused
 def with_holders(files: Sequence[StoredFile], runs_by_host: Mapping[str, Sequence[Run]]) -> list[StoredFile]:
     ranges: dict[int, list[_Range]] = {}
     for host, runs in runs_by_host.items():
