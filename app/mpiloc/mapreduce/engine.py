@@ -41,7 +41,13 @@ from mpiloc.mapreduce.report.figures import RankReport, Report, gather_report, p
 from mpiloc.mapreduce.report.progress import Display, Meter
 from mpiloc.mapreduce.report.timeline import Timeline, to_trace
 from mpiloc.mapreduce.result import Result
-from mpiloc.mapreduce.scheduling.stealing import ENDING_TOGETHER, KEEPING_THE_PLAN, TaskQueue
+from mpiloc.mapreduce.scheduling.stealing import (
+    ENDING_TOGETHER,
+    KEEPING_THE_PLAN,
+    REMOTE_GUESS,
+    UNCACHED_GUESS,
+    TaskQueue,
+)
 from mpiloc.mapreduce.scheduling.tasks import Task
 from mpiloc.mapreduce.sinks.base import Delivery, FileSink
 from mpiloc.mapreduce.sinks.folders import save
@@ -98,7 +104,9 @@ class _Run:
         # With no shuffle, a stolen split's rows would land in another part.
         steals_freely = job.shuffles and len(set(prepared.hosts)) == 1 and has_core_for_each_rank()
         tolerance = ENDING_TOGETHER if steals_freely else KEEPING_THE_PLAN
-        self._queue, self._recorder = TaskQueue(prepared.share.tasks, group.host, tolerance), None
+        remote_guess = UNCACHED_GUESS if prepared.cache else REMOTE_GUESS
+        self._queue = TaskQueue(prepared.share.tasks, group.host, tolerance, remote_guess)
+        self._recorder = None
         if prepared.checkpoint:
             stem = prepared.checkpoint.stem(group.rank)
             observer = Observer(vouches=job.code_version is not None)

@@ -99,12 +99,12 @@ def _directories(entries: Iterable[Entry]) -> set[str]:
 def _locate_each(location: Location, entries: Iterable[Entry], hosts: HostNames) -> list[StoredFile]:
     files = [entry for entry in entries if not entry.is_directory]
     locate = partial(location.readable.locate, hosts=hosts, briefly=len(files) > FEW_FILES)
-    return ask_about_each(location, locate, files)
+    return ask_about_each(location.at(files[0].path), locate, files) if files else []
 
 
-def ask_about_each(location: Location, ask: Callable[[T], U], subjects: Sequence[T]) -> list[U]:
-    """Where most of a question is waiting, ask several at a time."""
-    threads = min(len(subjects), location.readable.questions_at_once)
+def ask_about_each(first: Location, ask: Callable[[T], U], subjects: Sequence[T]) -> list[U]:
+    """Where most of a question is waiting, ask several at a time. `first` is where the first subject lies."""
+    threads = first.readable.questions_at_once(first.path) if len(subjects) > 1 else 1
     if threads < 2:
         return list(map(ask, subjects))
     from concurrent.futures import ThreadPoolExecutor

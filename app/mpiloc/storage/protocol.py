@@ -229,10 +229,12 @@ class Writer(Protocol):
 class ReadableFileSystem(Protocol):
     """The methods that have a body are right for a service with one name for each file, which every host reaches."""
 
-    # How many questions it answers at once in little more time than one.
-    questions_at_once: int = 1
     # The `place_key`s of paths that may lead anywhere.
     opaque_keys: Sequence[Hashable] = ()
+
+    def questions_at_once(self, path: str) -> int:
+        """Tell how many questions about files near this one it answers in little more time than one."""
+        return 8
 
     def log_in(self) -> None:
         """Raise PermissionError now, and not in the middle of a job, if this host lacks a Kerberos ticket."""

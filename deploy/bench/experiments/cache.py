@@ -77,7 +77,8 @@ def _on_hdfs(lab: Lab, app: str, size: int) -> Metrics:
 
 
 def _speed_cells(lab: Lab) -> Iterator[Cell]:
-    size = lab.profile.scaled(GIB)
+    # With an even number of chunks for each rank, all the ranks would wait for the same server.
+    size = lab.profile.scaled(3 * GIB // 2)
     for app, kind in _INPUTS.items():
         yield Cell(app, _PAGES, partial(_uncached, lab, app, size, has_pages=True))
         yield Cell(app, _DROPPED, partial(_uncached, lab, app, size, has_pages=False))
@@ -173,7 +174,7 @@ _experiment = partial(Experiment, needs_testbed=True, needs_pfs=True)
 SPEED = _experiment(
     name="cache",
     title="The cache's speed",
-    method="1 GiB on MooseFS, whose two storage servers send 1 Gbit/s in all, with a rank on each node. A warm run "
+    method="1.5 GiB on MooseFS, whose two storage servers send 1 Gbit/s in all, with a rank on each node. A warm run "
     "has its hosts in the reverse of the order that filled the caches. The clients' page cache is dropped before every "
     "run but those that say otherwise, which follow a run with the same ranks. HDFS has three replicas. Its replicas, "
     "the caches' blocks and the servers' chunks are all in the machine's page cache.",

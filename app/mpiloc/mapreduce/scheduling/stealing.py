@@ -12,6 +12,8 @@ from mpiloc.mapreduce.scheduling.tasks import Task
 
 # What a remote split is taken to cost, in local ones, until the rank has timed one.
 REMOTE_GUESS = 4
+# The same where the others' splits are cached, and would come from servers that all the ranks share.
+UNCACHED_GUESS = 16
 # Beside the ranks whose splits it holds, a rank asks so many others.
 STRANGERS = 16
 
@@ -32,7 +34,10 @@ ENDING_TOGETHER = Tolerance(0.1, 0)
 class TaskQueue:
     """`give` must be the service's handler of that name."""
 
-    def __init__(self, tasks: Sequence[Task], host: str, tolerance: Tolerance) -> None:
+    def __init__(
+        self, tasks: Sequence[Task], host: str, tolerance: Tolerance, remote_guess: int = REMOTE_GUESS
+    ) -> None:
+        self._remote_guess = remote_guess
         self._waiting = deque(tasks)
         self._host, self._tolerance = host, tolerance
         self._lock = threading.Lock()
@@ -118,7 +123,7 @@ class TaskQueue:
     def _pace(self, near: bool) -> float:
         if self._bytes[near]:
             return self._seconds[near] / self._bytes[near]
-        return sum(self._seconds.values()) / max(1, self.done_bytes) * (1 if near else REMOTE_GUESS)
+        return sum(self._seconds.values()) / max(1, self.done_bytes) * (1 if near else self._remote_guess)
 
     @staticmethod
     def _is_near(task: Task, host: str) -> bool:

@@ -42,7 +42,6 @@ _RESERVED = "/.reserved/"
 
 
 class Hdfs(Client, FileSystem):
-    questions_at_once = 8
     # A path that names a file by its id does not tell where that lies.
     opaque_keys = (".inodes",)
     concats_blocks = True

@@ -63,6 +63,9 @@ class PosixFileSystem(FileSystem):
         usage = shutil.disk_usage(path)
         return usage.total, usage.free
 
+    def questions_at_once(self, path: str) -> int:
+        return 8 if self.is_shared(path) else 1
+
     def is_link(self, path: str) -> bool:
         return Path(path).is_symlink()
 

@@ -20,10 +20,11 @@ LONGEST_REQUEST = 16 * MIB
 
 
 class S3(ReadableFileSystem):
-    questions_at_once = 16
-
     def __init__(self, origin: str) -> None:
         self._bucket = Bucket(origin)
+
+    def questions_at_once(self, path: str) -> int:
+        return 16
 
     def log_in(self) -> None:
         """Which keys serve shows only when an object is asked for."""
