@@ -36,6 +36,27 @@ for turn in range(4):
     world.Barrier()
 """
 
+# The writes pass from one second into the next, of which the server hears only after the close.
+JUST_WRITTEN = """
+import sys, time, mpiloc
+from mpi4py import MPI
+world = MPI.COMM_WORLD
+for turn in range(3):
+    path = f"{sys.argv[1]}-{turn}"
+    if world.rank == 1:
+        time.sleep((0.55 - time.time()) % 1)
+        with open(path, "wb", buffering=0) as file:
+            for _ in range(5):
+                time.sleep(0.1)
+                file.write(b"x" * 500_000)
+    world.Barrier()
+    if world.rank == 0:
+        with mpiloc.open(path) as file:
+            time.sleep(1.1)
+            print(len(file.read()))
+    world.Barrier()
+"""
+
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -123,6 +144,20 @@ def test_a_rewrite_within_the_second_on_another_node_is_seen(cluster):
     name = new_name()
     done = cluster.sh(f"mpiexec -n 2 python -c {shlex.quote(REWRITES)} /pfs/{name} /scratch/{name}")
     assert done.stdout == "0 0 0 1 1 0 1 1 2 0 2 1 3 0 3 1 "
+
+
+def test_a_file_that_another_node_has_just_closed_is_one_version(cluster):
+    assert cluster.sh(f"mpiexec -n 2 python -c {shlex.quote(JUST_WRITTEN)} /pfs/{new_name()}").stdout == "2500000\n" * 3
+
+
+def test_terasort_under_each_shuffle_that_goes_through_it(cluster):
+    top = f"lustre:///{new_name()}"
+    sorts = (
+        f"mpiloc terasort {top}/in -o {top}/out --overwrite --shuffle {name}" for name in ("files", "indexed", "served")
+    )
+    steps = [step for sort in sorts for step in (sort, f"mpiloc teravalidate {top}/out -n 1")]
+    done = cluster.sh(" && ".join([f"mpiloc teragen 100000 -o {top}/in", *steps]))
+    assert done.stdout.count("100000 records in order") == 3
 
 
 def test_a_user_who_has_lost_the_right_to_read_is_refused(cluster, cache):

@@ -218,6 +218,14 @@ def _position_after_seek(name: str, offset: int, whence: int, current: int, size
     return position
 
 
+def open_private(location: Location) -> ReadableFile:
+    """For a finished file that nobody else can reach."""
+    host = socket.gethostname()
+    fs = location.readable
+    file = fs.locate_private(fs.stat(location.path), HostNames([host]))
+    return ReadableFile(file, open_reader(file, host))
+
+
 def open_readable(location: Location, cache: CacheSettings | None = None) -> ReadableFile:
     host = socket.gethostname()
     fs = location.readable

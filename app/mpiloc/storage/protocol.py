@@ -253,6 +253,10 @@ class ReadableFileSystem(Protocol):
         at once: its reader may then take an append for a rewrite.
         """
 
+    def locate_private(self, entry: Entry, hosts: HostNames) -> StoredFile:
+        """The same for a finished file that nobody else can reach, whose version needs no watching."""
+        return self.locate(entry, hosts)
+
     def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
         """Read as a process on `host`. Without `direct`, never from a replica's own file."""
 
@@ -347,8 +351,8 @@ class FileSystem(ReadableFileSystem, Protocol):
     def touch(self, path: str, modified: int | None = None) -> None:
         """Set the modification time, in nanoseconds, or else to now."""
 
-    def settle(self, entry: Entry) -> None:
-        """Return once any further write to a file would change its stamp."""
+    def settle(self, entry: Entry) -> Entry:
+        """Give a file's entry once its stamp will change with any further write, and not otherwise."""
 
     def flush(self, path: str) -> None:
         """Make a closed file, or a directory's names, outlast a crash of this host."""

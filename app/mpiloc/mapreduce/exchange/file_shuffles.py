@@ -15,7 +15,7 @@ from mpiloc.comm.group import Group
 from mpiloc.mapreduce.batches import Batches, from_frames, new_frame, to_frame
 from mpiloc.mapreduce.exchange.shuffle import Receive
 from mpiloc.storage import Location, Writer
-from mpiloc.storage.fileobject import open_readable
+from mpiloc.storage.fileobject import open_private
 
 
 class DirectoryShuffle(ABC):
@@ -73,7 +73,7 @@ class FilesShuffle(DirectoryShuffle):
     def _read(self) -> Batches:
         self._group.barrier()
         for mapper in self._mappers():
-            with closing(open_readable(self._directory / f"{mapper}-{self._group.rank}")) as file:
+            with closing(open_private(self._directory / f"{mapper}-{self._group.rank}")) as file:
                 yield from from_frames(pa.PythonFile(file, "r"), file.size)
 
 
@@ -95,7 +95,7 @@ class _RangesShuffle(DirectoryShuffle):
     def _read(self) -> Batches:
         for mapper, index in self._trade([index.tobytes() for index in self._indexes]):
             numbers = array("q", index)
-            with closing(open_readable(self._directory / f"{mapper}.data")) as file:
+            with closing(open_private(self._directory / f"{mapper}.data")) as file:
                 for offset, length in zip(numbers[::2], numbers[1::2], strict=True):
                     file.seek(offset)
                     if file.readinto(frame := new_frame(length)) != length:
@@ -112,7 +112,7 @@ class IndexedShuffle(_RangesShuffle):
             self._create(f"{self._group.rank}.index").write(b"".join([starts.tobytes(), *indexes]))
         self._group.barrier()
         for mapper in self._mappers():
-            with closing(open_readable(self._directory / f"{mapper}.index")) as file:
+            with closing(open_private(self._directory / f"{mapper}.index")) as file:
                 file.seek(8 * self._group.rank)
                 start, end = array("q", file.read(16) or b"")
                 file.seek(start)

@@ -22,7 +22,7 @@ def claim_file(target: Location) -> Claim:
     if old is None:
         return Claim(target, None)
     target.fs.check_access(target.path, write=True)
-    target.fs.settle(old)
+    old = target.fs.settle(old)
     try:
         return Claim(target, old, target.fs.attributes(target.path))
     except FileNotFoundError:

@@ -50,9 +50,9 @@ class StagedOutput:
         if not spec.overwrite and has_receipt(old, spec.report):
             spec = spec._replace(overwrite=True)
         rules.check_at_start(target, old, spec, has_rows)
-        for folder in old.folders:
-            for _, part in old.parts_in(folder):
-                target.fs.settle(part)
+        parts = [part for folder in old.folders for _, part in old.parts_in(folder)]
+        if [target.fs.settle(part) for part in parts] != parts:
+            old = _repaired_contents(target, spec.suffix)
         output = cls(target, spec, old, stage_output(target, is_directory=bool(old.folders)))
         if table_of(target) in output.staging.directory.lineage() and not output._has_private_rows():
             # pyarrow lists a table's hidden directories too, and fails on one that it cannot.

@@ -260,8 +260,9 @@ class Hdfs(Client, FileSystem):
     def is_pinned(self, path: str) -> bool:
         return attributes.is_pinned(self._web, path)
 
-    def settle(self, entry: Entry) -> None:
+    def settle(self, entry: Entry) -> Entry:
         """The NameNode's times are in milliseconds."""
+        return entry
 
     def flush(self, path: str) -> None:
         """The NameNode has logged a change when it answers, and a closed file's blocks have left this host."""

@@ -9,6 +9,7 @@ _CLOCK_ERROR_NS = 50_000_000
 _FINE_TICK_NS = 15_000_000
 # The cache is right while the clock that sets a file's times is no further from this host's.
 _CLOCK_SKEW_NS = 10 * SECOND_NS
+_REPORT_SECONDS = 1.2
 
 
 def end_of_tick(nanoseconds: int) -> int:
@@ -22,6 +23,21 @@ def await_next_tick(nanoseconds: int) -> None:
     # A time far ahead was set by hand, and the next write will not repeat it.
     if 0 < wait < 3 * SECOND_NS:
         time.sleep(wait / SECOND_NS)
+
+
+def await_late_time(nanoseconds: int) -> bool:
+    """For a network mount. MooseFS's client reports its last write's time up to a second after the file is closed.
+
+    Tell whether it has waited for that, so that the file must be looked at again.
+    """
+    if not is_recent_second(nanoseconds):
+        return False
+    time.sleep(_REPORT_SECONDS)
+    return True
+
+
+def is_recent_second(nanoseconds: int) -> bool:
+    return not nanoseconds % SECOND_NS and abs(time.time_ns() - nanoseconds) < 3 * SECOND_NS
 
 
 def trusted_from(inode_time: int, seen: int) -> int | None:

@@ -18,7 +18,7 @@ from mpiloc.errors import ConflictError
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.lustre import striping
 from mpiloc.storage.posix import attributes, clock, reader
-from mpiloc.storage.posix.mounts import AT_FDCWD, is_network, libc_function
+from mpiloc.storage.posix.mounts import AT_FDCWD, is_network, libc_function, settled_status
 from mpiloc.storage.protocol import Attributes, Entry, FileSystem, Reader, Reread, StoredFile, Striping, Writer
 
 # A directory service need not list its users, so whatever lies directly in these counts as a home too.
@@ -93,6 +93,9 @@ class PosixFileSystem(FileSystem):
 
     def locate(self, entry: Entry, hosts: HostNames | None, *, briefly: bool = False) -> StoredFile:
         return reader.locate(entry.path, briefly=briefly)
+
+    def locate_private(self, entry: Entry, hosts: HostNames) -> StoredFile:
+        return StoredFile(entry.path, entry.size)
 
     def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
         return reader.PosixReader(file)
@@ -172,8 +175,12 @@ class PosixFileSystem(FileSystem):
         else:
             os.utime(path, ns=(time.time_ns(), modified))
 
-    def settle(self, entry: Entry) -> None:
+    def settle(self, entry: Entry) -> Entry:
+        with suppress(FileNotFoundError):
+            if clock.is_recent_second(entry.modified) and self.is_shared(entry.path):
+                entry = _entry(entry.path, settled_status(entry.path))
         clock.await_next_tick(entry.modified)
+        return entry
 
     def flush(self, path: str) -> None:
         try:

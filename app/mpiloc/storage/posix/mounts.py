@@ -5,6 +5,8 @@ import os
 from functools import cache
 from pathlib import Path
 
+from mpiloc.storage.posix.clock import await_late_time
+
 _NETWORK_TYPES = {
     *("9p", "afs", "beegfs", "ceph", "cifs", "dvs", "glusterfs", "gpfs", "lustre", "nfs", "nfs4"),
     *("panfs", "pvfs2", "smb3", "wekafs"),
@@ -39,7 +41,15 @@ def is_network(device: int) -> bool:
     return False
 
 
-def servers_status(path: str) -> os.stat_result:
+def settled_status(path: str) -> os.stat_result:
+    """Give the status that a file keeps until it is written again."""
+    status = _servers_status(path)
+    if is_network(status.st_dev) and await_late_time(status.st_ctime_ns):
+        return _servers_status(path)
+    return status
+
+
+def _servers_status(path: str) -> os.stat_result:
     """As `stat`, but never from the attributes that a network file system's client has cached."""
     status = Path(path).stat()
     if not is_network(status.st_dev):

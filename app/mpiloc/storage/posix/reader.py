@@ -12,7 +12,7 @@ from pathlib import Path
 from mpiloc.sizes import MIB
 from mpiloc.storage.lustre.striping import stripes_of
 from mpiloc.storage.posix import clock
-from mpiloc.storage.posix.mounts import is_network, servers_status
+from mpiloc.storage.posix.mounts import is_network, settled_status
 from mpiloc.storage.protocol import ReadCount, StoredFile
 from mpiloc.storage.versions import Version, changed, sample
 
@@ -23,7 +23,7 @@ _APPEND_SECONDS = 0.1
 
 
 def locate(path: str, *, briefly: bool) -> StoredFile:
-    status = servers_status(path)
+    status = settled_status(path)
     refuse_other_than_file(path, status)
     is_remote = is_network(status.st_dev)
     # On a network mount an open is a call to the metadata server, and one process makes them all.
@@ -84,6 +84,9 @@ class PosixReader:
         self._stamp = file.version.stamp
         self._fingerprint = file.version.fingerprint
         self._descriptor = os.open(file.url, os.O_RDONLY)
+        self._is_checked = file.version != Version()
+        if not self._is_checked:
+            return
         if not file.is_remote:
             # A long write sets the times only at its start. It holds the inode's lock, for which this seek waits.
             with suppress(OSError):
@@ -102,7 +105,7 @@ class PosixReader:
                 raise self._difference()
             done += count
         # After the read, since a write sets the file's time before its bytes.
-        if done and not self._is_same_version():
+        if done and self._is_checked and not self._is_same_version():
             time.sleep(_APPEND_SECONDS)
             if not self._is_same_version():
                 raise self._difference()

@@ -79,6 +79,9 @@ class SyncedFileSystem:
 
         return SyncedReader(self.plain, file.synced, host, direct=direct)
 
+    def settle(self, entry: Entry) -> Entry:
+        return entry if entry.journal else self.plain.settle(entry)
+
     def append(self, path: str) -> AbstractContextManager[Writer]:
         self._make_plain(path)
         return self.plain.append(path)
