@@ -22,8 +22,9 @@ def counting_operations(testbed: Testbed) -> Iterator[Counter[str]]:
     before = _operations_so_far(testbed)
     made = Counter[str]()
     yield made
-    # Reading the counts takes an open on each node.
-    made += _operations_so_far(testbed) - before - Counter(open=len(testbed.nodes()))
+    # Reading the counts takes a lookup and an open on each node.
+    nodes = len(testbed.nodes())
+    made += _operations_so_far(testbed) - before - Counter(lookup=nodes, open=nodes)
 
 
 def _operations_so_far(testbed: Testbed) -> Counter[str]:
