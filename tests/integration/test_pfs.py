@@ -210,7 +210,7 @@ def test_a_file_on_each_nodes_own_disk_is_read_or_the_message_is_true(cluster, c
         cluster.on(node, f"yes word | head -n 100000 >/scratch/{name}")
     assert read_by_job(cluster, f"/scratch/{name}", cache, counts={b"word": 100_000})[0] == [500_000, 0, 0]
     cluster.on("node2", f"yes else | head -n 100000 >/scratch/{name}")
-    said = cluster.sh(f"mpiloc wordcount /scratch/{name} -o {name} {cache}", status=1).stderr
+    said = cluster.sh(f"mpiloc wordcount /scratch/{name} -o {name} {cache} --placement blind", status=1).stderr
     assert "node2 has another file of this name than node1 has" in said
 
 
