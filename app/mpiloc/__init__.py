@@ -18,6 +18,9 @@ os.environ.setdefault("MPIR_CVAR_CH4_CMA_ENABLE", "0")
 # Or the threads of NumPy's BLAS spin for 2^28 cycles after its import, on cores that other ranks need.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 _exits.install()
+# `mpiloc.sql` is the function. Python would bind the package of that name here at its first import, so that is now.
+import_module("mpiloc.sql")
+del globals()["sql"]
 
 if TYPE_CHECKING:
     from mpiloc.api import *  # noqa: F403

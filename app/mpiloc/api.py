@@ -1,5 +1,14 @@
 """The names that `mpiloc` offers, but for `File`, whose import starts MPI."""
 
+from mpiloc.engine.current import count, input_position
+from mpiloc.engine.report.figures import Report
+from mpiloc.engine.result import Result
+from mpiloc.engine.sinks.tables import CsvSink as to_csv
+from mpiloc.engine.sinks.tables import ParquetSink as to_parquet
+from mpiloc.engine.sinks.text import JsonLines as jsonl
+from mpiloc.engine.sinks.text import RecordsSink as to_fixed_width
+from mpiloc.engine.sinks.text import Text as to_text
+from mpiloc.engine.sinks.text import Tsv as tsv
 from mpiloc.errors import MpilocError, MpilocWarning
 from mpiloc.formats.base import Format
 from mpiloc.formats.fasta import Fasta as fasta
@@ -14,19 +23,11 @@ from mpiloc.formats.tables.parquet import Parquet as parquet
 from mpiloc.formats.text import Lines as lines
 from mpiloc.formats.text import Passages as passages
 from mpiloc.kernels.text import split_words
-from mpiloc.mapreduce.current import count, input_position
-from mpiloc.mapreduce.inputs.sources import join as join
+from mpiloc.mapreduce.accumulators import COUNT, COUNT_DISTINCT, MAX, MEAN, MIN, SUM
 from mpiloc.mapreduce.job import Job
-from mpiloc.mapreduce.operators.measures import COUNT, COUNT_DISTINCT, MAX, MEAN, MIN, SUM
-from mpiloc.mapreduce.report.figures import Report
-from mpiloc.mapreduce.result import Result
-from mpiloc.mapreduce.sinks.tables import CsvSink as to_csv
-from mpiloc.mapreduce.sinks.tables import ParquetSink as to_parquet
-from mpiloc.mapreduce.sinks.text import JsonLines as jsonl
-from mpiloc.mapreduce.sinks.text import RecordsSink as to_fixed_width
-from mpiloc.mapreduce.sinks.text import Text as to_text
-from mpiloc.mapreduce.sinks.text import Tsv as tsv
 from mpiloc.placement import Split
+from mpiloc.sql.sources import Query, sql
+from mpiloc.sql.sources import join as join
 from mpiloc.storage import Block
 from mpiloc.storage.arrow import filesystem
 from mpiloc.storage.opening import open_file as open  # noqa: A004, F401
@@ -46,6 +47,7 @@ __all__ = [
     "Job",
     "MpilocError",
     "MpilocWarning",
+    "Query",
     "Report",
     "Result",
     "Split",
@@ -64,6 +66,7 @@ __all__ = [
     "passages",
     "sequences",
     "split_words",
+    "sql",
     "to_csv",
     "to_fixed_width",
     "to_parquet",

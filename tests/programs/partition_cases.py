@@ -243,7 +243,7 @@ def local_a_year_that_is_a_link_to_an_archive(folder):
     write("2021")
     with raises(MpilocError, "version=2020 is a link"):
         write("2020")
-    assert days_in(folder / "t") == [("mon", 2020), ("mon", 2021)]
+    assert days_in(folder / "t") == [("mon", "2020"), ("mon", "2021")]
 
 
 def local_a_partition_that_is_a_link(folder):

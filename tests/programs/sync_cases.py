@@ -16,7 +16,7 @@ from write_counts import counting_stored_bytes
 
 import mpiloc
 from mpiloc import MpilocError
-from mpiloc.mapreduce.checkpoint.identity import digest_of_input
+from mpiloc.engine.checkpoint.identity import digest_of_input
 from mpiloc.storage import HostNames, find_files
 from mpiloc.storage.commit import Staging
 from mpiloc.storage.commit.names import move

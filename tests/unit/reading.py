@@ -1,7 +1,7 @@
 """Reads an input as a job would, without MPI."""
 
+from mpiloc.engine.scheduling.tasks import locate_inputs, survey_inputs
 from mpiloc.formats.split_file import ReadTally, SplitFile
-from mpiloc.mapreduce.scheduling.tasks import locate_inputs, survey_inputs
 from mpiloc.storage.locations import open_reader
 
 

@@ -11,7 +11,7 @@ from deploy.bench.profiles import choose_profile
 from deploy.bench.report import write_report
 from deploy.bench.suite import measure_in_turns
 from deploy.bench.verdicts import verdicts
-from mpiloc.mapreduce.report.timeline import Span, to_trace
+from mpiloc.engine.report.timeline import Span, to_trace
 
 
 def test_cells_take_turns_and_go_on_where_they_stopped(tmp_path):

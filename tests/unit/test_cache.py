@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 import mpiloc
 from mpiloc import MpilocError, MpilocWarning, lines
-from mpiloc.mapreduce.options import Options
-from mpiloc.mapreduce.scheduling.tasks import plan_job
+from mpiloc.engine.options import Options
+from mpiloc.engine.scheduling.tasks import plan_job
 from mpiloc.placement.loading import plan_load
 from mpiloc.storage import Block, Location, StoredFile
 from mpiloc.storage.cache import local, space

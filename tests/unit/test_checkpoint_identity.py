@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from mpiloc.mapreduce.checkpoint.identity import digest_of_input
-from mpiloc.mapreduce.checkpoint.state import State, choose_states
+from mpiloc.engine.checkpoint.identity import digest_of_input
+from mpiloc.engine.checkpoint.state import State, choose_states
 from mpiloc.placement import Split
 from mpiloc.storage import Location
 from tests.support import run
@@ -18,7 +18,7 @@ settings = sys.modules["settings"] = types.ModuleType("settings")
 settings.__file__ = "/nowhere/settings.py"
 import numpy as np
 from mpiloc import Job, lines
-from mpiloc.mapreduce.checkpoint.identity import MapIdentity, digest_of_job
+from mpiloc.engine.checkpoint.identity import MapIdentity, digest_of_job
 
 STOP, LOCK, TABLE, WORD = {"a", "the", "of", "and"}, threading.Lock(), np.arange(3), re.compile("a+")
 
@@ -100,7 +100,7 @@ import mpiloc
 from mpiloc.apps.pattern_files import Pattern
 from mpiloc.apps.protein import protein_job
 from mpiloc.apps.wordcount import WORDCOUNT
-from mpiloc.mapreduce.checkpoint.identity import MapIdentity
+from mpiloc.engine.checkpoint.identity import MapIdentity
 
 class Kind(enum.Enum):
     A = 1

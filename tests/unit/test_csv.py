@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiloc import MpilocError, MpilocWarning, csv
+from mpiloc.engine.options import Options
+from mpiloc.engine.scheduling.tasks import locate_inputs, plan_job, survey_inputs
 from mpiloc.formats.split_file import ReadTally
 from mpiloc.kernels.csv import read_numbers
-from mpiloc.mapreduce.options import Options
-from mpiloc.mapreduce.scheduling.tasks import locate_inputs, plan_job, survey_inputs
 from tests.unit.reading import batches_of, records_of
 from tests.unit.test_codecs import bgzf
 

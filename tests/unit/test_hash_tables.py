@@ -8,10 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpiloc.kernels.columns import valid_rows, with_nulls
 from mpiloc.kernels.counts import CountTable
 from mpiloc.kernels.groups import GroupTable, state_type
-from mpiloc.kernels.join import JoinTable
 from mpiloc.kernels.rows import RowCodec
 from mpiloc.kernels.text import split_words
 from tests.strategies import WORDS
@@ -106,34 +104,11 @@ def test_a_sum_never_wraps():
         table.add(pa.array([b"a"] * 2), [pa.array([Decimal(10**38 - 1)] * 2, pa.decimal128(38))])
 
 
-JOIN_KEYS = [
-    (KEYS, pa.binary()),
-    (st.integers(-5, 5), pa.int32()),
-    (st.integers(-5, 5) | st.integers(-(2**63), 2**63 - 1), pa.int64()),
-]
-
-
-@given(st.sampled_from(JOIN_KEYS), st.integers(1, 9), st.booleans(), st.data())
-def test_a_join_pairs_equal_keys_and_no_nulls(keys, limit, is_outer, data):
-    def encoded(values):
-        column = pa.array(values, keys[1])
-        return with_nulls(RowCodec([column.type]).encode([column]), valid_rows(column))
-
-    held, streamed = (data.draw(st.lists(st.none() | keys[0])) for _ in range(2))
-    pieces = list(JoinTable(encoded(held * 9)).pairs(encoded(streamed), limit, is_outer=is_outer))
-    matches = [[at for at, own in enumerate(held * 9) if own == key is not None] for key in streamed]
-    expected = [(row, at) for row, each in enumerate(matches) for at in each or [9 * len(held)] * is_outer]
-    assert [
-        pair for theirs, own in pieces for pair in zip(theirs.to_pylist(), own.to_pylist(), strict=True)
-    ] == expected
-    assert all(len(own) <= limit for _, own in pieces)
-
-
 @pytest.mark.parametrize(
     "types",
     [[pa.int32()], [pa.int64()], [pa.int32()] * 2, [pa.int64(), pa.int32()], [pa.int64()] * 2, [pa.int64()] * 3],
 )
-def test_many_keys_of_each_width_are_grouped_and_joined(types):
+def test_many_keys_of_each_width_are_grouped(types):
     """So many that some lie far from their homes, and some share a tag."""
     numbers = np.random.default_rng(1).integers(0, 300_000, 600_000)
     codec = RowCodec(types)
@@ -147,12 +122,3 @@ def test_many_keys_of_each_width_are_grouped_and_joined(types):
     distinct = codec.decode(keys)[-1].to_numpy() // 7001
     assert (counts.to_numpy() == np.bincount(numbers)[distinct]).all()
     assert np.array_equal(np.sort(distinct), np.unique(numbers))
-
-    ((theirs, own),) = JoinTable(keys_of(distinct)).pairs(keys_of(np.arange(300_000)), 300_000, is_outer=False)
-    assert np.array_equal(theirs, np.unique(numbers)) and np.array_equal(theirs, distinct[own])
-
-
-def test_keys_that_share_a_tag_keep_all_their_rows():
-    one, other = b"10120498", b"10128985"
-    ((_, own),) = JoinTable(pa.array([other, one, one])).pairs(pa.array([one, other]), 9, is_outer=False)
-    assert own.to_pylist() == [1, 2, 0]

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiloc import MpilocError, MpilocWarning, json_lines
-from mpiloc.mapreduce.scheduling.tasks import locate_inputs, survey_inputs
+from mpiloc.engine.scheduling.tasks import locate_inputs, survey_inputs
 from tests.unit.reading import batches_of, records_of
 
 ROWS = st.fixed_dictionaries(

@@ -44,7 +44,7 @@ def test_equal_keys_meet_in_one_partition(keys, partitions):
     batch = pa.record_batch({"key": pa.array(keys, pa.binary())})
     chosen = hash_partitions(batch["key"], partitions)
     assert chosen.equals(hash_partitions(batch["key"].cast(pa.binary_view()), partitions))
-    parts = [rows["key"].to_pylist() for _, rows in divide([batch], lambda _: chosen, partitions)]
+    parts = [rows["key"].to_pylist() for _, rows in divide([batch], [chosen], partitions)]
     assert sorted(key for part in parts for key in part) == sorted(keys)
     assert sum(len(set(part)) for part in parts) == len(set(keys))
 

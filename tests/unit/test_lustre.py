@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from mpiloc import MpilocError, MpilocWarning, lines
-from mpiloc.mapreduce.options import Options
-from mpiloc.mapreduce.scheduling.tasks import plan_job
+from mpiloc.engine.options import Options
+from mpiloc.engine.scheduling.tasks import plan_job
 from mpiloc.storage import Location
 from mpiloc.storage.lustre import striping
 from mpiloc.storage.lustre.layouts import parse_layout

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from pyarrow.parquet import encryption
 
 from mpiloc import MpilocError, parquet
+from mpiloc.engine.scheduling.tasks import locate_inputs
 from mpiloc.formats.split_file import ReadTally
-from mpiloc.mapreduce.scheduling.tasks import locate_inputs
 from mpiloc.storage import Block
 from tests.unit.reading import batches_of, records_of
 
@@ -69,7 +69,10 @@ def test_decimals_are_neither_rounded_nor_pruned_by_a_float(tmp_path):
     save(tmp_path, {"a": {"rate": [Decimal("0.10")]}})
     assert records_of(parquet(tmp_path, filter=[("rate", ">=", 0.1)])) == [{"rate": Decimal("0.10")}]
     save(tmp_path, {"b": {"rate": pa.array([0.5], pa.float32())}})
-    assert records_of(parquet(tmp_path)) == [{"rate": Decimal("0.10")}, {"rate": 0.5}]
+    assert records_of(parquet(tmp_path)) == [{"rate": 0.1}, {"rate": 0.5}]
+    save(tmp_path, {"c": {"rate": [Decimal("0.1000000000000000001")]}})
+    with pytest.raises(MpilocError, match=r"/c: rate does not fit double.*would be rounded"):
+        records_of(parquet(tmp_path))
 
 
 def test_rows_are_there_without_columns_and_beyond_pythons_dates(tmp_path):
@@ -133,7 +136,9 @@ CONDITIONS = st.tuples(st.sampled_from(list(VALUES)), st.sampled_from(list(COMPA
 @given(st.lists(st.lists(CONDITIONS, min_size=1, max_size=3), min_size=1, max_size=2), st.integers(200, 9000))
 def test_a_filter_keeps_the_rows_that_sql_would(sales, conditions, split_size):
     def meets(row, name, comparison, value):
-        return row[name] is not None and COMPARISONS[comparison](row[name], value)
+        # In SQL, NaN is the greatest number.
+        own = float("inf") if row[name] != row[name] else row[name]
+        return own is not None and COMPARISONS[comparison](own, value)
 
     folder, rows = sales
     kept = [row for row in rows if any(all(meets(row, *condition) for condition in each) for each in conditions)]
@@ -154,7 +159,7 @@ def test_a_filter_spares_partitions_and_row_groups(sales):
         ([("n", "~", 3)], "not with '~'"),
         ([("tag", "=", None)], "which no row would meet"),
         ([("tag", "in", "ab")], "takes a list"),
-        ([("shop", "=", "2")], "cannot compare shop, which is int64, with '2'"),
+        ([("shop", "=", "two")], "cannot compare shop with its values: .*'two'"),
         ([("town", "=", 2)], "has no column 'town'"),
     ],
 )

@@ -7,16 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpiloc.engine.batches import in_pieces, sliced
+from mpiloc.engine.budget import Budget
+from mpiloc.engine.combining import Combining
+from mpiloc.engine.exchange.partitioning import Partitioner
+from mpiloc.engine.sorting import Ordering, Sorter
+from mpiloc.engine.spool import SpillArea
 from mpiloc.kernels.sort import first_descent, group_starts, range_partitions, sort_order
-from mpiloc.mapreduce.batches import in_pieces, sliced
-from mpiloc.mapreduce.budget import Budget
-from mpiloc.mapreduce.exchange.partitioning import ByHash
-from mpiloc.mapreduce.operators.aggregates import AggregateReducer, PartialTable
-from mpiloc.mapreduce.operators.combining import Combining
-from mpiloc.mapreduce.operators.limits import Cutoff
-from mpiloc.mapreduce.operators.measures import State
-from mpiloc.mapreduce.operators.sorting import Ordering, Sorter
-from mpiloc.mapreduce.spool import SpillArea
+from mpiloc.mapreduce.accumulators import SUM, Accumulator, State
+from mpiloc.mapreduce.aggregates import PartialTable
+from mpiloc.mapreduce.reducers import Aggregation
+from mpiloc.mapreduce.top_k import TopK
 from tests.strategies import BYTES
 
 COLUMNS = st.sampled_from(
@@ -73,15 +74,16 @@ def test_the_sorter_merges_any_number_of_runs(budget, distinct, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-SUMS = State("sum", "value")
+SUMS = State("sum")
 
 
 def test_an_aggregate_that_overflows_divides_its_keys_again_and_again(tmp_path):
     keys = [Random(number).randrange(70_000) for number in range(100_000)]
-    reducer = AggregateReducer([SUMS], area := SpillArea(tmp_path), Budget(1 << 17), ByHash(None))
+    reducer = Aggregation(Accumulator(SUM), Budget(1 << 17), None).open(area := SpillArea(tmp_path), Partitioner([0]))
     for batch in sliced(pa.record_batch({"key": keys, "value": keys}), 500):
         reducer.add(batch)
-    rows = [tuple(row.values()) for batch in reducer.finish() for row in batch.to_pylist()]
+    schema = pa.schema({"key": pa.int64(), "value": pa.int64()})
+    rows = [tuple(row.values()) for batch in reducer.rows(schema) for row in batch.to_pylist()]
     assert sorted(rows) == sorted((key, key * count) for key, count in Counter(keys).items())
     assert area.written_bytes > 1.5 * 24 * len(rows)
 
@@ -122,8 +124,8 @@ def test_the_long_rows_of_a_sort_do_not_come_out_in_one_batch():
 
 
 @given(st.lists(st.lists(st.integers(0, 50), min_size=1)), st.integers(0, 12), st.sampled_from([0, 1 << 20]))
-def test_a_cutoff_keeps_the_least_rows(batches, limit, memory):
-    kept = Cutoff(limit, memory, lambda keys: keys)(pa.record_batch({"key": keys}) for keys in batches)
+def test_top_k_keeps_the_least_rows(batches, limit, memory):
+    kept = TopK(limit, memory, lambda keys: keys)(pa.record_batch({"key": keys}) for keys in batches)
     found, everything = (
         [key for batch in kept for key in batch["key"].to_pylist()],
         [key for keys in batches for key in keys],
@@ -137,8 +139,8 @@ def test_a_cutoff_keeps_the_least_rows(batches, limit, memory):
     [range(10**6), range(10**6, 0, -1), Random(1).sample(range(10**6), 10**6), [7] * 10**6],
     ids=["rising", "falling", "random", "equal"],
 )
-def test_a_cutoff_leaves_little_to_sort(keys):
-    kept = Cutoff(10, 1 << 20, lambda keys: keys)(sliced(pa.record_batch({"key": keys}), 10_000))
+def test_top_k_leaves_little_to_sort(keys):
+    kept = TopK(10, 1 << 20, lambda keys: keys)(sliced(pa.record_batch({"key": keys}), 10_000))
     assert 10 <= sum(map(len, kept)) <= 1000
 
 

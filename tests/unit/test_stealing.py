@@ -5,8 +5,8 @@ from unittest.mock import patch
 import pytest
 
 from mpiloc.comm.waiting import LONGEST_PAUSE, poll
-from mpiloc.mapreduce.scheduling.stealing import ENDING_TOGETHER, KEEPING_THE_PLAN, TaskQueue
-from mpiloc.mapreduce.scheduling.tasks import Task
+from mpiloc.engine.scheduling.stealing import ENDING_TOGETHER, KEEPING_THE_PLAN, TaskQueue
+from mpiloc.engine.scheduling.tasks import Task
 from mpiloc.placement import Split
 
 
@@ -25,7 +25,7 @@ def given(clock, seconds, hosts=("here", "there"), near_pace=0.001, far_pace=Non
     """The offsets that a rank gives up, when the first of its 17 one-byte splits has taken so long."""
     clock[0] = 0
     queue = TaskQueue([Task(0, None, Split(0, offset, 1, hosts)) for offset in range(17)], "here", tolerance)
-    own = queue.own()
+    own = filter(queue.claim, queue.planned)
     next(own)
     clock[0] = seconds
     offsets = [task.split.offset for task in queue.give("there", near_pace, far_pace)]

@@ -10,8 +10,8 @@ from mpi4py import MPI
 
 from mpiloc.comm.failure import check_launcher, supervised
 from mpiloc.comm.group import Group
+from mpiloc.engine.report.progress import Display, Meter
 from mpiloc.errors import MpilocError, MpilocWarning
-from mpiloc.mapreduce.report.progress import Display, Meter
 from mpiloc.placement.loading import plan_load
 from mpiloc.placement.splits import Split
 from mpiloc.sizes import format_size

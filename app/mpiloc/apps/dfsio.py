@@ -13,8 +13,8 @@ from mpi4py import MPI
 
 from mpiloc import Format, Job, MpilocError, Result, SplitFile
 from mpiloc.comm.group import Group
+from mpiloc.engine.options import Options
 from mpiloc.kernels.extents import Ints
-from mpiloc.mapreduce.options import Options
 from mpiloc.sizes import MIB
 from mpiloc.storage import Location, StoredFile
 from mpiloc.storage.commit import claim_file, writing

@@ -19,11 +19,11 @@ from mpiloc.apps.pipes import piped
 from mpiloc.apps.stream_reducers import NumberedReducers, reduce_on_rank
 from mpiloc.apps.stream_tasks import JobVariables, as_row, keyed_lines
 from mpiloc.comm.group import Group
+from mpiloc.engine.checkpoint.observer import fingerprint_of_file
+from mpiloc.engine.scheduling.numbering import NumberedFormat
+from mpiloc.engine.sinks.base import FileSink
 from mpiloc.formats.text import DelimitedText
 from mpiloc.kernels.text import with_line_feeds
-from mpiloc.mapreduce.checkpoint.observer import fingerprint_of_file
-from mpiloc.mapreduce.inputs.numbering import NumberedFormat
-from mpiloc.mapreduce.sinks.base import FileSink
 from mpiloc.storage import StoredFile
 
 

@@ -11,14 +11,14 @@ from mpi4py import MPI
 
 from mpiloc.apps.pipes import piped
 from mpiloc.apps.stream_tasks import JobVariables, as_row, keyed_lines
+from mpiloc.engine.batches import Batches
+from mpiloc.engine.sinks.base import Delivery
+from mpiloc.engine.sinks.text import Text
 from mpiloc.kernels.columns import numbers_of
 from mpiloc.kernels.partition import hash_partitions
 from mpiloc.kernels.rows import RowCodec
 from mpiloc.kernels.sort import group_starts
 from mpiloc.kernels.text import join_lines
-from mpiloc.mapreduce.batches import Batches
-from mpiloc.mapreduce.sinks.base import Delivery
-from mpiloc.mapreduce.sinks.text import Text
 
 # Sorts by a reducer's number, and then by a line's key. Each field begins with a byte that tells a null.
 _KEYS = RowCodec([pa.uint32(), pa.binary()])

@@ -79,6 +79,8 @@ def _parser() -> ArgumentParser:
     flag("--cflags", action="store_true", help="those of the compiler")
     flag("--libs", action="store_true", help="those of the linker")
 
+    _add_sql(add("sql", "run a SELECT where its tables' blocks are"))
+
     wordcount = add("wordcount", "count the runs of bytes between ASCII white space")
     protein = add("protein", "find peptides and motifs in FASTA")
     kmers = add("kmers", "count the k-mers of FASTA and FASTQ")
@@ -155,6 +157,20 @@ def _parser() -> ArgumentParser:
         "shell", choices=["bash", "zsh", "fish"]
     )
     return parser
+
+
+def _add_sql(command: ArgumentParser) -> None:
+    flag = command.add_argument
+    flag("query", metavar="QUERY", help="one SELECT, in DuckDB's dialect")
+    about_table = "Parquet, CSV or JSON Lines: a file, a directory or a glob"
+    flag("--table", dest="tables", action="extend", nargs="+", metavar="NAME=PATH", help=about_table)
+    flag("--param", dest="params", action="append", metavar="NAME=VALUE", help="the text for $NAME; it repeats")
+    flag("-o", "--output", metavar="OUT", help="the directory to create (default: print a table)")
+    flag("--format", dest="output_format", choices=["parquet", "csv"], help="that of OUT (default: parquet)")
+    flag("--explain", action="store_true", help="print the plan, and run nothing")
+    flag("--join", choices=["auto", "broadcast", "shuffle"], help="how joins move their rows (default: by size)")
+    flag("--threads", type=whole(1), metavar="N", help="DuckDB's threads on each rank (default: 1)")
+    flags.add_job_flags(command)
 
 
 def _add_file_commands(add: Callable[..., ArgumentParser]) -> None:

@@ -63,7 +63,7 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
     with plain_messages(), ExitStack() as attempting:
         if retries and "output" in arguments:
             attempts.keep_receipts_in(attempting.enter_context(_place_beside(arguments["output"])))
-            if "inputs" in arguments and "checkpoint" not in arguments:
+            if arguments.keys() & {"inputs", "tables"} and "checkpoint" not in arguments:
                 arguments = arguments | {"checkpoint": attempting.enter_context(_place_beside(arguments["output"]))}
         rank_command = [sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
         status = run_ranks(Ranks(rank_command, ranks, hostfile), retries)

@@ -52,6 +52,13 @@ def stream(inputs: list[str], output: str, input_format: str = "lines", **option
     stream.stream(getattr(mpiloc, input_format)(*inputs, **_take(options, "encoding", "max_record")), output, **options)
 
 
+def sql(query: str, **options: Any) -> None:
+    from mpiloc.apps.sql import run_query
+
+    if text := run_query(query, **options):
+        _print_once(text)
+
+
 def teragen(rows: int, output: str, **options: Any) -> None:
     from mpiloc.apps import terasort
 

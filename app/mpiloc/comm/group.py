@@ -49,10 +49,6 @@ class Group:
         self._collectives.wait(self.comm.Iallreduce(MPI.IN_PLACE, answer, MPI.MAX))
         return bool(answer[0])
 
-    def any_of_each(self, flags: Any) -> None:
-        """Set each byte of a buffer that is set on any rank."""
-        wait_for_transfer([self.comm.Iallreduce(MPI.IN_PLACE, piece, MPI.BOR) for piece in _messages(flags)])
-
     def broadcast(self, value: T, root: int = 0) -> T:
         data = bytearray(pickle.dumps(value) if self.rank == root else b"")
         size = array("q", [len(data)])

@@ -1,6 +1,7 @@
 """MPI's blocking calls spin, and take the core from any rank that shares it. These poll and sleep instead."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -19,6 +20,13 @@ POLLS_IN_TRANSFER = 24
 POLLS_IN_TRANSFER_ON_OWN_CORE = 400
 
 
+class _Idle(threading.local):
+    seconds = 0.0
+
+
+_idle = _Idle()
+
+
 @cache
 def has_core_for_each_rank() -> bool:
     """Whether this host could run all the program's ranks at once."""
@@ -34,7 +42,13 @@ def poll(attempt: Callable[[], T | None], longest_pause: float = LONGEST_PAUSE) 
     began = time.monotonic()
     while not (result := attempt()):
         sleep(min(longest_pause, (time.monotonic() - began) / 8))
+    _idle.seconds += time.monotonic() - began
     return result
+
+
+def idle_seconds() -> float:
+    """Give how long this thread has waited for other ranks so far."""
+    return _idle.seconds
 
 
 def wait(requests: Sequence[MPI.Request]) -> None:

@@ -45,7 +45,7 @@ def _writable(column: pa.Array) -> pa.Array:
         return column
     if pa.types.is_dictionary(kind):
         return _writable(column.dictionary_decode())
-    if pa.types.is_nested(kind):
+    if pa.types.is_nested(kind) or kind == pa.uuid():
         return pack(map(_plain, python_values(column)))
     is_bytes = pa.types.is_fixed_size_binary(kind) or kind in (pa.large_binary(), pa.binary_view())
     return column.cast(pa.binary() if is_bytes else pa.string())

@@ -1,13 +1,14 @@
-"""Dates, times, decimals and NumPy arrays as tuples of plain values, which as keys sort as the objects do."""
+"""Dates, times, decimals, UUIDs and NumPy arrays as tuples of plain values, which as keys sort as the objects do."""
 
 from ast import literal_eval
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
-_DECIMAL, _DATE, _DATETIME, _INSTANT, _TIME, _DURATION, _ARRAY = range(7)
+_DECIMAL, _DATE, _DATETIME, _INSTANT, _TIME, _DURATION, _ARRAY, _UUID = range(8)
 _MICROSECOND = timedelta(microseconds=1)
 _NINES = bytes.maketrans(bytes(range(10)), bytes(range(9, -1, -1)))
 
@@ -30,13 +31,15 @@ def to_items(value: object, is_key: bool) -> tuple[Any, ...]:
         return _TIME, value.hour, value.minute, value.second, value.microsecond
     if isinstance(value, timedelta):
         return _DURATION, value.days, value.seconds, value.microseconds
+    if isinstance(value, UUID):
+        return _UUID, value.bytes
     if isinstance(value, np.ndarray) and not (is_key or value.dtype.hasobject or isinstance(value, np.ma.MaskedArray)):
         return _ARRAY, repr(np.lib.format.dtype_to_descr(value.dtype)), value.shape, value.tobytes()
     if is_key and isinstance(value, dict | np.ndarray):
         raise TypeError(f"{value!r:.80} cannot be a key: make a tuple of it, or name its columns with by=")
     raise TypeError(
-        f"{value!r:.80} cannot be a key or a value: use bytes, text, numbers, decimals, dates, times, None, "
-        "NumPy arrays, and tuples, lists or dicts of them"
+        f"{value!r:.80} cannot be a key or a value: use bytes, text, numbers, decimals, dates, times, UUIDs, "
+        "None, NumPy arrays, and tuples, lists or dicts of them"
     )
 
 
@@ -44,6 +47,8 @@ def from_items(items: tuple[Any, ...]) -> object:
     match items:
         case (kind, *_, str(text)) if kind == _DECIMAL:
             return Decimal(text)
+        case (kind, bytes(data)) if kind == _UUID:
+            return UUID(bytes=data)
         case (kind, day) if kind == _DATE:
             return date.fromordinal(day)
         case (kind, clock) if kind == _DATETIME:

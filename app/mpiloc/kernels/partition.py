@@ -1,6 +1,6 @@
 """Dividing rows among partitions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -25,10 +25,10 @@ def nulls_first(keys: pa.Array, choose: Callable[[pa.Array], memoryview]) -> pa.
 
 
 def divide(
-    batches: Sequence[pa.RecordBatch], choose: Callable[[pa.Array], pa.Array], partitions: int
+    batches: Sequence[pa.RecordBatch], choices: Iterable[pa.Array], partitions: int
 ) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Give each partition that has rows, with a copy of them. `choose` gives the partitions of a column of keys."""
-    chosen = pa.concat_arrays([choose(batch.column(0)) for batch in batches])
+    """Give each partition that has rows, with a copy of them. `choices` has the partitions of each batch's rows."""
+    chosen = pa.concat_arrays(list(choices))
     if not len(chosen):
         return
     order, ends = native.order_by_partition(fixed_width_bytes(chosen), partitions)

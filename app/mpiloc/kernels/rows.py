@@ -75,11 +75,11 @@ def _kind_of(kind: pa.DataType) -> int:
     return _REAL if pa.types.is_floating(kind) else _UNSIGNED if pa.types.is_unsigned_integer(kind) else _SIGNED
 
 
-def canonical(column: pa.Array, nan: float = np.nan) -> pa.Array:
-    """Make equal floats equal bytes: zero has no sign, and all NaNs are one, which sorts last unless it is negative."""
+def canonical(column: pa.Array) -> pa.Array:
+    """Make equal floats equal bytes: zero has no sign, and all NaNs are one, which sorts last."""
     if not pa.types.is_floating(column.type):
         return column
     with np.errstate(invalid="ignore"):
         numbers = numbers_of(column, f"f{column.type.byte_width}") + 0
-    numbers[np.isnan(numbers)] = nan
+    numbers[np.isnan(numbers)] = np.nan
     return nullable_array(column.type, numbers, valid_rows(column))

@@ -1,1 +1,1 @@
-"""The MapReduce engine. MPI starts only when a job runs."""
+"""`Job`: users' functions on pairs, with their native combiner and sort. What has named columns is left to `sql`."""

@@ -1,24 +1,23 @@
 """What a user writes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from mpiloc.engine.arguments import FLAG, INTEGER, TEXT, Kind
+from mpiloc.engine.report.figures import Report
+from mpiloc.engine.result import Result
+from mpiloc.engine.schemas import names_of
+from mpiloc.engine.sinks.base import FileSink, check_sink
 from mpiloc.errors import MpilocError
 from mpiloc.imports import without_collection
-from mpiloc.mapreduce.arguments import FLAG, INTEGER, TEXT, Kind
-from mpiloc.mapreduce.exchange.partitioning import PartitionFunction
-from mpiloc.mapreduce.inputs.sources import Source
-from mpiloc.mapreduce.operators.grouping import ReduceFunction
-from mpiloc.mapreduce.operators.mapping import BatchMap, BatchReduce, RecordMap
-from mpiloc.mapreduce.operators.measures import COUNT, COUNT_DISTINCT, Aggregate
-from mpiloc.mapreduce.report.figures import Report
-from mpiloc.mapreduce.result import Result
-from mpiloc.mapreduce.schemas import names_of
-from mpiloc.mapreduce.sinks.base import FileSink
+from mpiloc.mapreduce.accumulators import COUNT, COUNT_DISTINCT, Aggregate
+from mpiloc.mapreduce.grouping import ReduceFunction
+from mpiloc.mapreduce.mapping import BatchMap, BatchReduce, RecordMap
+from mpiloc.sql.sources import Source
 
 if TYPE_CHECKING:
-    from mpi4py import MPI
+    from mpiloc.engine.inputs import Request
 
 
 def _is_function(value: object) -> bool:
@@ -62,7 +61,7 @@ class Job:
     combine: ReduceFunction | None = None
     reduce: Aggregate | Mapping[str, Aggregate] | ReduceFunction | None = None
     reduce_batches: BatchReduce | None = None
-    partition: PartitionFunction | None = None
+    partition: Callable[[Any, int], int] | None = None
     sort: bool | Literal["ascending", "descending"] = False
     limit: int | None = None
     code_version: str | None = None
@@ -137,6 +136,10 @@ class Job:
         return None if isinstance(self.reduce, Aggregate | Mapping) else self.reduce
 
     @property
+    def has_map(self) -> bool:
+        return bool(self.map or self.map_batch)
+
+    @property
     def reduces(self) -> bool:
         return self.reduce is not None or self.reduce_batches is not None
 
@@ -157,15 +160,26 @@ class Job:
         error ends the whole MPI program, unless the job has just one rank, where it is raised.
         """
         with without_collection():
-            from mpiloc.mapreduce.engine import run_job
+            from mpiloc.engine import driver
+        request = self._request(source)
+        check_sink(sink)
+        return driver.run(request, sink, options)
 
-        sources = list(source) if isinstance(source, list | tuple) else [source]
+    def explain(self, source: Source | Sequence[Source], **options: Any) -> str:
+        """Give every rank the stages that `run` would begin with, and run none. Collective; it fails as `run` does."""
+        from mpiloc.engine import driver
+
+        return driver.explain(self._request(source), options)
+
+    def _request(self, source: Source | Sequence[Source]) -> "Request":
+        with without_collection():
+            from mpiloc.mapreduce.planner import request_for
+        sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
         if not sources or not all(isinstance(each, Source) for each in sources):
-            raise MpilocError("a job's input is a format such as lines(path), a join, a Result, or a list of those")
-        if not (sink is None or isinstance(sink, FileSink)):
-            raise MpilocError("a job's output is a sink such as tsv(path), to_csv(path) or to_parquet(path)")
+            raise MpilocError(
+                "a job's input is a format such as lines(path), a join, a query, a Result, or a list of those"
+            )
         functions = self.map or self.map_batch
         if isinstance(functions, Sequence) and len(functions) != len(sources):
             raise MpilocError(f"the job has {len(functions)} maps, and {len(sources)} inputs")
-        comm: MPI.Intracomm | None = options.pop("comm", None)
-        return run_job(self, sources, sink, options, comm)  # type: ignore[arg-type]
+        return request_for(self, sources)

@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Sequence
 
-from mpiloc.mapreduce.scheduling.tasks import Share
+from mpiloc.engine.scheduling.tasks import Assignment
 
 
-def local_percent(plan: Sequence[Share], hosts: Sequence[str], size: int) -> float:
+def local_percent(plan: Sequence[Assignment], hosts: Sequence[str], size: int) -> float:
     """Exit unless the plan covers so many bytes."""
     splits = [(host, task.split) for host, share in zip(hosts, plan, strict=True) for task in share.tasks]
     if sum(split.length for _, split in splits) != size:

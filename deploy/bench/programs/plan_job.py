@@ -9,8 +9,8 @@ from random import Random
 from plan_checks import local_percent
 
 from mpiloc import lines
-from mpiloc.mapreduce.options import Options
-from mpiloc.mapreduce.scheduling.tasks import plan_job
+from mpiloc.engine.options import Options
+from mpiloc.engine.scheduling.tasks import plan_job
 from mpiloc.storage.protocol import Block, BlockId, StoredFile
 
 BLOCK_BYTES = 64 << 20

@@ -3,7 +3,7 @@
 import sys
 
 from mpiloc import COUNT, MAX, MEAN, SUM, Job, csv, join, parquet, to_parquet
-from mpiloc.mapreduce.inputs.sources import Source
+from mpiloc.sql.sources import Source
 
 query, lineitem, other, output, *report = sys.argv[1:]
 source: Source

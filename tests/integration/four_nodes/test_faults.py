@@ -30,7 +30,7 @@ def hold(recorder, _):
         time.sleep(0.05)
 
 if "PMI_RANK" in os.environ and not (gate / "go").exists():
-    from mpiloc.mapreduce.checkpoint.recorder import Recorder
+    from mpiloc.engine.checkpoint.recorder import Recorder
     Recorder.end_map = hold
 """
 

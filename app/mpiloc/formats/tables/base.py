@@ -2,15 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
+from mpiloc.formats import duck
 from mpiloc.formats.base import Format, PathLike, WideFile
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.formats.tables.filters import Conditions, Filter
 from mpiloc.formats.tables.table import Contents, Table
+from mpiloc.formats.types import type_without_views
 from mpiloc.kernels.python_values import python_dicts
 from mpiloc.sizes import KIB, MIB
 from mpiloc.storage import Location, StoredFile
@@ -36,7 +40,7 @@ class TableFormat(Format):
     ) -> None:
         super().__init__(*paths)
         self.columns = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-        self._filter = None if filter is None else Filter(filter)
+        self.filter = None if filter is None else Filter(filter)
 
     @abstractmethod
     def _look_over(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Contents]:
@@ -45,11 +49,6 @@ class TableFormat(Format):
     @abstractmethod
     def _stored_batches(self, split: SplitFile, table: Table, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """Give the split's rows, with at least those of these columns that its file has."""
-
-    @property
-    def gives_its_table(self) -> bool:
-        """A subclass that reads for itself may need and give other columns."""
-        return type(self).read is TableFormat.read and type(self).survey is TableFormat.survey
 
     def records(self, batch: pa.RecordBatch) -> list[Any]:
         return python_dicts(batch)
@@ -61,9 +60,10 @@ class TableFormat(Format):
         table = Table.of(contents, [file.url for file in files], bases)
         if files and (missing := table.missing(self._named())):
             raise MpilocError(f"{self.paths[0]} has no column {missing[0]!r}, only {table.names}")
-        if condition := self._filter:
-            files = [file for file in files if condition.may_match(table.partition_ranges(file.url))]
-        width: dict[str, Any] = {"least_split": worthwhile_bytes(len(table.stored))}
+        if self.filter and files:
+            table = replace(table, zone=duck.local_time_zone())
+            files = _files_that_may_match(self.filter, table, files)
+        width: dict[str, Any] = {"least_split": max(contents.least_split, worthwhile_bytes(len(table.stored)))}
         files = [WideFile(**vars(file) | width) for file in files]
         return files, table if self.columns is None or not table.names else table.only(self.columns)
 
@@ -73,11 +73,37 @@ class TableFormat(Format):
         needed = self._needed(names)
         for stored in self._stored_batches(split, table, needed):
             batch = table.fit(stored, needed, split.name)
-            yield self._filter.rows_of(batch).select(names) if self._filter else batch
+            yield _rows_where(batch.select(names), self.filter.matches(batch, table.zone)) if self.filter else batch
 
     def _named(self) -> list[str]:
         """Give the columns that the user has chosen, or filters by."""
         return self._needed(self.columns or ())
 
     def _needed(self, names: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys([*names, *(self._filter.columns if self._filter else ())]))
+        return list(dict.fromkeys([*names, *(self.filter.columns if self.filter else ())]))
+
+
+def known_table(source: Format, survey: Any) -> Table | None:
+    """Give a table's survey, if its batches are sure to have those columns. A subclass's own may not."""
+    is_plain = type(source).read is TableFormat.read and type(source).survey is TableFormat.survey
+    return survey if is_plain and survey.names else None
+
+
+def _files_that_may_match(condition: Filter, table: Table, files: Sequence[StoredFile]) -> Sequence[StoredFile]:
+    """Raise MpilocError now for what cannot be compared."""
+    nulls = [pa.nulls(1, table.field(name).type) for name in condition.columns]
+    condition.matches(pa.RecordBatch.from_arrays(nulls, condition.columns), table.zone)
+    names = [name for name in condition.columns if name in table.partitions.names]
+    if not names:
+        return files
+    values = table.values_in_paths(names, [file.url for file in files])
+    return list(compress(files, condition.matches(values, table.zone).to_pylist()))
+
+
+def _rows_where(batch: pa.RecordBatch, mask: pa.Array) -> pa.RecordBatch:
+    if not batch.num_columns:
+        return batch[: mask.true_count]
+    # Arrow cannot filter views, at any depth.
+    columns = [column.cast(type_without_views(column.type)) for column in batch.columns]
+    kept = [column.filter(mask).cast(kind) for column, kind in zip(columns, batch.schema.types, strict=True)]
+    return pa.RecordBatch.from_arrays(kept, schema=batch.schema)

@@ -4,17 +4,44 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import groupby
+from itertools import compress, groupby
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.split_file import SplitFile, look_into
 from mpiloc.formats.tables.base import TableFormat
-from mpiloc.formats.tables.parquet_footer import Footer, open_parquet, straddling_groups
+from mpiloc.formats.tables.parquet_footer import (
+    DamagedError,
+    Footer,
+    has_encrypted_columns,
+    open_parquet,
+    read_footer,
+    straddling_groups,
+)
+from mpiloc.formats.tables.partitions import noted_partition_types
 from mpiloc.formats.tables.spellings import usual_spellings
 from mpiloc.formats.tables.table import Contents, Table
 from mpiloc.storage import StoredFile
+
+
+class ParquetFiles(NamedTuple):
+    """The details of a table in Parquet."""
+
+    # The different schemas of its files. None stands for files with encrypted columns.
+    schemas: list[pa.Schema | None]
+    # The number of each file's schema, unless that is the first.
+    schema_numbers: dict[str, int]
+    rows_a_byte: float
+
+
+class _Found(NamedTuple):
+    file: StoredFile
+    schema: pa.Schema
+    is_encrypted: bool
+    rows: int
+    row_groups: int
 
 
 class Parquet(TableFormat):
@@ -30,35 +57,72 @@ class Parquet(TableFormat):
 
     def _look_over(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Contents]:
         found = look_into(files, _look)
-        schemas = [schema for schema, _ in groupby(schema for _, schema in found)]
+        schemas = [schema for schema, _ in groupby(each.schema for each in found)]
         spellings = usual_spellings((schema.names for schema in schemas), self._named())
         if spellings:
             schemas = [pa.schema(at.with_name(spellings.get(at.name, at.name)) for at in schema) for schema in schemas]
-        return [file for file, _ in found], Contents(schemas, spellings=spellings)
+        row_groups = sum(each.row_groups for each in found)
+        return [each.file for each in found], Contents(
+            schemas,
+            _details_of(found),
+            spellings=spellings,
+            noted_types=noted_partition_types(each.schema for each in found),
+            least_split=sum(file.size for file in files) // max(1, row_groups),
+        )
 
     def _stored_batches(self, split: SplitFile, table: Table, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        split.claim(0, 0)
-        with _as_parquet(split):
-            if "footer" not in split.notes:
-                file = open_parquet(split)
-                split.notes["footer"] = Footer(split, file.metadata, _own_names(file.schema_arrow, table, names, split))
-            footer = split.notes["footer"]
+        with as_parquet(split):
+            footer = footer_of(split, table, names)
             file = open_parquet(split, footer.metadata)
-            for number in footer.groups_of(split):
-                if self._filter and not self._filter.may_match(footer.ranges(number, self._filter.columns)):
-                    continue
+            for number in self._wanted_groups(footer.groups_of(split), footer, table):
                 rows = footer.rows_a_batch(split, number)
                 split.batch_offset = footer.extents[number][0]
                 split.claim(*footer.extents[number])
                 yield from file.iter_batches(rows, [number], list(footer.names), use_threads=False)
                 split.claim(0, 0)
 
+    def _wanted_groups(self, groups: list[int], footer: Footer, table: Table) -> list[int]:
+        if not (self.filter and groups):
+            return groups
+        ranges = footer.ranges(groups, self.filter.columns)
+        return list(compress(groups, self.filter.may_match(ranges, table.zone).to_pylist())) if ranges else groups
 
-def _look(split: SplitFile) -> tuple[StoredFile, pa.Schema]:
-    with _as_parquet(split):
+
+def footer_of(split: SplitFile, table: Table, names: Sequence[str]) -> Footer:
+    """It is read once for all of a rank's splits of the file."""
+    split.claim(0, 0)
+    footer: Footer | None = split.notes.get("footer")
+    if footer is None or split.notes["columns"] != list(names):
+        encoded = read_footer(split)
+        file = open_parquet(pa.BufferReader(encoded))
+        footer = Footer(split, encoded, file, _own_names(file.schema_arrow, table, names, split))
+        split.notes.update(footer=footer, columns=list(names))
+    return footer
+
+
+def _look(split: SplitFile) -> _Found:
+    with as_parquet(split):
         file = open_parquet(split)
-        schema, straddling = file.schema_arrow, tuple(straddling_groups(file.metadata, split))
-    return replace(split.stored, straddling=straddling), schema
+        metadata = file.metadata
+        is_encrypted = has_encrypted_columns(metadata, split)
+        straddling = () if is_encrypted else tuple(straddling_groups(metadata, split))
+        stored = replace(split.stored, straddling=straddling)
+        return _Found(stored, file.schema_arrow, is_encrypted, metadata.num_rows, metadata.num_row_groups)
+
+
+def _details_of(found: Sequence[_Found]) -> ParquetFiles:
+    schemas: list[pa.Schema | None] = []
+    numbers = {}
+    known: dict[tuple[pa.Field, ...] | None, int] = {}
+    for schema, files in groupby(found, lambda each: None if each.is_encrypted else each.schema):
+        number = known.setdefault(None if schema is None else tuple(schema), len(schemas))
+        if number == len(schemas):
+            schemas.append(None if schema is None else schema.remove_metadata())
+        if number:
+            numbers.update({each.file.url: number for each in files})
+    return ParquetFiles(
+        schemas, numbers, sum(each.rows for each in found) / max(1, sum(each.file.size for each in found))
+    )
 
 
 def _own_names(schema: pa.Schema, table: Table, names: Sequence[str], split: SplitFile) -> dict[str, str]:
@@ -74,10 +138,10 @@ def _own_names(schema: pa.Schema, table: Table, names: Sequence[str], split: Spl
 
 
 @contextmanager
-def _as_parquet(split: SplitFile) -> Iterator[None]:
+def as_parquet(split: SplitFile) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, DamagedError) as error:
         if getattr(error, "filename", None):
             raise
         raise MpilocError(f"{split.name} cannot be read as Parquet: {error}") from None

@@ -3,8 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import date
-from decimal import Decimal
+from functools import cached_property
 from itertools import accumulate, islice
 from typing import TYPE_CHECKING, Any
 
@@ -13,20 +12,45 @@ import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.split_file import SplitFile
+from mpiloc.formats.types import plain_type
+from mpiloc.kernels import thrift
 from mpiloc.kernels.row_sizes import row_sizes
 from mpiloc.sizes import KIB, MIB
 
 if TYPE_CHECKING:
-    from pyarrow.parquet import FileMetaData, ParquetFile, RowGroupMetaData
+    from pyarrow.parquet import ColumnChunkMetaData, FileMetaData, ParquetFile, RowGroupMetaData
 
 BATCH_BYTES = 1 * MIB
 # Once decoded, and if every row has the longest strings of its dictionaries.
 LARGEST_BATCH_BYTES = 8 * MIB
 # For the rest of a row group it is not worth narrowing the choice of its host.
 NEARLY_ALL = 15 / 16
+# The ids of two fields of the metadata.
+_NUM_ROWS, _ROW_GROUPS = 3, 4
 
 
-def open_parquet(split: SplitFile, metadata: "FileMetaData | None" = None, **options: Any) -> "ParquetFile":
+# After the metadata: its length, and PAR1.
+TAIL_BYTES = 8
+
+
+class DamagedError(Exception):
+    """The message goes on from "cannot be read as Parquet"."""
+
+
+def read_footer(split: SplitFile) -> bytes:
+    """Give the metadata as it is encoded, with the bytes after it."""
+    split.seek(max(0, split.size - TAIL_BYTES))
+    tail = split.read(TAIL_BYTES)
+    length = int.from_bytes(tail[:4], "little")
+    if length + TAIL_BYTES > split.size:
+        raise DamagedError("its footer is longer than the file")
+    split.seek(split.size - TAIL_BYTES - length)
+    return split.read(length) + tail
+
+
+def open_parquet(
+    split: SplitFile | pa.NativeFile, metadata: "FileMetaData | None" = None, **options: Any
+) -> "ParquetFile":
     from pyarrow.parquet import ParquetFile
 
     # In nanoseconds, the INT96 dates that Spark and Hive write would wrap around before 1677 and after 2262.
@@ -40,14 +64,16 @@ class Footer:
     `names` maps the file's names of those to the table's. Raises MpilocError if one is encrypted.
     """
 
-    def __init__(self, split: SplitFile, metadata: "FileMetaData", names: Mapping[str, str]) -> None:
-        self.metadata = metadata
+    def __init__(self, split: SplitFile, encoded: bytes, file: "ParquetFile", names: Mapping[str, str]) -> None:
+        self.encoded = encoded
+        self.metadata = metadata = file.metadata
         self.names = names
+        self._schema = file.schema_arrow
         leaves = range(metadata.num_columns)
         self._leaves = [at for at in leaves if _lies_within(metadata.schema.column(at).path, names)]
         groups = {number: metadata.row_group(number) for number in range(metadata.num_row_groups)}
         groups = {number: group for number, group in groups.items() if group.num_rows}
-        if groups and _has_encrypted_columns(metadata, split):
+        if groups and len(encoded) - TAIL_BYTES > metadata.serialized_size:
             _refuse_encrypted(split, metadata, names, min(groups))
         if self._leaves:
             self.extents = {number: _extent(group, self._leaves) for number, group in groups.items()}
@@ -60,16 +86,44 @@ class Footer:
         first, end = (bisect_left(self._middles, (offset,)) for offset in (split.start, split.end))
         return sorted(number for _, number in self._middles[first:end])
 
-    def ranges(self, number: int, names: Sequence[str]) -> dict[str, tuple[Any, Any]]:
-        """Give the least and the greatest value of those columns whose statistics can be relied on."""
-        group, ranges = self.metadata.row_group(number), {}
-        for chunk in map(group.column, self._leaves):
-            name = self.names.get(chunk.path_in_schema, "")
-            found = chunk.statistics if name in names else None
-            # Python has no value for some times, nor for text that was cut within a character.
-            with suppress(ValueError, OverflowError):
-                if found and found.has_min_max and _is_exact(found.min):
-                    ranges[name] = found.min, found.max
+    def chunks(self, number: int) -> list[tuple[int, int]]:
+        """Give the start and the end of each named column in a row group."""
+        group = self.metadata.row_group(number)
+        return [_extent(group, [leaf]) for leaf in self._leaves]
+
+    @cached_property
+    def _encoded_parts(self) -> tuple[bytes, bytes, list[bytes], bytes]:
+        """What lies before the number of rows, and between that and the row groups; each of those; and the rest."""
+        fields, end = thrift.read_struct(self.encoded)
+        rows, groups = fields[_NUM_ROWS], fields[_ROW_GROUPS]
+        if rows.start > groups.start:
+            raise DamagedError("the fields of its footer are out of order")
+        return (
+            self.encoded[: rows.start],
+            self.encoded[rows.end : groups.start],
+            thrift.read_list(self.encoded, groups.start),
+            self.encoded[groups.end : end],
+        )
+
+    def with_only(self, numbers: Sequence[int]) -> bytes:
+        """Give the footer of a file that has only these row groups."""
+        before, between, groups, after = self._encoded_parts
+        rows = thrift.encode_count(sum(self.metadata.row_group(number).num_rows for number in numbers))
+        chosen = thrift.encode_structs([groups[number] for number in numbers])
+        metadata = b"".join([before, rows, between, chosen, after])
+        return metadata + len(metadata).to_bytes(4, "little") + b"PAR1"
+
+    def ranges(self, numbers: Sequence[int], names: Sequence[str]) -> dict[str, tuple[pa.Array, pa.Array]]:
+        """Give some row groups' least and greatest values in those columns whose statistics can be relied on."""
+        groups = [self.metadata.row_group(number) for number in numbers]
+        ranges = {}
+        for leaf in self._leaves:
+            path = self.metadata.schema.column(leaf).path
+            if self.names.get(path) in names and _has_exact_statistics(
+                kind := plain_type(self._schema.field(path).type)
+            ):
+                least, most = zip(*(_range_of(group.column(leaf)) for group in groups), strict=True)
+                ranges[self.names[path]] = pa.array(least, kind), pa.array(most, kind)
         return ranges
 
     def rows_a_batch(self, split: SplitFile, number: int) -> int:
@@ -93,7 +147,7 @@ class Footer:
 
 def straddling_groups(metadata: "FileMetaData", split: SplitFile) -> Iterator[tuple[int, int]]:
     """Give the extents of the row groups of which no one block holds nearly all."""
-    if len(split.stored.blocks or ()) < 2 or not metadata.num_columns or _has_encrypted_columns(metadata, split):
+    if len(split.stored.blocks or ()) < 2 or not metadata.num_columns:
         return
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         start, end = _extent(group, [0, metadata.num_columns - 1])
@@ -103,9 +157,9 @@ def straddling_groups(metadata: "FileMetaData", split: SplitFile) -> Iterator[tu
             yield start, end
 
 
-def _has_encrypted_columns(metadata: "FileMetaData", split: SplitFile) -> bool:
+def has_encrypted_columns(metadata: "FileMetaData", split: SplitFile) -> bool:
     """Then a signature follows the metadata. Asked about such a column, Arrow aborts the process."""
-    split.seek(split.size - 8)
+    split.seek(split.size - TAIL_BYTES)
     return bool(int.from_bytes(split.read(4), "little") > metadata.serialized_size)
 
 
@@ -126,9 +180,17 @@ def _lies_within(path: str, names: Container[str]) -> bool:
     return any(prefix in names for prefix in accumulate(path.split("."), "{}.{}".format))
 
 
-def _is_exact(value: object) -> bool:
+def _has_exact_statistics(kind: pa.DataType) -> bool:
     """The statistics of floats leave NaN out, and a time may have more digits than Python's, or another zone."""
-    return type(value) in (int, bool, str, date, Decimal)
+    return kind in (pa.bool_(), pa.string(), pa.date32()) or pa.types.is_integer(kind) or pa.types.is_decimal128(kind)
+
+
+def _range_of(chunk: "ColumnChunkMetaData") -> tuple[Any, Any]:
+    # Python has no value for some dates, nor for text that was cut within a character.
+    with suppress(ValueError, OverflowError):
+        if chunk.statistics and chunk.statistics.has_min_max:
+            return chunk.statistics.min, chunk.statistics.max
+    return None, None
 
 
 def _longest_entry(column: pa.Array) -> int:

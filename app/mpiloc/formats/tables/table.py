@@ -2,16 +2,18 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, groupby
+from itertools import groupby
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError, MpilocWarning
-from mpiloc.formats.tables.partitions import type_of, value_of, values_in
+from mpiloc.formats.tables.partitions import type_of, values_in, without_note
 from mpiloc.formats.tables.spellings import usual_spellings
+from mpiloc.formats.types import cast, common_field, fields_by_name, with_wide_indices
 
 
 class Contents(NamedTuple):
@@ -28,6 +30,12 @@ class Contents(NamedTuple):
     spellings: Mapping[str, str] = MappingProxyType({})
     # The columns that only the user's types put in the schemas, and which may be the paths' instead.
     unseen: Collection[str] = ()
+    # The types that the files' writer has noted for the paths' columns.
+    noted_types: Mapping[str, pa.DataType] = MappingProxyType({})
+    # Whether those columns may be booleans and decimals, as the files' own are inferred to be.
+    infers_more: bool = False
+    # A shorter split would mostly have no rows of its own.
+    least_split: int = 0
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,8 @@ class Table:
     path_spellings: Mapping[str, str]
     # The columns to read, if not all.
     chosen: Sequence[str] | None = None
+    # Rank 0's time zone, in which a filter compares times that have none.
+    zone: str = "UTC"
 
     @classmethod
     def of(cls, contents: Contents, urls: Sequence[str], paths: Sequence[str]) -> Self:
@@ -53,7 +63,7 @@ class Table:
         bases = dict.fromkeys(path.rstrip("/") for path in paths)
         in_paths = [values_in(url, bases) for url in urls]
         path_spellings = usual_spellings(in_paths, contents.types)
-        path_types = _partition_types(in_paths, path_spellings)
+        path_types = _partition_types(in_paths, path_spellings, contents)
         stored, unreconciled = _unified(contents.schemas)
         for name in path_types.keys() & set(contents.unseen):
             stored = stored.remove(stored.get_field_index(name))
@@ -90,7 +100,7 @@ class Table:
         names = self.read_names
         if not self.names or set(names) & set(self.unreconciled):
             return None
-        return self.stored if names == self.stored.names else pa.schema(map(self._field, names))
+        return self.stored if names == self.stored.names else pa.schema(map(self.field, names))
 
     def missing(self, names: Iterable[str]) -> list[str]:
         known = set(self.names)
@@ -104,13 +114,14 @@ class Table:
             problem = f"the column {name!r} of {next(iter(self.bases))} is read as text, since {self.doubts[name]}"
             warnings.warn(f"{problem}; schema= sets its type", MpilocWarning, 2)
 
-    def partition_ranges(self, url: str) -> Mapping[str, tuple[Any, Any]]:
-        """For a filter: the one value that each partition column has in a file."""
-        texts = self._in_path(url)
-        known = (each for each in self.partitions if each.type in (pa.string(), type_of([texts.get(each.name)])))
-        return {each.name: (value_of(texts.get(each.name), each.type),) * 2 for each in known} | {
-            name: (None, None) for name in self.partitions.names if texts.get(name) is None
-        }
+    def values_in_paths(self, names: Sequence[str], urls: Sequence[str]) -> pa.RecordBatch:
+        """Give a row for each file, with what its path says of some columns. Raise MpilocError if that does not fit."""
+        texts = [self._in_path(url) for url in urls]
+        columns = [
+            cast(pa.array([each.get(name) for each in texts]), self.field(name).type, f"a directory {name}=")
+            for name in names
+        ]
+        return pa.RecordBatch.from_arrays(columns, list(names))
 
     def fit(self, batch: pa.RecordBatch, names: Sequence[str], url: str) -> pa.RecordBatch:
         """Give a file's batch these of the table's columns."""
@@ -122,7 +133,7 @@ class Table:
         from_path = self._in_path(url)
         fields, columns = list[pa.Field](), list[pa.Array]()
         for name in names:
-            wanted, column = self._field(name), own.get(name)
+            wanted, column = self.field(name), own.get(name)
             if column is None:
                 text = from_path.get(name)
                 column = pa.nulls(len(batch)) if text is None else pa.repeat(text, len(batch))
@@ -145,7 +156,7 @@ class Table:
         texts = values_in(url, self.bases)
         return dict(zip(_respelled(texts, self.path_spellings), texts.values(), strict=True))
 
-    def _field(self, name: str) -> pa.Field:
+    def field(self, name: str) -> pa.Field:
         return (self.stored if self.stored.get_field_index(name) >= 0 else self.partitions).field(name)
 
 
@@ -155,62 +166,36 @@ def _respelled(names: Iterable[str], spellings: Mapping[str, str]) -> list[str]:
 
 def _unified(schemas: Iterable[pa.Schema]) -> tuple[pa.Schema, tuple[str, ...]]:
     """Give one schema for all, and the columns whose types have nothing in common."""
-    distinct: dict[tuple[pa.Field, ...], pa.Schema] = {}
-    for schema, _ in groupby(schemas):
-        distinct.setdefault(tuple(schema), schema)
-    by_name: dict[str, list[pa.Field]] = {}
-    for field in chain.from_iterable(distinct):
-        by_name.setdefault(field.name, []).append(field)
+    distinct = [schema for schema, _ in groupby(schemas)]
     fields = []
     unreconciled = []
-    for name, found in by_name.items():
-        merged = _merged(found)
-        if merged is None:
+    for name, found in fields_by_name(distinct).items():
+        try:
+            field = common_field(found)
+        except MpilocError:
             unreconciled.append(name)
-        is_nullable = len(found) < len(distinct) or any(field.nullable for field in found)
-        fields.append((merged or found[0]).with_nullable(is_nullable))
-    metadata = next(iter(distinct.values())).metadata if len(distinct) == 1 else None
+            field = found[0].with_nullable(True)
+        is_unordered = pa.types.is_dictionary(field.type) and not field.type.ordered
+        fields.append(field.with_type(with_wide_indices(field.type)) if is_unordered else field)
+    metadata = without_note(distinct[0].metadata) if len(distinct) == 1 else None
     return pa.schema(fields, metadata), tuple(unreconciled)
 
 
 def _partition_types(
-    in_paths: Iterable[Mapping[str, str | None]], spellings: Mapping[str, str]
+    in_paths: Iterable[Mapping[str, str | None]], spellings: Mapping[str, str], contents: Contents
 ) -> dict[str, pa.DataType]:
     texts: dict[str, set[str | None]] = {}
     for values in in_paths:
         for name, text in values.items():
             texts.setdefault(spellings.get(name, name), set()).add(text)
-    return {name: type_of(each) for name, each in texts.items()}
-
-
-def _merged(fields: Sequence[pa.Field]) -> pa.Field | None:
-    if len(fields) == 1 and not pa.types.is_dictionary(fields[0].type):
-        return fields[0]
-    kinds = [field.type for field in fields if field.type != pa.null()]
-    if kinds and all(map(pa.types.is_dictionary, kinds)) and not any(kind.ordered for kind in kinds):
-        # Each file may have labels of its own, which together outgrow a narrow index.
-        kinds = [pa.dictionary(pa.int32(), kind.value_type) for kind in kinds]
-    elif len(set(map(str, kinds))) > 1:
-        kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
-    try:
-        schemas = [pa.schema([fields[0].with_type(kind)]) for kind in kinds or [pa.null()]]
-        merged = pa.unify_schemas(schemas, promote_options="permissive").field(0)
-    except pa.ArrowException:
-        return None
-    # Arrow would round a decimal into a float without a word.
-    return None if any(_decimals_in(kind) > _decimals_in(merged.type) for kind in kinds) else merged
-
-
-def _decimals_in(kind: pa.DataType) -> int:
-    return int(pa.types.is_decimal(kind)) + sum(_decimals_in(kind.field(at).type) for at in range(kind.num_fields))
+    types = {name: type_of(each, infers_more=contents.infers_more) for name, each in texts.items()}
+    for name in types.keys() & contents.noted_types.keys():
+        noted = contents.noted_types[name]
+        # Another writer may have added partitions of another type.
+        with suppress(pa.ArrowException):
+            types[name] = pa.array(texts[name], pa.string()).cast(noted).type
+    return types
 
 
 def _cast(column: pa.Array, field: pa.Field, url: str) -> pa.Array:
-    if column.type == pa.null():
-        return pa.nulls(len(column), field.type)
-    try:
-        return column.cast(field.type)
-    except pa.ArrowException as error:
-        raise MpilocError(
-            f"{url}: {field.name} does not fit {field.type}, which the other files need: {error}"
-        ) from None
+    return cast(column, field.type, f"{url}: {field.name}")

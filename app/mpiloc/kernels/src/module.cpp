@@ -12,7 +12,6 @@ void bind_extents(nb::module_&);
 void bind_fasta(nb::module_&);
 void bind_fastq(nb::module_&);
 void bind_groups(nb::module_&);
-void bind_join(nb::module_&);
 void bind_kmers(nb::module_&);
 void bind_motifs(nb::module_&);
 void bind_pack(nb::module_&);
@@ -24,6 +23,7 @@ void bind_store(nb::module_&);
 void bind_take(nb::module_&);
 void bind_tera(nb::module_&);
 void bind_text(nb::module_&);
+void bind_thrift(nb::module_&);
 void bind_unpack(nb::module_&);
 
 NB_MODULE(_mpiloc_native, module) {
@@ -49,7 +49,6 @@ NB_MODULE(_mpiloc_native, module) {
     bind_fasta(module);
     bind_fastq(module);
     bind_groups(module);
-    bind_join(module);
     bind_kmers(module);
     bind_motifs(module);
     bind_pack(module);
@@ -61,5 +60,6 @@ NB_MODULE(_mpiloc_native, module) {
     bind_take(module);
     bind_tera(module);
     bind_text(module);
+    bind_thrift(module);
     bind_unpack(module);
 }

@@ -115,7 +115,9 @@ class Csv(TableFormat):
         }
         types = {name: inferred[name][0] if name in inferred else self._types[name] for name in texts}
         doubts = {name: reason for name, (_, reason) in inferred.items() if reason}
-        return [file for file, _, _ in found], Contents([pa.schema(types)], heads, doubts, self._types)
+        return [file for file, _, _ in found], Contents(
+            [pa.schema(types)], heads, doubts, self._types, infers_more=True
+        )
 
     def _sampled_columns(self, samples: Iterable[tuple[Head, list[bytes]]]) -> dict[str, list[pa.Array]]:
         """Like files are parsed as one, since each call of Arrow's takes time and memory for each column."""

@@ -1,0 +1,115 @@
+"""The shuffle over MPI: point to point, while the map runs.
+
+A thread on each rank receives, so that a rank which is deep in a user's function holds nobody up. Sends are
+synchronous: one ends only when its receiver has taken it, which gives back-pressure, and lets a barrier after the last
+send tell that no message is left (the NBX protocol of Hoefler, Siebert and Lumsdaine, 2010).
+"""
+
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pyarrow as pa
+from mpi4py import MPI
+
+from mpiloc.comm.group import Group
+from mpiloc.comm.waiting import POLLS_IN_TRANSFER, duplicate, poll, wait
+from mpiloc.engine.batches import from_frames, new_frame, to_frame
+from mpiloc.engine.exchange.shuffle import Receive
+from mpiloc.threads import in_thread
+
+# MPI keeps small messages for their receiver whether it has room or not, so their number is limited too.
+MESSAGES_A_RECEIVER = 4
+# Arrow pads frames to 8 bytes, and counting in those takes a message past the 2 GiB of libraries older than MPI 4.
+_WORD = MPI.INT64_T
+
+
+class _Transfer(NamedTuple):
+    request: MPI.Request
+    frame: pa.Buffer
+    rank: int
+
+
+class StreamingShuffle:
+    """A rank has at most `window` bytes and one message on their way out, and as much on their way in.
+
+    An error in receiving goes to `fail`, which must end the job: the main thread may be waiting for the senders.
+    """
+
+    def __init__(
+        self, group: Group, compression: str | None, receive: Receive, window: int, fail: Callable[[Exception], None]
+    ) -> None:
+        self.sent_bytes, self._fail = 0, fail
+        self._rank, self._compression, self._receive, self._window = group.rank, compression, receive, window
+        self._comm = duplicate(group.comm)
+        self._outgoing, self._incoming = list[_Transfer](), list[_Transfer]()
+        self._outgoing_bytes, self._outgoing_to = 0, [0] * group.size
+        # It is held while messages are received, and so hands that work from the thread back to `finish`.
+        self._receiving = threading.Lock()
+        self._all_are_sent = False
+        self._failure: Exception | None = None
+        if group.size > 1:
+            in_thread(self._receive_until_all_are_sent)
+
+    def send(self, rank: int, batch: pa.RecordBatch) -> None:
+        if rank == self._rank:
+            self._receive(batch)
+            return
+        self._await_sends(lambda: self._outgoing_bytes < self._window and self._outgoing_to[rank] < MESSAGES_A_RECEIVER)
+        frame = to_frame(batch, self._compression)
+        self._outgoing.append(_Transfer(self._comm.Issend([frame, _WORD], rank), frame, rank))
+        self._outgoing_bytes += len(frame)
+        self._outgoing_to[rank] += 1
+        self.sent_bytes += len(frame)
+
+    def finish(self) -> None:
+        self._await_sends(lambda: not self._outgoing)
+        wait([self._comm.Ibarrier()])
+        with self._receiving:
+            self._all_are_sent = True
+        if self._failure:
+            raise self._failure
+        while self._incoming:
+            poll(self._receive_some)
+        self._comm.Free()
+
+    def _await_sends(self, is_enough: Callable[[], bool]) -> None:
+        while not is_enough():
+            for done in poll(lambda: _take_finished(self._outgoing)):
+                self._outgoing_bytes -= len(done.frame)
+                self._outgoing_to[done.rank] -= 1
+
+    def _receive_until_all_are_sent(self) -> None:
+        while not self._all_are_sent:
+            poll(self._receive_unless_ended)
+
+    def _receive_unless_ended(self) -> bool:
+        with self._receiving:
+            try:
+                return self._all_are_sent or self._receive_some()
+            except Exception as error:
+                self._failure = error
+                self._fail(error)
+                raise
+
+    def _receive_some(self) -> bool:
+        room, status = self._window - sum(len(each.frame) for each in self._incoming), MPI.Status()
+        # Polling is also what moves this rank's own sends, while its main thread maps.
+        for _ in range(POLLS_IN_TRANSFER if self._outgoing else 2):
+            while room > 0 and (message := self._comm.Improbe(status=status)):
+                frame = new_frame(_WORD.size * status.Get_count(_WORD))
+                self._incoming.append(_Transfer(message.Irecv([frame, _WORD]), frame, status.source))
+                room -= len(frame)
+        finished = _take_finished(self._incoming)
+        for _, frame, _ in finished:
+            for batch in from_frames(frame, len(frame)):
+                self._receive(batch)
+        return bool(finished)
+
+
+def _take_finished(transfers: list[_Transfer]) -> list[_Transfer]:
+    requests = [each.request for each in transfers]
+    for _ in range(POLLS_IN_TRANSFER if transfers else 0):
+        if finished := MPI.Request.Testsome(requests):
+            return [transfers.pop(at) for at in sorted(finished, reverse=True)]
+    return []

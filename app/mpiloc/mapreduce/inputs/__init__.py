@@ -1,1 +1,0 @@
-"""What a job reads: files, the rows of earlier jobs, and joins of those."""
