@@ -33,6 +33,10 @@ def has_core_for_each_rank() -> bool:
     return MPI.COMM_WORLD.Get_size() <= (os.cpu_count() or 1)
 
 
+def polls_in_transfer() -> int:
+    return POLLS_IN_TRANSFER_ON_OWN_CORE if has_core_for_each_rank() else POLLS_IN_TRANSFER
+
+
 def threads_may_call_mpi() -> bool:
     return MPI.Query_thread() == MPI.THREAD_MULTIPLE
 
@@ -57,7 +61,7 @@ def wait(requests: Sequence[MPI.Request]) -> None:
 
 def wait_for_transfer(requests: Sequence[MPI.Request]) -> None:
     """For messages whose other side is known to be there."""
-    polls = range(POLLS_IN_TRANSFER_ON_OWN_CORE if has_core_for_each_rank() else POLLS_IN_TRANSFER)
+    polls = range(polls_in_transfer())
     poll(lambda: any(MPI.Request.Testall(requests) for _ in polls), LONGEST_PAUSE_IN_TRANSFER)
 
 

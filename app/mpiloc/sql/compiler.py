@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from mpiloc.engine.budget import Budget
@@ -17,6 +18,7 @@ from mpiloc.engine.plan import Outcome, Plan, PlanBuilder, Stage
 from mpiloc.engine.result import Result
 from mpiloc.formats import duck
 from mpiloc.formats.base import Format
+from mpiloc.kernels.columns import nullable_array
 from mpiloc.sql import syntax
 from mpiloc.sql.columns import Columns
 from mpiloc.sql.database import Database
@@ -28,8 +30,9 @@ from mpiloc.sql.tables import Table
 from mpiloc.sql.translation import Translator
 from mpiloc.sql.views import View, Views, table_name, with_clause
 
-# The bytes of a stand-in and the types of its columns, by its schema.
-_stand_ins: dict[pa.Schema, tuple[bytes, list[str]]] = {}
+# The bytes of a stand-in and the types of its columns, by what it was made of.
+_stand_ins: dict[object, tuple[bytes, list[str]]] = {}
+_REMEMBERED_STAND_INS = 100
 
 
 class _Optimised(NamedTuple):
@@ -94,7 +97,7 @@ class Compiler:
 
 
 class _Optimiser:
-    """DuckDB plans on a stand-in for each table: an empty Parquet file, which it is told has the table's rows."""
+    """DuckDB plans on a stand-in for each table: a tiny Parquet file, which it is told has the table's rows."""
 
     def __init__(self, database: Database, tables: Sequence[Table], directory: Path) -> None:
         self._database = database
@@ -125,13 +128,16 @@ class _Optimiser:
 
     def _write_stand_in(self, table: Table, path: str) -> list[str]:
         """Give the types in which SQL sees the table's columns."""
-        types = list(map(duck.carrier_type, table.sql_schema.types))
-        schema = pa.schema(zip(duck.numbered(len(types)), types, strict=True))
-        if schema not in _stand_ins:
-            self._connection.from_arrow(duck.Stream(schema, list)).to_parquet(path)
+        types = tuple(map(duck.carrier_type, table.sql_schema.types))
+        spans = tuple(map(table.span_of, table.sql_schema.names))
+        if (types, spans) not in _stand_ins:
+            if len(_stand_ins) > _REMEMBERED_STAND_INS:
+                _stand_ins.clear()
+            rows = pa.RecordBatch.from_arrays(list(map(_column_with, spans, types)), duck.numbered(len(types)))
+            self._connection.from_arrow(duck.Stream(rows.schema, lambda: [rows])).to_parquet(path)
             found = self._connection.read_parquet(path, hive_partitioning=False).types
-            _stand_ins[schema] = Path(path).read_bytes(), list(map(str, found))
-        content, sql_types = _stand_ins[schema]
+            _stand_ins[types, spans] = Path(path).read_bytes(), list(map(str, found))
+        content, sql_types = _stand_ins[types, spans]
         Path(path).write_bytes(content)
         return sql_types
 
@@ -157,6 +163,14 @@ class _Optimiser:
         scans = filter(None, map(self._scan_at, self._paths))
         tables = {table_name(scan.table): Selection(scan, list(scan.columns)) for scan in scans}
         return Selection(Uncut(view.sql, views.parameters, tables, columns, reason), columns)
+
+
+def _column_with(span: tuple[int, int] | None, kind: pa.DataType) -> pa.Array:
+    """DuckDB orders joins by how many values their keys can have, which it takes from the least and the greatest."""
+    if span is None:
+        return pa.nulls(3, kind)
+    values = np.array([*span, 0], f"{'u' if pa.types.is_unsigned_integer(kind) else 'i'}{kind.byte_width}")
+    return nullable_array(kind, values, bytes([1, 1, 0]))
 
 
 def request_for(query: Query) -> Request:

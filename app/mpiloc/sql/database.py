@@ -22,7 +22,7 @@ _DISABLED_IN_STAGES = (
     "join_order,build_side_probe_side,late_materialization,top_n_window_elimination,window_self_join,"
     "self_join_aggregate,row_group_pruner"
 )
-# These would draw conclusions from the stand-ins, which are empty, or write what only DuckDB's own executor can run.
+# These would draw conclusions from the stand-ins, which are no samples, or write what only DuckDB itself can run.
 _DISABLED_IN_PLANS = (
     "statistics_propagation,compressed_materialization,late_materialization,partial_aggregate_pushdown,in_clause,"
     "aggregate_reuse,grouping_sets,self_join_aggregate,top_n_window_elimination,row_group_pruner,partitioned_execution"

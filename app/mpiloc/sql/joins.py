@@ -20,7 +20,9 @@ SMALL_BYTES = 1 * MIB
 # What a hash table takes for each row, beside its values.
 HASH_TABLE_BYTES_A_ROW = 48
 # An estimate is believed where it is so many times above or below what would change the choice.
-SAFE_MARGIN = 4
+SAFE_MARGIN = 2
+# An outer join that keeps the rows of its broadcast side must store its result, and so counts for so many broadcasts.
+TRACKING_COST = 8
 # Hot keys are looked for in one of so many rows.
 SAMPLED_ROWS = 100
 
@@ -111,22 +113,18 @@ class JoinPlanner:
         self._table_limit = cutter.budget.database / 4
 
     def join(self, node: Join, left: Fragment, right: Fragment) -> Fragment:
-        cutter = self._cutter
         sides = Sides(node, node.kind, self._usable_keys(node), left, right)
         if node.kind == "POSITIONAL":
             return self._on_one_rank(sides, "a positional join pairs the rows of whole tables")
         if left.recursions or right.recursions or (left.is_on_one_rank and right.is_on_one_rank):
             return self._on_one_rank(sides, "it recurses")
-        if sides.can_flip and (SAFE_MARGIN * cutter.size_of(left) < cutter.size_of(right) or left.most_rows <= 1):
+        if sides.can_flip and (SAFE_MARGIN * self._table_bytes(left) < self._table_bytes(right) or left.most_rows <= 1):
             sides = sides.flipped()
         if self._lie_together(sides):
             return self._by_keys(sides)
         sides = self._measured(sides)
-        if (
-            not self._should_broadcast(sides)
-            and sides.can_flip
-            and cutter.size_of(sides.left) < cutter.size_of(sides.right)
-        ):
+        is_left_smaller = self._table_bytes(sides.left) < self._table_bytes(sides.right)
+        if sides.can_flip and is_left_smaller and not self._should_broadcast(sides):
             sides = self._measured(sides.flipped())
         if sides.keys and not self._should_broadcast(sides):
             return self._by_keys(self._shuffled(sides))
@@ -150,8 +148,9 @@ class JoinPlanner:
         left, right = (self._cutter.gathered(side, reason).sorted().unordered() for side in (sides.left, sides.right))
         return replace(sides, left=left, right=right).joined()
 
-    def _table_bytes(self, fragment: Fragment, rows: float) -> float:
-        return rows * (self._cutter.row_bytes(fragment) + HASH_TABLE_BYTES_A_ROW)
+    def _table_bytes(self, fragment: Fragment, rows: float | None = None) -> float:
+        row_bytes = self._cutter.row_bytes(fragment) + HASH_TABLE_BYTES_A_ROW
+        return row_bytes * (fragment.rows if rows is None else rows)
 
     def _is_worth_broadcasting(self, sides: Sides, rows: float) -> bool:
         """If the right side has so many rows."""
@@ -159,14 +158,16 @@ class JoinPlanner:
         # A side that lies by the keys stays in a shuffle.
         staying = self._keys_by_which_lies(sides.left, sides.keys)
         shuffled = size if staying else size + self._cutter.size_of(sides.left)
-        is_cheaper = size <= SMALL_BYTES or size * self._cutter.ranks <= shuffled
+        copies = self._cutter.ranks * (TRACKING_COST if sides.kind in ("RIGHT", "FULL") else 1)
+        is_cheaper = size <= SMALL_BYTES or size * copies <= shuffled
         return is_cheaper and self._table_bytes(sides.right, rows) <= self._table_limit
 
     def _measured(self, sides: Sides) -> Sides:
         """Run the right side, unless its size could not change the choice."""
         right = sides.right
         is_surely_small = self._is_worth_broadcasting(sides, right.most_rows)
-        is_surely_large = right.selectivity == 1 and not self._is_worth_broadcasting(sides, right.rows / SAFE_MARGIN)
+        least_rows = right.rows if right.rows >= right.most_rows - 1 else right.rows / SAFE_MARGIN
+        is_surely_large = right.selectivity == 1 and not self._is_worth_broadcasting(sides, least_rows)
         if self._method != "auto" or is_surely_small or is_surely_large:
             return sides
         with self._cutter.for_join():

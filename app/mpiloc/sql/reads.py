@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import duckdb
@@ -159,10 +160,10 @@ class TableRead:
         details, table = self._parquet_files, self.table.files
         assert details and table
         stored = details.schemas[details.schema_numbers.get(tasks[0].file.url, 0)]
-        found = None if stored is None else _types_in_file(database, paths[0], stored)
-        if stored is None or found is None:
+        if stored is None or not len(stored) or _VIRTUAL_COLUMNS & {name.lower() for name in stored.names}:
             return None
         places = {table.spellings.get(name, name): at for at, name in enumerate(stored.names)}
+        types_in_file = cache(partial(_types_in_file, database, paths[0]))
         known_types = dict(zip(self.fields.names, self.types.values(), strict=False))
         parameters: dict[str, Any] = {"paths": paths}
 
@@ -177,7 +178,9 @@ class TableRead:
             if name not in places:
                 (values,) = table.values_in_paths([name], [task.file.url for task in tasks]).columns
                 value = for_each_file((values.cast(pa.string()) if pa.types.is_temporal(kind) else values).to_pylist())
-            elif _is_read_alike(plain_type(stored.field(places[name]).type), kind, found[places[name]] == wanted):
+            elif _is_read_alike(plain_type(stored.field(places[name]).type), kind) or (
+                plain_type(stored.field(places[name]).type) == kind and types_in_file().get(places[name]) == wanted
+            ):
                 value = f"c{places[name]}"
             else:
                 return None
@@ -199,20 +202,18 @@ def _names_in(select: str, parameter: str) -> bool:
     return any(f"${parameter}{end}" in select for end in "),")
 
 
-def _types_in_file(database: Database, path: str, stored: pa.Schema) -> list[str] | None:
-    if not len(stored) or _VIRTUAL_COLUMNS & {name.lower() for name in stored.names}:
-        return None
+def _types_in_file(database: Database, path: str) -> dict[int, str]:
     try:
         types = database.connection.sql(f"FROM read_parquet({duck.literal(path)}, hive_partitioning = false)").types
     except duckdb.Error:
         # Arrow will read the file, or say what is wrong with it.
-        return None
-    return list(map(str, types)) if len(types) == len(stored) else None
+        return {}
+    return dict(enumerate(map(str, types)))
 
 
-def _is_read_alike(stored: pa.DataType, wanted: pa.DataType, has_wanted_sql_type: bool) -> bool:
-    """A wider type of the same kind holds every value. Other casts are checked by Arrow."""
-    if stored == wanted:
-        return has_wanted_sql_type
+def _is_read_alike(stored: pa.DataType, wanted: pa.DataType) -> bool:
+    """For the types on which all readers agree. A wider one of the same kind holds every value."""
+    if stored == wanted and stored in (pa.bool_(), pa.string(), pa.date32()):
+        return True
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal128)
     return any(is_kind(stored) and is_kind(wanted) for is_kind in kinds)

@@ -62,6 +62,12 @@ class Table:
     def files(self) -> files.Table | None:
         return known_table(self.source.format, self.source.survey) if isinstance(self.source, Scan) else None
 
+    def span_of(self, name: str) -> tuple[int, int] | None:
+        """Give some small and some great value of an integer column, if the files' footers tell."""
+        details = self.files.details if self.files else None
+        is_known = isinstance(details, ParquetFiles) and pa.types.is_integer(self.schema.field(name).type)
+        return details.spans.get(name) if details and is_known else None
+
     def input_for(self, scan: TableScan, names: Sequence[str]) -> Input:
         """Give the source with only these columns, and the scan's files."""
         source = self.source

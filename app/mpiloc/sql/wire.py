@@ -20,7 +20,7 @@ def is_sent_as_text(kind: str) -> bool:
 
 
 def is_inexact_in_arrow(kind: str) -> bool:
-    """Arrow cannot tell a null union from one whose member is null, and keeps a variant's value but not all its types."""
+    """Arrow cannot tell a null union from one whose member is null, nor keep all the types in a variant."""
     return bool(re.search(r"\bUNION\(|\bVARIANT\b", kind))
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from mpi4py import MPI
 
 from mpiloc.comm.group import Group
-from mpiloc.comm.waiting import POLLS_IN_TRANSFER, duplicate, poll, wait
+from mpiloc.comm.waiting import LONGEST_PAUSE_IN_TRANSFER, POLLS_IN_TRANSFER, duplicate, poll, polls_in_transfer
 from mpiloc.engine.batches import from_frames, new_frame, to_frame
 from mpiloc.engine.exchange.shuffle import Receive
 from mpiloc.threads import in_thread
@@ -44,18 +44,19 @@ class StreamingShuffle:
         self._comm = duplicate(group.comm)
         self._outgoing, self._incoming = list[_Transfer](), list[_Transfer]()
         self._outgoing_bytes, self._outgoing_to = 0, [0] * group.size
-        # It is held while messages are received, and so hands that work from the thread back to `finish`.
+        # The thread holds it while it receives, until `finish` takes that work over.
         self._receiving = threading.Lock()
-        self._all_are_sent = False
+        self._is_finishing = False
         self._failure: Exception | None = None
         if group.size > 1:
-            in_thread(self._receive_until_all_are_sent)
+            in_thread(self._receive_until_finishing)
 
     def send(self, rank: int, batch: pa.RecordBatch) -> None:
         if rank == self._rank:
             self._receive(batch)
             return
-        self._await_sends(lambda: self._outgoing_bytes < self._window and self._outgoing_to[rank] < MESSAGES_A_RECEIVER)
+        while self._outgoing_bytes >= self._window or self._outgoing_to[rank] >= MESSAGES_A_RECEIVER:
+            poll(lambda: self._end_some_sends(polls_in_transfer()), LONGEST_PAUSE_IN_TRANSFER)
         frame = to_frame(batch, self._compression)
         self._outgoing.append(_Transfer(self._comm.Issend([frame, _WORD], rank), frame, rank))
         self._outgoing_bytes += len(frame)
@@ -63,36 +64,45 @@ class StreamingShuffle:
         self.sent_bytes += len(frame)
 
     def finish(self) -> None:
-        self._await_sends(lambda: not self._outgoing)
-        wait([self._comm.Ibarrier()])
         with self._receiving:
-            self._all_are_sent = True
+            self._is_finishing = True
         if self._failure:
             raise self._failure
-        while self._incoming:
-            poll(self._receive_some)
+        self._move_until(lambda: not self._outgoing)
+        all_are_sent = self._comm.Ibarrier()
+        self._move_until(lambda: all_are_sent.Test() and not self._incoming)
         self._comm.Free()
 
-    def _await_sends(self, is_enough: Callable[[], bool]) -> None:
-        while not is_enough():
-            for done in poll(lambda: _take_finished(self._outgoing)):
-                self._outgoing_bytes -= len(done.frame)
-                self._outgoing_to[done.rank] -= 1
+    def _move_until(self, is_done: Callable[[], bool]) -> None:
+        """The rank has nothing else to do now, so it polls often while a message is under way."""
+        polls = polls_in_transfer()
+        while not is_done():
+            if self._outgoing or self._incoming:
+                poll(lambda: self._receive_some(polls) | self._end_some_sends(polls), LONGEST_PAUSE_IN_TRANSFER)
+            else:
+                poll(lambda: self._receive_some() or bool(self._incoming) or is_done())
 
-    def _receive_until_all_are_sent(self) -> None:
-        while not self._all_are_sent:
-            poll(self._receive_unless_ended)
+    def _end_some_sends(self, polls: int) -> bool:
+        finished = _take_finished(self._outgoing, polls)
+        for transfer in finished:
+            self._outgoing_bytes -= len(transfer.frame)
+            self._outgoing_to[transfer.rank] -= 1
+        return bool(finished)
 
-    def _receive_unless_ended(self) -> bool:
+    def _receive_until_finishing(self) -> None:
+        while not self._is_finishing:
+            poll(self._receive_unless_finishing)
+
+    def _receive_unless_finishing(self) -> bool:
         with self._receiving:
             try:
-                return self._all_are_sent or self._receive_some()
+                return self._is_finishing or self._receive_some()
             except Exception as error:
                 self._failure = error
                 self._fail(error)
                 raise
 
-    def _receive_some(self) -> bool:
+    def _receive_some(self, polls: int = POLLS_IN_TRANSFER) -> bool:
         room, status = self._window - sum(len(each.frame) for each in self._incoming), MPI.Status()
         # Polling is also what moves this rank's own sends, while its main thread maps.
         for _ in range(POLLS_IN_TRANSFER if self._outgoing else 2):
@@ -100,16 +110,16 @@ class StreamingShuffle:
                 frame = new_frame(_WORD.size * status.Get_count(_WORD))
                 self._incoming.append(_Transfer(message.Irecv([frame, _WORD]), frame, status.source))
                 room -= len(frame)
-        finished = _take_finished(self._incoming)
+        finished = _take_finished(self._incoming, polls)
         for _, frame, _ in finished:
             for batch in from_frames(frame, len(frame)):
                 self._receive(batch)
         return bool(finished)
 
 
-def _take_finished(transfers: list[_Transfer]) -> list[_Transfer]:
+def _take_finished(transfers: list[_Transfer], polls: int) -> list[_Transfer]:
     requests = [each.request for each in transfers]
-    for _ in range(POLLS_IN_TRANSFER if transfers else 0):
+    for _ in range(polls if transfers else 0):
         if finished := MPI.Request.Testsome(requests):
             return [transfers.pop(at) for at in sorted(finished, reverse=True)]
     return []

@@ -1,9 +1,10 @@
 """Parquet, by row group."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import compress, groupby
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from mpiloc.formats.tables.parquet_footer import (
     DamagedError,
     Footer,
     has_encrypted_columns,
+    integer_spans,
     open_parquet,
     read_footer,
     straddling_groups,
@@ -34,6 +36,8 @@ class ParquetFiles(NamedTuple):
     # The number of each file's schema, unless that is the first.
     schema_numbers: dict[str, int]
     rows_a_byte: float
+    # For estimates: the least and the greatest value of some integer columns, in a few of the row groups.
+    spans: dict[str, tuple[int, int]]
 
 
 class _Found(NamedTuple):
@@ -42,6 +46,7 @@ class _Found(NamedTuple):
     is_encrypted: bool
     rows: int
     row_groups: int
+    spans: dict[str, tuple[int, int]]
 
 
 class Parquet(TableFormat):
@@ -56,7 +61,7 @@ class Parquet(TableFormat):
     library = "pyarrow.parquet"
 
     def _look_over(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Contents]:
-        found = look_into(files, _look)
+        found = look_into(files, partial(_look, {file.url for file in [*files[:1], *files[-1:]]}))
         schemas = [schema for schema, _ in groupby(each.schema for each in found)]
         spellings = usual_spellings((schema.names for schema in schemas), self._named())
         if spellings:
@@ -100,14 +105,15 @@ def footer_of(split: SplitFile, table: Table, names: Sequence[str]) -> Footer:
     return footer
 
 
-def _look(split: SplitFile) -> _Found:
+def _look(sampled: Container[str], split: SplitFile) -> _Found:
     with as_parquet(split):
         file = open_parquet(split)
         metadata = file.metadata
         is_encrypted = has_encrypted_columns(metadata, split)
         straddling = () if is_encrypted else tuple(straddling_groups(metadata, split))
         stored = replace(split.stored, straddling=straddling)
-        return _Found(stored, file.schema_arrow, is_encrypted, metadata.num_rows, metadata.num_row_groups)
+        spans = integer_spans(metadata) if split.name in sampled and not is_encrypted else {}
+        return _Found(stored, file.schema_arrow, is_encrypted, metadata.num_rows, metadata.num_row_groups, spans)
 
 
 def _details_of(found: Sequence[_Found]) -> ParquetFiles:
@@ -120,9 +126,12 @@ def _details_of(found: Sequence[_Found]) -> ParquetFiles:
             schemas.append(None if schema is None else schema.remove_metadata())
         if number:
             numbers.update({each.file.url: number for each in files})
-    return ParquetFiles(
-        schemas, numbers, sum(each.rows for each in found) / max(1, sum(each.file.size for each in found))
-    )
+    spans: dict[str, tuple[int, int]] = {}
+    for name, span in (item for each in found for item in each.spans.items()):
+        ends = *span, *spans.get(name, ())
+        spans[name] = min(ends), max(ends)
+    rows_a_byte = sum(each.rows for each in found) / max(1, sum(each.file.size for each in found))
+    return ParquetFiles(schemas, numbers, rows_a_byte, spans)
 
 
 def _own_names(schema: pa.Schema, table: Table, names: Sequence[str], split: SplitFile) -> dict[str, str]:

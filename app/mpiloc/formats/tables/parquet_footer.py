@@ -25,6 +25,8 @@ BATCH_BYTES = 1 * MIB
 LARGEST_BATCH_BYTES = 8 * MIB
 # For the rest of a row group it is not worth narrowing the choice of its host.
 NEARLY_ALL = 15 / 16
+# Keys stand among the first columns.
+SPANNED_COLUMNS = 64
 # The ids of two fields of the metadata.
 _NUM_ROWS, _ROW_GROUPS = 3, 4
 
@@ -155,6 +157,19 @@ def straddling_groups(metadata: "FileMetaData", split: SplitFile) -> Iterator[tu
         shares = [min(end, block.offset + block.length) - max(start, block.offset) for block in blocks]
         if shares and max(shares) < NEARLY_ALL * (end - start):
             yield start, end
+
+
+def integer_spans(metadata: "FileMetaData") -> dict[str, tuple[int, int]]:
+    """Give the least and the greatest values that the first and the last row group have in integer columns."""
+    groups = [metadata.row_group(number) for number in {0, metadata.num_row_groups - 1} if metadata.num_row_groups]
+    spans = {}
+    for leaf in range(min(metadata.num_columns, SPANNED_COLUMNS)):
+        column = metadata.schema.column(leaf)
+        if column.physical_type in ("INT32", "INT64") and column.logical_type.type in ("INT", "NONE"):
+            ends = [end for group in groups for end in _range_of(group.column(leaf)) if end is not None]
+            if ends:
+                spans[column.path] = min(ends), max(ends)
+    return spans
 
 
 def has_encrypted_columns(metadata: "FileMetaData", split: SplitFile) -> bool:
