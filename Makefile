@@ -82,8 +82,8 @@ BENCH := $(DEPLOY) bench --profile="$$ARG_PROFILE" --runs="$$ARG_RUNS" --scale="
 bench: $(VENV)/.report ## run the experiments, and write work/bench: [ONLY=name,name] [PLACEMENT=module:function] [PROFILE=paper] [SCALE=0.1] [RUNS=5]
 	$(BENCH) --only="$$ARG_ONLY" --placement="$$ARG_PLACEMENT"
 
-bench-peers: $(VENV)/.report ## race DuckDB, ClickHouse, seqkit, KMC, Jellyfish, Spark and Hadoop, into the same report
-	$(BENCH) --only="$${ARG_ONLY:-peers-files,peers-wordcount,peers-terasort,peers-tables,peers-kmers}"
+bench-peers: $(VENV)/.report ## race DuckDB, ClickHouse, seqkit, KMC, Jellyfish, Sail, Spark and Hadoop, into the same report
+	$(BENCH) --only="$${ARG_ONLY:-peers-files,peers-wordcount,peers-terasort,peers-tables,peers-tpch,peers-kmers}"
 
 ifeq ($(shell command -v $(CXX)),)
 test: $(VENV)/.deploy

@@ -119,6 +119,7 @@ FROM system AS peer-libraries
 COPY pyproject.toml requirements.lock /src/
 RUN python3 -m venv /tmp/pip && /tmp/pip/bin/pip install --quiet --upgrade pip \
  && /tmp/pip/bin/pip install --quiet --no-cache-dir --constraint /src/requirements.lock --group /src/pyproject.toml:peers --target /peers \
+ && /tmp/pip/bin/pip install --quiet --no-cache-dir --constraint /src/requirements.lock --group /src/pyproject.toml:sail --target /opt/sail \
  && apt-get update && apt-get install -y --no-install-recommends jellyfish kmc seqkit tabix \
  && mkdir /peer-libraries \
  && ldd /usr/bin/kmc /usr/bin/kmc_tools /usr/bin/jellyfish /usr/bin/bgzip | awk '$2 == "=>" {print $3}' | sort -u | xargs cp -t /peer-libraries
@@ -127,7 +128,8 @@ FROM testbed AS peers
 COPY --from=mapreduce /mapreduce /opt/hadoop/mapreduce
 COPY --from=peer-libraries /peers /opt/venv/lib/python3.11/site-packages
 COPY --from=peer-libraries /peers/bin/tpchgen-cli /usr/bin/seqkit /usr/bin/kmc /usr/bin/kmc_tools /usr/bin/jellyfish /usr/bin/bgzip /usr/bin/
+COPY --from=peer-libraries /opt/sail /opt/sail
 COPY --from=peer-libraries /peer-libraries /usr/lib/
 COPY images/hadoop/hadoop-example /usr/local/bin/
-RUN python -m compileall -qq -j0 /opt/venv/lib/python3.11/site-packages/duckdb /opt/venv/lib/python3.11/site-packages/chdb /opt/venv/lib/python3.11/site-packages/py4j \
+RUN python -m compileall -qq -j0 /opt/venv/lib/python3.11/site-packages/chdb /opt/venv/lib/python3.11/site-packages/py4j \
       /opt/venv/lib/python3.11/site-packages/pyspark || true

@@ -20,6 +20,7 @@ TESTS = [
     "kmers",
     "motifs",
     "tera",
+    "thrift",
     "replica",
     "store",
     "placement",

@@ -48,7 +48,7 @@ class Lab:
         self._data: dict[str, Data] = {}
         self._warmed: dict[str, float] = {}
         self.run("mkdir", "-p", f"{self.folder}/programs", f"{self.folder}/data")
-        for program in [*PROGRAMS.glob("*.py"), *PROGRAMS.glob("*.c")]:
+        for program in [*PROGRAMS.glob("*.py"), *PROGRAMS.glob("*.c"), *PROGRAMS.glob("*.sql")]:
             launcher.connection.sftp().put(str(program), f"{self.folder}/programs/{program.name}")
         self.hosts = list(dict.fromkeys(self.run("sh", "-c", 'cat "$HYDRA_HOST_FILE"').split()))
 
@@ -118,8 +118,10 @@ class Lab:
         return hostfile
 
     def staged(self, source: Data, replication: int, *, ranks: int | None = None) -> Data:
-        name, size = source.url.rpartition("/")[2], source.size
-        url = f"{self.hdfs}/data/{name}-r{replication}{f'-n{ranks}' if ranks else ''}"
+        """The name on HDFS tells the replication. For a file in a folder of its own, the folder's name does."""
+        name, slash, within = source.url.removeprefix(f"{self.folder}/data/").partition("/")
+        url = f"{self.hdfs}/data/{name}-r{replication}{f'-n{ranks}' if ranks else ''}{slash}{within}"
+        size = source.size
         if url not in self._data:
             if not self.answer_of("python", self.program("files"), "exists", url):
                 self.shape("")

@@ -22,6 +22,7 @@ print(sorted((entry.is_directory, oct(entry.permission)) for entry in walk(Locat
 TestCommit = cases_on_hdfs(1, "commit_cases.py")
 TestAttributes = cases_on_hdfs(1, "attribute_cases.py")
 TestPartitions = cases_on_hdfs(1, "partition_cases.py")
+TestQueries = cases_on_hdfs(3, "query_cases.py")
 TestKills = cases_on_hdfs(1, "kill_cases.py")
 TestVersions = cases_on_hdfs(1, "version_cases.py")
 

@@ -88,12 +88,31 @@ def remove_report(cluster):
     cluster.sh("mpiloc rm -r -f --skip-trash hdfs:///report")
 
 
-def report(cluster, run):
-    remove_report(cluster)
+def store_orders(cluster):
     orders = "customer,category,amount\n1,books,10\n1,books,20\n2,books,5\n3,toys,7\n4,toys,99\n"
     (cluster.work / "orders.csv").write_text(orders)
     pq.write_table(pa.table({"customer": [1, 2, 3], "region": ["north", "north", "south"]}), cluster.work / "customers")
+    cluster.sh("mpiloc rm -r -f --skip-trash hdfs:///orders hdfs:///customers")
     cluster.sh("mpiloc copy -n 1 orders.csv hdfs:///orders/1.csv && mpiloc copy -n 1 customers hdfs:///customers")
+
+
+def query(cluster, run):
+    store_orders(cluster)
+    assert run().splitlines() == ["north books 30 1", "south toys 7 1"]
+
+
+def query_commands(cluster, run):
+    store_orders(cluster)
+    printed = run()
+    assert [line.split() for line in printed.splitlines()[2:4]] == [["books", "3"], ["toys", "2"]]
+    assert "=> broadcast" in printed
+    total = cluster.sh("mpiloc sql 'select sum(amount) from t' --table t=hdfs:///large -n 1").stdout
+    assert total.splitlines()[2].strip() == "129"
+
+
+def report(cluster, run):
+    remove_report(cluster)
+    store_orders(cluster)
     for _ in range(2):
         run()
     assert sorted(cluster.names_in("hdfs:///report")) == ["_SUCCESS", "region=north", "region=south"]
@@ -131,6 +150,8 @@ CHECKS = {
     "round_robin": planner,
     "teravalidate": commands,
     "sales = join": report,
+    "query = sql(": query,
+    "mpiloc sql": query_commands,
     "top.head()": top_totals,
     "kmeans.py": kmeans,
 }

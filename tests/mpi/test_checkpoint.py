@@ -164,7 +164,7 @@ JOINED = """
 import os, time
 from mpiloc import SUM, Job, csv, join, tsv
 def rows(batch):
-    if batch["n"][0].as_py() > 2700 and os.path.exists("kill"):
+    if batch["n"][-1].as_py() > 2700 and os.path.exists("kill"):
         time.sleep(0.1)
         os.kill(os.getpid(), 9)
     return batch

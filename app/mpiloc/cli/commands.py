@@ -160,6 +160,8 @@ def _parser() -> ArgumentParser:
 
 
 def _add_sql(command: ArgumentParser) -> None:
+    # After --table, the query would be taken for one more table.
+    command.usage = "%(prog)s QUERY [--table NAME=PATH ...] [-o OUT] [OPTION ...]"
     flag = command.add_argument
     flag("query", metavar="QUERY", help="one SELECT, in DuckDB's dialect")
     about_table = "Parquet, CSV or JSON Lines: a file, a directory or a glob"

@@ -11,9 +11,7 @@ from typing import TYPE_CHECKING
 
 from mpiloc.engine.checkpoint.resumption import Identity
 from mpiloc.engine.inputs import Request, Site
-from mpiloc.engine.plan import (
-    Plan,
-)
+from mpiloc.engine.plan import Plan
 from mpiloc.mapreduce.pair_plans import PairPlanner
 from mpiloc.sql.sources import Source, definition_of, formats_in, is_table
 

@@ -54,6 +54,9 @@ class Sides:
 
     def joined(self) -> Fragment:
         """On each rank by itself."""
+        if self.kind in _ONLY_RIGHT and not self.keys:
+            # DuckDB has these kinds only as hash joins.
+            return self.flipped().joined()
         node, kind, left, right = self.node, self.kind, self.left, self.right
         columns = (
             right.columns

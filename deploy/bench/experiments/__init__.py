@@ -17,6 +17,7 @@ from deploy.bench.experiments import (
     streaming,
     syncs,
     tables,
+    tpch,
 )
 
 DEFAULT = (
@@ -56,6 +57,9 @@ EXPERIMENTS = {
         peers.TERASORT,
         tables.PEERS,
         tables.ON_HDFS,
+        tpch.PEERS,
+        tpch.LINKS,
+        tpch.PLANS,
         sequences.RACE,
         sequences.KMERS,
         sequences.MOTIFS,

@@ -6,20 +6,16 @@ import sys
 from itertools import islice
 from pathlib import Path
 
-scale, folder = sys.argv[1], Path(sys.argv[2])
+scale = sys.argv[1]
+folder = Path(sys.argv[2]) / f"tpch-{scale}"
 CSV_ROWS = int(4_000_000 * float(scale))
-paths = {
-    name: folder / f"tpch-{scale}-{name}"
-    for name in ("lineitem.parquet", "orders.parquet", "supplier.parquet", "lineitem.csv")
-}
-summary = folder / f"tpch-{scale}.json"
+summary = folder.with_name(f"{folder.name}-tables.json")
 
 if not summary.exists():
-    for name, path in paths.items():
-        table, form = name.split(".")
-        command = ["tpchgen-cli", form, "--scale-factor", scale, "--tables", table, "--stdout"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as maker, path.open("wb") as file:
-            assert maker.stdout is not None
-            file.writelines(islice(maker.stdout, 1 + CSV_ROWS if form == "csv" else None))
-    summary.write_text(json.dumps({name: [str(path), path.stat().st_size] for name, path in paths.items()}))
+    subprocess.run(["tpchgen-cli", "parquet", "--scale-factor", scale, "--output-dir", folder], check=True)
+    command = ["tpchgen-cli", "csv", "--scale-factor", scale, "--tables", "lineitem", "--stdout"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as maker, (folder / "lineitem.csv").open("wb") as file:
+        assert maker.stdout is not None
+        file.writelines(islice(maker.stdout, 1 + CSV_ROWS))
+    summary.write_text(json.dumps({path.name: [str(path), path.stat().st_size] for path in folder.iterdir()}))
 print(summary.read_text())
