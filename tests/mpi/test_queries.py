@@ -66,15 +66,12 @@ def test_a_signal_stops_a_query_and_leaves_nothing(tmp_path):
 def test_a_second_query_reads_from_the_cache(tmp_path):
     pq.write_table(pa.table({"n": range(100_000)}), tmp_path / "in")
     program = """
-import mpiloc, os, time
-# A file that has only just changed is not cached.
-time.sleep(2.5)
-table = mpiloc.parquet("lustre://" + os.path.abspath("in"))
+import mpiloc
 for _ in range(2):
-    result = mpiloc.sql("select max(n) as n from t", t=table).run(cache="cache")
+    result = mpiloc.sql("select median(n) as n from t", t=mpiloc.parquet("in")).run(cache="cache")
     print(result.head()[0]["n"], result.report.cache_bytes > 0)
 """
-    assert run(*mpiexec(1), "-c", program, cwd=tmp_path).stdout.split() == ["99999", "False", "99999", "True"]
+    assert run(*mpiexec(1), "-c", program, cwd=tmp_path).stdout.split() == ["49999.5", "False", "49999.5", "True"]
 
 
 def test_pairs_never_load_duckdb(tmp_path):

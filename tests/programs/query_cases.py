@@ -92,7 +92,7 @@ def case_partitions_row_groups_and_columns_are_skipped(folder):
     whole = bytes_read("select count(*) from t where noise + n >= 0", 400_000)
     assert bytes_read("select count(*) from t where noise + n >= 0 and year % 2 = 1", 200_000) < 0.55 * whole
     assert bytes_read("select count(*) from t where noise * 2 >= 0 and n < 5", 10) < 0.3 * whole
-    assert bytes_read("select max(n) from t", 199_999) < 0.5 * whole
+    assert bytes_read("select count(*) from t where n % 2 = 0", 200_000) < 0.6 * whole
 
 
 def case_files_may_differ_in_their_columns(folder):

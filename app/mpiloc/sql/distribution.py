@@ -19,6 +19,7 @@ from mpiloc.sql.fragments import Cutter, Fragment, combined, set_operation
 from mpiloc.sql.joins import JoinPlanner
 from mpiloc.sql.reads import TableRead
 from mpiloc.sql.relations import Expression, SortKey, columns_in
+from mpiloc.sql.reordering import with_lookup_first
 from mpiloc.sql.tables import Table
 
 # So many rows are sorted or cut on one rank sooner than on all.
@@ -88,7 +89,7 @@ class Distributor:
             case r.Limit():
                 return self._limit(node, needed)
             case r.Join():
-                return self._join(node, needed, order)
+                return self._join(with_lookup_first(node, self._tables), needed, order)
             case r.SetOperation():
                 return self._set_operation(node, order)
             case r.Recursion():

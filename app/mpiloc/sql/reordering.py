@@ -1,0 +1,46 @@
+"""Mends DuckDB's order of joins where it would move rows that a later join drops.
+
+In one process, `(facts JOIN orders) JOIN customers` costs little more than `facts JOIN (orders JOIN customers)`. Here
+all the orders would be sent, and not only those of the customers that a filter has left.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeGuard
+
+from mpiloc.sql.relations import Filter, Join, Project, Relation, TableScan, columns_in
+from mpiloc.sql.tables import Table
+
+
+def with_lookup_first(node: Join, tables: Sequence[Table]) -> Join:
+    """Give a join with the same rows."""
+    earlier, lookup = node.left, node.right
+    if not (_is_inner(node) and _is_inner(earlier) and _is_filtered(lookup)):
+        return node
+    own_scans, other_scans = _scans_in(lookup), _scans_in(earlier.right)
+    known_columns = {column for scan in (*own_scans, *other_scans) for column in scan.columns}
+    if not (own_scans and other_scans and columns_in(node.conditions) <= known_columns):
+        return node
+    own_rows, other_rows = (max(tables[scan.table].rows for scan in scans) for scans in (own_scans, other_scans))
+    return replace(earlier, right=replace(node, left=earlier.right)) if own_rows < other_rows else node
+
+
+def _is_inner(node: Relation) -> TypeGuard[Join]:
+    if not (isinstance(node, Join) and node.kind == "INNER" and node.keys):
+        return False
+    return not node.is_asof and not any(each.is_volatile for each in node.conditions)
+
+
+def _is_filtered(node: Relation) -> bool:
+    return isinstance(node, Filter) or any(map(_is_filtered, _inputs_of(node)))
+
+
+def _scans_in(node: Relation) -> list[TableScan]:
+    """Give those whose columns it has."""
+    return [node] if isinstance(node, TableScan) else [scan for each in _inputs_of(node) for scan in _scans_in(each)]
+
+
+def _inputs_of(node: Relation) -> list[Relation]:
+    if isinstance(node, Filter | Project):
+        return [node.input]
+    return [node.left, node.right] if _is_inner(node) else []
