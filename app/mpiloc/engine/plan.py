@@ -68,6 +68,8 @@ class Operator:
 
     # Whether `scan` should get as many splits at a time as can be, and be called at least once.
     scans_many_splits: ClassVar[bool] = False
+    # Whether the plan has fixed its columns, so that the ranks need not agree on them.
+    has_fixed_columns: ClassVar[bool] = False
 
     layout: Layout = field(default_factory=Layout, kw_only=True)
 
@@ -176,6 +178,8 @@ class Exchange:
 
     distribution: Distribution
     reducer: Reducer | None = None
+    # Whether the plan is revised with its outcome.
+    is_measured: bool = True
 
     def __str__(self) -> str:
         return f"{self.distribution}, and {self.reducer}" if self.reducer else str(self.distribution)

@@ -46,7 +46,7 @@ class Runner:
             stage = plan.stages[len(self._outcomes)]
             with self._timeline.stage(len(self._outcomes)):
                 self._run_stage(stage)
-            if plan.revise and isinstance(stage.output, Exchange):
+            if plan.revise and isinstance(stage.output, Exchange) and stage.output.is_measured:
                 plan = plan.revise(self._outcomes)
             self._release_all_but(plan.stages[len(self._outcomes) :])
 
@@ -70,7 +70,8 @@ class Runner:
             router = self._routers.open(exchange)
             router.send(router.sampled(pipeline.first_rows, input_bytes))
             router.send(pipeline.rows())
-            self._agree_on_layout(stage)
+            if not stage.operator.has_fixed_columns:
+                self._agree_on_layout(stage)
         with self._timeline.phase("shuffle"):
             router.finish(pipeline.last_rows())
             rows, sizes = zip(*self._group.allgather_ints(router.received_rows, router.received_bytes), strict=True)

@@ -24,6 +24,7 @@ class Select(Operator):
     """
 
     scans_many_splits: ClassVar[bool] = True
+    has_fixed_columns: ClassVar[bool] = True
 
     database: Database
     sql: str
@@ -72,6 +73,8 @@ class Select(Operator):
 @dataclass(eq=False)
 class Copy(Operator):
     """Hands on the rows of an exchange as they are."""
+
+    has_fixed_columns: ClassVar[bool] = True
 
     read: Read
 

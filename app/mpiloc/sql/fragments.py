@@ -140,6 +140,12 @@ def _is_copy(fragment: Fragment) -> bool:
     )
 
 
+def _is_worth_measuring(fragment: Fragment, distribution: Distribution) -> bool:
+    """Planning again takes as long as a small stage, and so is spared where it could learn nothing of use."""
+    is_counted = fragment.rows >= fragment.most_rows - 1
+    return not (isinstance(distribution, Gather) or (isinstance(distribution, Broadcast) and is_counted))
+
+
 def set_operation(operator: str, inputs: Sequence[Fragment], columns: Sequence[str]) -> Fragment:
     """On each rank by itself, of fragments that all have the columns."""
     selects = [f"(SELECT {select_list(columns)} FROM ({each.sql}))" for each in inputs]
@@ -247,7 +253,8 @@ class Cutter:
         if not sent:
             items.append(select_list([]))
         types = {name: self.types[name] for name in sent}
-        stage = replace(self._stage(fragment, items, sent, Exchange(distribution)), schema=list(types.items()))
+        exchange = Exchange(distribution, is_measured=_is_worth_measuring(fragment, distribution))
+        stage = replace(self._stage(fragment, items, sent, exchange), schema=list(types.items()))
         if _is_copy(fragment):
             stage = replace(stage, operator=Copy(fragment.reads[0]))
         received = self._builder.add(stage)
@@ -264,7 +271,7 @@ class Cutter:
             is_stored=True,
         )
         outcome = self._builder.outcome_of(received)
-        if outcome is None:
+        if outcome is None or not exchange.is_measured:
             return stored
         rows = sum(outcome.rows) // copies
         return replace(

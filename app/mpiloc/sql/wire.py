@@ -1,6 +1,7 @@
 """DuckDB's values on their way through Arrow. A cast to its own type restores each on the other side."""
 
 import re
+from functools import cache
 
 _FIXED_BYTES = {
     **dict.fromkeys(["BOOLEAN", "TINYINT", "UTINYINT", '"NULL"'], 1),
@@ -30,6 +31,7 @@ def to_wire(column: str, kind: str) -> str:
     return f"CAST({column} AS VARCHAR)" if is_sent_as_text(kind) else column
 
 
+@cache
 def has_fixed_width(kind: str) -> bool:
     return kind in _FIXED_BYTES or bool(re.fullmatch(r"DECIMAL\(\d+,\d+\)", kind))
 
