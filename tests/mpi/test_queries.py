@@ -41,6 +41,14 @@ def test_the_command_writes_explains_and_names_mistakes(command, tmp_path):
     assert "Traceback" not in refusal
 
 
+@pytest.mark.parametrize(
+    ("value", "phrase"), [("interval 1 month", "no fixed length"), ("'infinity'::date", "beyond the year")]
+)
+def test_a_value_that_would_change_is_not_written(command, tmp_path, value, phrase):
+    assert phrase in command(f"select {value} as x", "-o", "out", "--format", "csv", status=1).stderr
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_damaged_page_is_caught(tmp_path):
     layout = {"write_page_checksum": True, "compression": "none", "use_dictionary": False, "write_statistics": False}
     path = tmp_path / "words.parquet"

@@ -2,7 +2,7 @@
 
 import io
 import json
-from datetime import date
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -75,6 +75,19 @@ def case_mistakes_are_raised_on_every_rank(folder):
         with raises(MpilocError, phrase):
             sql(text, t=table).run(to_parquet(str(folder / "out")), **QUIET)
     assert names_in(folder) == ["in"]
+
+
+def case_values_that_python_or_arrow_lacks(folder):
+    table = stored(folder / "in", {"id": [1]})
+    text = "select 'infinity'::date, '-infinity'::timestamp, [interval (id) month], interval (id) day from t"
+    assert rows_of(sql(text, t=table)) == [(date.max, datetime.min, [(1, 0, 0)], timedelta(1))]
+    with raises(MpilocError, "beyond Python's range"):
+        rows_of(sql("select date '20000-01-01'"))
+
+
+def case_a_lambdas_parameter_hides_no_column(folder):
+    table = stored(folder / "in", {"id": [1]})
+    assert rows_of(sql("select list_transform([10], lambda id_0: id_0 + id) from t", t=table)) == [([11],)]
 
 
 def case_partitions_row_groups_and_columns_are_skipped(folder):

@@ -109,3 +109,6 @@ select count(distinct t), count(distinct z) from (select now() + to_days(id) - t
 select count(distinct r) from (select (select random()) + 0 * id as r from a);
 with t as materialized (select id, random() as r from a) select count(*) from t join t as u using (id, r);
 select id, moment::varchar, born::timestamptz, date_trunc('day', moment) from a;
+
+select replace(word || chr(0), chr(0), '"'), contains(word, chr(0)), word || ('it''s' || chr(0) || 'x') from a;
+/* ordered */ select small from a order by small limit 9223372036854775807 offset 5;

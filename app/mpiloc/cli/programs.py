@@ -133,7 +133,7 @@ def _print_once(text: str) -> None:
     from mpi4py import MPI
 
     if MPI.COMM_WORLD.rank == 0:
-        print(text, flush=True)
+        print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), flush=True)
 
 
 def run_program(name: str, arguments: dict[str, Any]) -> None:

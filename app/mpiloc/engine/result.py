@@ -97,14 +97,15 @@ class Result:
         The rows travel as pickles, and must all fit the receiver's memory.
         """
         with closing(self._group()) as group:
-            return [row for rows in (group.allgather if everywhere else group.gather)(list(self)) for row in rows]
+            return _collected(group, self, everywhere)
 
     def head(self, count: int = 10, *, everywhere: bool = False) -> list[Any]:
         """Like `gather`, but only the first rows move. Collective."""
         with closing(self._group()) as group:
             before = sum(rows for (rows,) in group.allgather_ints(self.spool.rows)[: group.rank])
-            own = self._first_rows(max(0, count - before))
-            return [row for rows in (group.allgather if everywhere else group.gather)(own) for row in rows]
+            with group.sharing_errors():
+                own = self._first_rows(max(0, count - before))
+            return _collected(group, own, everywhere)
 
     def to_arrow(self, *, everywhere: bool = False) -> pa.Table:
         """Like `gather`, but as an Arrow table, which on the other ranks has the columns and no row. Collective.
@@ -156,3 +157,9 @@ def _batches_of(tables: Iterable[Any]) -> Iterator[pa.RecordBatch]:
         schema = pa.schema(fields, stream.schema.metadata)
         yield empty_batch(schema)
         yield from (batch if batch.schema == schema else batch.cast(schema) for batch in copied(stream))
+
+
+def _collected(group: "Group", own: Iterable[Any], everywhere: bool) -> list[Any]:
+    with group.sharing_errors():
+        own_rows = list(own)
+    return [row for rows in (group.allgather if everywhere else group.gather)(own_rows) for row in rows]

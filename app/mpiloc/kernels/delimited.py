@@ -47,8 +47,18 @@ def _writable(column: pa.Array) -> pa.Array:
         return _writable(column.dictionary_decode())
     if pa.types.is_nested(kind) or kind == pa.uuid():
         return pack(map(_plain, python_values(column)))
+    if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+        return _moments_as_text(column)
     is_bytes = pa.types.is_fixed_size_binary(kind) or kind in (pa.large_binary(), pa.binary_view())
     return column.cast(pa.binary() if is_bytes else pa.string())
+
+
+def _moments_as_text(column: pa.Array) -> pa.Array:
+    text = column.cast(pa.string())
+    # Arrow would write "<value out of range: ...>".
+    if b"<" in text.buffers()[2].to_pybytes():
+        raise ValueError("a date is infinite, or beyond the year 32767")
+    return text
 
 
 def _plain(value: object) -> object:

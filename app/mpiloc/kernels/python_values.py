@@ -1,12 +1,22 @@
 """Arrow's values as Python's. Its own conversion needs pandas for nanoseconds, and drops those of a time of day."""
 
+import copyreg
 from contextlib import suppress
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any, SupportsIndex
 
 import pyarrow as pa
 
+from mpiloc.errors import MpilocError
 from mpiloc.kernels.packed import to_python
+
+
+def _interval(*parts: int) -> pa.MonthDayNano:
+    return pa.MonthDayNano(parts)
+
+
+# Pickle cannot find this class by its name.
+copyreg.pickle(pa.MonthDayNano, lambda interval: (_interval, tuple(interval)))
 
 
 class _PickledWithAttributes:
@@ -46,7 +56,7 @@ class NanoTimedelta(_PickledWithAttributes, timedelta):
 
 def python_values(column: pa.Array) -> list[Any]:
     if not _has_nanosecond_time_of_day(column.type):
-        with suppress(ValueError):
+        with suppress(ValueError, OverflowError):
             return to_python(column)
     return list(map(_value, column))
 
@@ -54,7 +64,7 @@ def python_values(column: pa.Array) -> list[Any]:
 def python_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     """Give a dict for each row."""
     if not any(map(_has_nanosecond_time_of_day, batch.schema.types)):
-        with suppress(ValueError):
+        with suppress(ValueError, OverflowError):
             return list(batch.to_pylist())
     names = batch.schema.names
     return [dict(zip(names, row, strict=True)) for row in zip(*map(python_values, batch.columns), strict=True)]
@@ -77,7 +87,20 @@ def _value(scalar: pa.Scalar) -> Any:
         return list(map(_value, scalar.values))
     if isinstance(scalar, pa.DictionaryScalar):
         return _value(scalar.value)
-    return _with_nanoseconds(scalar) if getattr(scalar.type, "unit", "") == "ns" else scalar.as_py()
+    try:
+        return _with_nanoseconds(scalar) if getattr(scalar.type, "unit", "") == "ns" else scalar.as_py()
+    except OverflowError:
+        return _infinity(scalar)
+
+
+def _infinity(scalar: pa.Scalar) -> date:
+    """DuckDB stores an infinite date or time as the greatest integer, and gives Python its last or first one."""
+    if abs(scalar.value) != 2 ** (scalar.type.bit_width - 1) - 1 or pa.types.is_duration(scalar.type):
+        raise MpilocError(
+            f"the {scalar.type} {scalar.value} is beyond Python's range; cast it to text, or use to_arrow"
+        )
+    kind = date if pa.types.is_date(scalar.type) else datetime
+    return kind.max if scalar.value > 0 else kind.min
 
 
 def _with_nanoseconds(scalar: pa.Scalar) -> datetime | time | timedelta:

@@ -72,6 +72,8 @@ class Columns:
         def our_column(node: Node) -> Node | None:
             if node["class"] == "SUBQUERY":
                 raise Unsupported("DuckDB leaves a subquery in its plan")
+            if node["class"] == "LAMBDA" and self._hides_column(node):
+                raise Unsupported("a lambda's parameter has the name that mpiloc has given to a column")
             if node["class"] != "COLUMN_REF":
                 return None
             parts = tuple(node["column_names"])
@@ -82,6 +84,11 @@ class Columns:
 
         resolved: Node = syntax.rewritten(syntax.normalised(tree), our_column)
         return resolved
+
+    def _hides_column(self, function: Node) -> bool:
+        references = (node for node in syntax.expressions_in(function["lhs"]) if node["class"] == "COLUMN_REF")
+        parameters = {node["column_names"][0].lower() for node in references}
+        return not parameters.isdisjoint(map(str.lower, self.types))
 
     def plain_column(self, resolved: Node) -> str | None:
         """Give the column that an expression merely names."""

@@ -113,7 +113,8 @@ class _Optimiser:
         view = view_of(views)
         query = f"{definitions} {view.sql}"
         try:
-            plan = syntax.parse(self._connection, self._database.optimised(query, views.parameters))
+            text = self._database.optimised(query, views.parameters)
+            plan = syntax.parse(self._connection, syntax.without_nul(text))
             selection = Translator(self._columns, self._scan_at, self._pruned).translate(plan)
         except syntax.Unsupported as reason:
             selection = self._uncut(query, view, views, str(reason))

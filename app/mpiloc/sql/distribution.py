@@ -24,6 +24,8 @@ from mpiloc.sql.tables import Table
 
 # So many rows are sorted or cut on one rank sooner than on all.
 FEW_ROWS = 100_000
+# The greatest LIMIT that DuckDB takes.
+MOST_ROWS = 2**63 - 1
 # Guesses for the share of its rows that an equality or another condition keeps, and that grouping does.
 EQUAL_SHARE, OTHER_SHARE, GROUPS_SHARE = 0.1, 0.5, 0.25
 
@@ -214,7 +216,7 @@ class Distributor:
     def _limit(self, node: r.Limit, needed: Needed) -> Fragment:
         cutter = self._cutter
         rows = replace(self._plan(node.input, needed, Order.OF_FILES), is_repeatable=False)
-        end = math.inf if node.count is None else node.count + node.offset
+        end = math.inf if node.count is None else min(node.count + node.offset, MOST_ROWS)
         if node.percentage is not None:
             whole = cutter.gathered(rows, "its LIMIT is a percentage").sorted()
             return whole.then(f"limit {node.percentage}%", clause=f"LIMIT {node.percentage}% OFFSET {node.offset}")

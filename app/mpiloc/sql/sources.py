@@ -83,6 +83,8 @@ def sql(query: str, /, params: Parameters = (), **tables: Source) -> Query:
     """
     if not isinstance(query, str):
         raise MpilocError(f"a query is a string of SQL, not {query!r:.80}")
+    if "\0" in query:
+        raise MpilocError("a query's text cannot hold a NUL; write chr(0), or pass the value in params=")
     if isinstance(params, str | bytes) or not isinstance(params, Sequence | Mapping):
         raise MpilocError(f"params= takes a list for ?, or a dict for $name, not {params!r:.80}")
     for name, table in tables.items():

@@ -1,6 +1,7 @@
 """DuckDB's syntax trees, as its JSON has them."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ Node = dict[str, Any]
 
 # Without these, equal expressions are equal trees.
 _INCIDENTAL = ("alias", "query_location", "query_location_length")
+_QUOTED = re.compile(r"""("[^"]*")+|('[^']*')+""")
 
 
 class Unsupported(Exception):
@@ -28,6 +30,16 @@ def parse(connection: DuckDBPyConnection, text: str) -> Node:
         raise MpilocError("a query is one SELECT, and no other statement; a PIVOT must list its values, with IN")
     node: Node = tree["statements"][0]["node"]
     return node
+
+
+def without_nul(plan: str) -> str:
+    """DuckDB writes a NUL into a plan's strings as it is, and its parser would end them there."""
+
+    def spelled(match: re.Match[str]) -> str:
+        is_affected = match[0].startswith("'") and "\0" in match[0]
+        return "(" + match[0].replace("\0", "' || chr(0) || '") + ")" if is_affected else match[0]
+
+    return _QUOTED.sub(spelled, plan) if "\0" in plan else plan
 
 
 def text_of(connection: DuckDBPyConnection, select_list: list[Node], from_table: Node | None = None) -> str:

@@ -15,9 +15,11 @@ from mpiloc.sql.sources import Join, Query, Source
 from mpiloc.sql.tables import Table, plain_schema
 from mpiloc.sql.wire import to_wire
 
+_HAS_MONTHS = "datepart('year', {0}) <> 0 OR datepart('month', {0}) <> 0"
+_NO_LENGTH = "error('an interval of months has no fixed length, and so is no duration; cast it to text')"
 # How a query's column is given, where that differs from DuckDB's own way with Arrow.
 _EXPORTS = {
-    "INTERVAL": ("epoch_us({})", pa.duration("us")),
+    "INTERVAL": (f"CASE WHEN {_HAS_MONTHS} THEN {_NO_LENGTH} ELSE epoch_us({{0}}) END", pa.duration("us")),
     "HUGEINT": ("CAST({} AS DECIMAL(38, 0))", pa.decimal128(38, 0)),
     "UUID": ("{}", pa.uuid()),
 }
