@@ -125,11 +125,10 @@ class Lab:
         if url not in self._data:
             if not self.answer_of("python", self.program("files"), "exists", url):
                 self.shape("")
-                # By default a NameNode refuses blocks under 1 MiB.
-                layout = (
-                    f"--replication={replication}",
-                    f"--block-size={min(64 * MIB, max(MIB, size // 16 // KIB * KIB))}",
-                )
+                # By default a NameNode refuses blocks under 1 MiB. A block of Parquet should hold whole row groups.
+                least = 32 * MIB if url.endswith(".parquet") else MIB
+                block_size = min(64 * MIB, max(least, size // 16 // KIB * KIB))
+                layout = f"--replication={replication}", f"--block-size={block_size}"
                 with step(f"Staging {url}"):
                     self.run("mpiloc", "copy", source.url, url, *layout, *(["-n", ranks] if ranks else []))
                     # Or the kernel would write the replicas out during the next run.

@@ -42,7 +42,11 @@ def test_the_command_writes_explains_and_names_mistakes(command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("value", "phrase"), [("interval 1 month", "no fixed length"), ("'infinity'::date", "beyond the year")]
+    ("value", "phrase"),
+    [
+        ("interval 1 month", "no fixed length"),
+        *((f"'infinity'::{kind}", "infinite") for kind in ("date", "timestamptz")),
+    ],
 )
 def test_a_value_that_would_change_is_not_written(command, tmp_path, value, phrase):
     assert phrase in command(f"select {value} as x", "-o", "out", "--format", "csv", status=1).stderr

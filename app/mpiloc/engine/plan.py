@@ -12,6 +12,7 @@ from mpiloc.engine.scheduling.scanning import Splits
 from mpiloc.engine.schemas import Layout
 from mpiloc.engine.spool import SpillArea, Spool
 from mpiloc.formats.base import Format
+from mpiloc.placement.optimal import LEAST_GAIN_BYTES
 from mpiloc.storage import StoredFile
 
 # The logical partitions that each rank owns. An aggregate that overflows works on one of them at a time.
@@ -68,6 +69,8 @@ class Operator:
 
     # Whether `scan` should get as many splits at a time as can be, and be called at least once.
     scans_many_splits: ClassVar[bool] = False
+    # A block stays on its host unless moving it spares the busiest rank so much input.
+    least_gain_bytes: ClassVar[int] = LEAST_GAIN_BYTES
     # Whether the plan has fixed its columns, so that the ranks need not agree on them.
     has_fixed_columns: ClassVar[bool] = False
 

@@ -96,7 +96,15 @@ class Scheduler:
         assignments = []
         with group.sharing_errors():
             if group.rank == 0:
-                assignments = plan_job(formats, files, self._hosts, self.options, restored.finished, samples=samples)
+                assignments = plan_job(
+                    formats,
+                    files,
+                    self._hosts,
+                    self.options,
+                    restored.finished,
+                    samples=samples,
+                    least_gain_bytes=stage.operator.least_gain_bytes,
+                )
         own = group.scatter(assignments)
         split_count = number_splits(formats.values(), own.tasks, restored.split_count, group)
         self._prepared = _Prepared(own, directory, restored, split_count)

@@ -13,6 +13,9 @@ from mpiloc.kernels.packed import PACKED, pack, to_python
 from mpiloc.kernels.python_values import python_values
 
 _CONTENTS = {pa.binary(): 0, pa.string(): 0, pa.int64(): 1, pa.float64(): 2, PACKED: 3}
+_UNITS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+# From 1970 to the year 30000.
+_MOST_DAYS = 10_237_747
 
 
 class Clash(IntEnum):
@@ -48,17 +51,19 @@ def _writable(column: pa.Array) -> pa.Array:
     if pa.types.is_nested(kind) or kind == pa.uuid():
         return pack(map(_plain, python_values(column)))
     if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
-        return _moments_as_text(column)
+        _refuse_far_dates(column)
     is_bytes = pa.types.is_fixed_size_binary(kind) or kind in (pa.large_binary(), pa.binary_view())
     return column.cast(pa.binary() if is_bytes else pa.string())
 
 
-def _moments_as_text(column: pa.Array) -> pa.Array:
-    text = column.cast(pa.string())
-    # Arrow would write "<value out of range: ...>".
-    if b"<" in text.buffers()[2].to_pybytes():
-        raise ValueError("a date is infinite, or beyond the year 32767")
-    return text
+def _refuse_far_dates(column: pa.Array) -> None:
+    """Arrow's years have 16 bits. It would write a wrong one, or "<value out of range>"."""
+    import pyarrow.compute as pc
+
+    kind = column.type
+    units_a_day = 1 if kind == pa.date32() else 86_400 * _UNITS_A_SECOND[getattr(kind, "unit", "ms")]
+    if any(each.is_valid and abs(each.value) > _MOST_DAYS * units_a_day for each in pc.min_max(column).values()):
+        raise ValueError("a date is infinite, or beyond the year 30000")
 
 
 def _plain(value: object) -> object:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mpiloc.errors import MpilocError
 from mpiloc.placement.baselines import blind, paper
 from mpiloc.placement.custom import Planner, checked_plan, load_planner, name_of
-from mpiloc.placement.optimal import LEAST_GAIN, LEAST_GAIN_IF_CACHED, optimal
+from mpiloc.placement.optimal import LEAST_GAIN, LEAST_GAIN_BYTES, LEAST_GAIN_IF_CACHED, optimal
 from mpiloc.placement.splits import (
     Plan,
     Split,
@@ -66,6 +66,7 @@ def place_mixed(
     placement: str | Planner,
     *,
     is_cached: bool = False,
+    least_gain_bytes: int = LEAST_GAIN_BYTES,
 ) -> list[tuple[list[Split], list[Split]]]:
     """Give each rank its whole files and its splits. Under `optimal` the splits make up for uneven files."""
     if placement != "optimal":
@@ -76,4 +77,5 @@ def place_mixed(
     keep_up_to = int(share * (1 + least_gain)) if is_cached else 0
     undivided = place_whole(whole, rank_hosts, blind=False, keep_up_to=keep_up_to)
     busy = list(map(cost_of_whole, undivided, rank_hosts))
-    return list(zip(undivided, optimal(blocks, rank_hosts, busy=busy, least_gain=least_gain), strict=True))
+    divided = optimal(blocks, rank_hosts, busy=busy, least_gain=least_gain, least_gain_bytes=least_gain_bytes)
+    return list(zip(undivided, divided, strict=True))

@@ -11,6 +11,7 @@ from mpiloc.engine.batches import Batches
 from mpiloc.engine.plan import Operator, RowsOf, Scan, Steps
 from mpiloc.engine.scheduling.scanning import Splits
 from mpiloc.formats import duck
+from mpiloc.sizes import MIB
 from mpiloc.sql.database import Database
 from mpiloc.sql.reads import Definition, Read, TableRead
 from mpiloc.sql.views import with_clause
@@ -24,6 +25,8 @@ class Select(Operator):
     """
 
     scans_many_splits: ClassVar[bool] = True
+    # DuckDB scans so much in about the time that another rank needs to connect, and to build its hash tables.
+    least_gain_bytes: ClassVar[int] = 16 * MIB
     has_fixed_columns: ClassVar[bool] = True
 
     database: Database

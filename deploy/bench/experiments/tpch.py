@@ -12,7 +12,7 @@ _BUDGET_MIB = 128
 _LOCAL, _HDFS, _SHAPED, _PLANS = "local files", "HDFS", "100 Mbit/s", "scale 1,000 on 100 hosts"
 _SMALL = f"mpiloc, {_BUDGET_MIB} MiB"
 # Sail's client is another release of PySpark, so it lies apart.
-_SAIL = ("env", "PYTHONPATH=/opt/sail", "python")
+_SAIL = ("env", "PYTHONPATH=/opt/sail", "RUST_LOG=error", "python")
 
 
 def _folder_of(urls: list[str]) -> str:
@@ -78,7 +78,7 @@ PEERS = Experiment(
     name="peers-tpch",
     title="Peers: TPC-H's 22 queries at scale 2",
     method="The time of all 22 on Parquet in one session, without its start. On local files mpiloc has a rank for each "
-    "core. On HDFS, at replication 3, it has one on each node, while Sail and Spark run as one process.",
+    "core. On HDFS, in 32 MiB blocks with three replicas, it has one on each node. Sail and Spark run as one process.",
     plotted="seconds",
     cells=_peer_cells,
     claims=[

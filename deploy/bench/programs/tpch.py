@@ -46,7 +46,7 @@ def on_session(spark: Any) -> Engine:
 def start_spark() -> Engine:
     from spark_session import session
 
-    spark = session()
+    spark = sessions.enter_context(session())
     # With these it learns the sizes of a join's sides as it runs, and hashes where it would sort.
     spark.conf.set("spark.sql.adaptive.enabled", "true")
     spark.conf.set("spark.sql.adaptive.autoBroadcastJoinThreshold", "32m")
@@ -62,8 +62,10 @@ def start_sail() -> Engine:
     server.start()
     host, port = server.listening_address
     sessions.callback(server.stop)
+    spark = SparkSession.builder.remote(f"sc://{host}:{port}").getOrCreate()
     # A client that outlives its server tries for ten minutes to reach it.
-    return on_session(sessions.enter_context(SparkSession.builder.remote(f"sc://{host}:{port}").getOrCreate()))
+    sessions.callback(spark.stop)
+    return on_session(spark)
 
 
 def start_mpiloc() -> Engine:
@@ -106,10 +108,11 @@ def figures_of(reports: Sequence[Any]) -> dict[str, float]:
 
 
 def main() -> None:
-    run = {"Spark": start_spark, "Sail": start_sail, "mpiloc": start_mpiloc}.get(engine, start_duckdb)()
-    began = time.perf_counter()
-    results = list(map(run, QUERIES))
-    seconds = time.perf_counter() - began
+    with sessions:
+        run = {"Spark": start_spark, "Sail": start_sail, "mpiloc": start_mpiloc}.get(engine, start_duckdb)()
+        began = time.perf_counter()
+        results = list(map(run, QUERIES))
+        seconds = time.perf_counter() - began
     if engine == "answers":
         Path(answers).write_bytes(pickle.dumps(results))
         return
@@ -120,5 +123,4 @@ def main() -> None:
     print(json.dumps({"seconds": seconds, **(figures_of(reports) if reports else {})}))
 
 
-with sessions:
-    main()
+main()

@@ -11,6 +11,7 @@ from mpiloc.engine.options import Options
 from mpiloc.errors import MpilocWarning
 from mpiloc.formats.base import Format, WideFile
 from mpiloc.placement import Split, align, as_one, blocks_and_straddlers, blocks_of, cut, place_mixed, without
+from mpiloc.placement.optimal import LEAST_GAIN_BYTES
 from mpiloc.sizes import KIB, MIB, parse_size
 from mpiloc.storage import HostNames, Location, StoredFile
 from mpiloc.storage.listing import locate_all
@@ -80,6 +81,7 @@ def plan_job(
     finished: Sequence[Split] = (),
     *,
     samples: bool = False,
+    least_gain_bytes: int = LEAST_GAIN_BYTES,
 ) -> list[Assignment]:
     """Leave out what is `finished`. With `samples`, each rank's first tasks are spread over all of its input."""
     blocks: list[Split] = []
@@ -101,8 +103,11 @@ def plan_job(
     begun = {split.file for split in finished}
     files = [replace(file, stripes=()) if number in begun else file for number, (_, file) in enumerate(inputs)]
     is_cached = any(file.cached_blocks for file in files)
+    placed = place_mixed(
+        whole, blocks, rank_hosts, options.placement, is_cached=is_cached, least_gain_bytes=least_gain_bytes
+    )
     plan = []
-    for undivided, divided in place_mixed(whole, blocks, rank_hosts, options.placement, is_cached=is_cached):
+    for undivided, divided in placed:
         splits = list(align(cut(divided, longest), files, share))
         heads, splits = _cut_heads(splits) if samples else ([], splits)
         plan.append([*heads, *undivided, *splits])
