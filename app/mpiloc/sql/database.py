@@ -14,8 +14,12 @@ from mpiloc.engine.budget import Budget
 from mpiloc.engine.inputs import Site
 from mpiloc.errors import MpilocError
 from mpiloc.formats import duck
+from mpiloc.kernels import release_memory
+from mpiloc.sizes import MIB
 from mpiloc.sql.instances import Limits, borrowed
 
+# Up to here, what the allocators keep of earlier stages would be much of the budget.
+_SMALL_BUDGET = 256 * MIB
 # A stage's joins have their order and their sides already, and DuckDB knows no size of an Arrow stream.
 # The other optimisers would scan a split twice.
 _DISABLED_IN_STAGES = (
@@ -83,6 +87,9 @@ class Database:
     def rows(self, query: str, parameters: Mapping[str, Any], batch_rows: int) -> Batches:
         """The first batch is empty. Raise MpilocError for DuckDB's errors, and those of its inputs as they were."""
         spilled = 0
+        if self.budget.total <= _SMALL_BUDGET:
+            release_memory()
+            pa.default_memory_pool().release_unused()
         with self.reporting(), self.connection.sql(query, params=parameters).to_arrow_reader(batch_rows) as reader:
             yield empty_batch(reader.schema)
             for batch in reader:
