@@ -41,8 +41,10 @@ def byte_counts(cluster, run):
 
 
 def splits(cluster, run):
-    # The book is one split.
-    assert run("print(end=globals().get('buffer', b'').decode())") == BOOK
+    # A rank has at most one split of the book. Only one prints, since the ranks' output may come in any order.
+    own = "(split.offset, buffer.decode()) if 'split' in globals() else (0, '')"
+    joined = "''.join(text for _, text in sorted(pieces or []))"
+    assert run(f"pieces = MPI.COMM_WORLD.gather({own})", f"print(end={joined})") == BOOK
 
 
 def arrays(cluster, run):
