@@ -1,6 +1,6 @@
 """Rows that stay with the ranks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Self
 
@@ -97,15 +97,13 @@ class Result:
         The rows travel as pickles, and must all fit the receiver's memory.
         """
         with closing(self._group()) as group:
-            return _collected(group, self, everywhere)
+            return _collected(group, lambda: list(self), everywhere)
 
     def head(self, count: int = 10, *, everywhere: bool = False) -> list[Any]:
         """Like `gather`, but only the first rows move. Collective."""
         with closing(self._group()) as group:
             before = sum(rows for (rows,) in group.allgather_ints(self.spool.rows)[: group.rank])
-            with group.sharing_errors():
-                own = self._first_rows(max(0, count - before))
-            return _collected(group, own, everywhere)
+            return _collected(group, lambda: self._first_rows(max(0, count - before)), everywhere)
 
     def to_arrow(self, *, everywhere: bool = False) -> pa.Table:
         """Like `gather`, but as an Arrow table, which on the other ranks has the columns and no row. Collective.
@@ -159,7 +157,7 @@ def _batches_of(tables: Iterable[Any]) -> Iterator[pa.RecordBatch]:
         yield from (batch if batch.schema == schema else batch.cast(schema) for batch in copied(stream))
 
 
-def _collected(group: "Group", own: Iterable[Any], everywhere: bool) -> list[Any]:
+def _collected(group: "Group", make_rows: Callable[[], list[Any]], everywhere: bool) -> list[Any]:
     with group.sharing_errors():
-        own_rows = list(own)
+        own_rows = make_rows()
     return [row for rows in (group.allgather if everywhere else group.gather)(own_rows) for row in rows]

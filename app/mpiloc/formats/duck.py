@@ -12,11 +12,11 @@ from mpiloc.errors import MpilocError
 from mpiloc.formats.types import cast, plain, plain_type, with_leaves
 from mpiloc.imports import without_collection
 from mpiloc.kernels.packed import to_python
+from mpiloc.kernels.python_values import NANOSECONDS
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _SETTINGS = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,

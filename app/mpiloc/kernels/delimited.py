@@ -10,10 +10,9 @@ import pyarrow as pa
 import _mpiloc_native as native
 from mpiloc.kernels.columns import column_with_nulls
 from mpiloc.kernels.packed import PACKED, pack, to_python
-from mpiloc.kernels.python_values import python_values
+from mpiloc.kernels.python_values import NANOSECONDS, python_values
 
 _CONTENTS = {pa.binary(): 0, pa.string(): 0, pa.int64(): 1, pa.float64(): 2, PACKED: 3}
-_UNITS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # From 1970 to the year 30000.
 _MOST_DAYS = 10_237_747
 
@@ -61,7 +60,7 @@ def _refuse_far_dates(column: pa.Array) -> None:
     import pyarrow.compute as pc
 
     kind = column.type
-    units_a_day = 1 if kind == pa.date32() else 86_400 * _UNITS_A_SECOND[getattr(kind, "unit", "ms")]
+    units_a_day = 1 if kind == pa.date32() else 86_400 * NANOSECONDS["s"] // NANOSECONDS[getattr(kind, "unit", "ms")]
     if any(each.is_valid and abs(each.value) > _MOST_DAYS * units_a_day for each in pc.min_max(column).values()):
         raise ValueError("a date is infinite, or beyond the year 30000")
 

@@ -10,6 +10,9 @@ import pyarrow as pa
 from mpiloc.errors import MpilocError
 from mpiloc.kernels.packed import to_python
 
+# In each of Arrow's units of time.
+NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
 
 def _interval(*parts: int) -> pa.MonthDayNano:
     return pa.MonthDayNano(parts)

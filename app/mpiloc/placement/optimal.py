@@ -137,7 +137,7 @@ def _level(loads: Sequence[int], size: int, cost: int) -> int:
 
 
 def _level_out(loads: Sequence[int], size: int, cost: int) -> list[int]:
-    """Assignment bytes among the least loaded ranks, so that those end together."""
+    """Share bytes among the least loaded ranks, so that those end together."""
     level = _level(loads, size, cost)
     shares = [max(0, level - load) // cost for load in loads]
     for rank in heapq.nsmallest(size - sum(shares), range(len(loads)), key=lambda at: loads[at] + cost * shares[at]):

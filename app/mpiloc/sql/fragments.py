@@ -72,6 +72,11 @@ class Fragment:
         return any(isinstance(read.source, Scan) for read in self.reads)
 
     @property
+    def is_counted(self) -> bool:
+        """Whether `rows` is known, and no estimate."""
+        return self.rows >= self.most_rows - 1
+
+    @property
     def selectivity(self) -> float:
         return min(1, self.rows / max(1, self.unfiltered_rows))
 
@@ -142,8 +147,7 @@ def _is_copy(fragment: Fragment) -> bool:
 
 def _is_worth_measuring(fragment: Fragment, distribution: Distribution) -> bool:
     """Planning again takes as long as a small stage, and so is spared where it could learn nothing of use."""
-    is_counted = fragment.rows >= fragment.most_rows - 1
-    return not (isinstance(distribution, Gather) or (isinstance(distribution, Broadcast) and is_counted))
+    return not (isinstance(distribution, Gather) or (isinstance(distribution, Broadcast) and fragment.is_counted))
 
 
 def set_operation(operator: str, inputs: Sequence[Fragment], columns: Sequence[str]) -> Fragment:

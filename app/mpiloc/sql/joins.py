@@ -49,7 +49,7 @@ class Sides:
         return self.kind in _FLIPPED and not self.node.is_asof
 
     def flipped(self) -> Self:
-        keys = [JoinKey(key.right, key.left, key.matches_nulls) for key in self.keys]
+        keys = [key.flipped() for key in self.keys]
         return replace(self, kind=_FLIPPED[self.kind], keys=keys, left=self.right, right=self.left)
 
     def joined(self) -> Fragment:
@@ -169,7 +169,7 @@ class JoinPlanner:
         """Run the right side, unless its size could not change the choice."""
         right = sides.right
         is_surely_small = self._is_worth_broadcasting(sides, right.most_rows)
-        least_rows = right.rows if right.rows >= right.most_rows - 1 else right.rows / SAFE_MARGIN
+        least_rows = right.rows if right.is_counted else right.rows / SAFE_MARGIN
         is_surely_large = right.selectivity == 1 and not self._is_worth_broadcasting(sides, least_rows)
         if self._method != "auto" or is_surely_small or is_surely_large:
             return sides
@@ -227,7 +227,7 @@ class JoinPlanner:
     def _shuffled(self, sides: Sides) -> Sides:
         """A side that lies by some of the keys stays, and the other is shuffled by those."""
         cutter, left, right = self._cutter, sides.left, sides.right
-        swapped = [JoinKey(key.right, key.left, key.matches_nulls) for key in sides.keys]
+        swapped = [key.flipped() for key in sides.keys]
         of_left, of_right = self._keys_by_which_lies(left, sides.keys), self._keys_by_which_lies(right, swapped)
         if of_right and not (of_left and cutter.size_of(left) > cutter.size_of(right)):
             return replace(sides, left=cutter.hashed(left, [key.right for key in of_right]))

@@ -156,6 +156,9 @@ class JoinKey(NamedTuple):
     right: str
     matches_nulls: bool
 
+    def flipped(self) -> "JoinKey":
+        return JoinKey(self.right, self.left, self.matches_nulls)
+
     def __str__(self) -> str:
         return f"{self.left} {'IS NOT DISTINCT FROM' if self.matches_nulls else '='} {self.right}"
 

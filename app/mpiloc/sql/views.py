@@ -10,6 +10,7 @@ from mpiloc.engine.schemas import require_columns
 from mpiloc.errors import MpilocError
 from mpiloc.formats import duck
 from mpiloc.formats.types import common_type, is_moment, is_number, is_text
+from mpiloc.kernels.python_values import NANOSECONDS
 from mpiloc.sql import syntax
 from mpiloc.sql.sources import Join, Query, Source
 from mpiloc.sql.tables import Table, plain_schema
@@ -179,5 +180,5 @@ def _equality(left: View, left_name: str, right: View, right_name: str) -> str:
 
 def _comparable(column: str, kind: pa.DataType, other: pa.DataType) -> str:
     if pa.types.is_duration(kind):
-        return f"CAST({column} AS HUGEINT) * {duck.NANOSECONDS[kind.unit]}"
+        return f"CAST({column} AS HUGEINT) * {NANOSECONDS[kind.unit]}"
     return f"encode({column})" if kind == pa.string() and other != pa.string() else column

@@ -15,6 +15,7 @@ import pyarrow as pa
 from mpiloc.errors import MpilocError
 from mpiloc.formats import duck
 from mpiloc.formats.types import is_text, plain_type
+from mpiloc.kernels.python_values import NANOSECONDS
 
 Conditions = Sequence[tuple[str, str, Any]] | Sequence[Sequence[tuple[str, str, Any]]]
 
@@ -76,7 +77,7 @@ class Condition(NamedTuple):
     def _operand(self, column: Column) -> str:
         kind, value = plain_type(column.kind), self.values[0]
         if pa.types.is_duration(kind) and isinstance(value, timedelta):
-            return f"CAST({column.sql} AS HUGEINT) * {duck.NANOSECONDS[kind.unit]}"
+            return f"CAST({column.sql} AS HUGEINT) * {NANOSECONDS[kind.unit]}"
         if kind == pa.string() and isinstance(value, bytes):
             return f"encode({column.sql})"
         for python_type, name in _TYPES_FOR_TEXT.items():
