@@ -1,6 +1,7 @@
 """Collective operations on Python objects and on buffers of any size."""
 
 import pickle
+import struct
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,10 @@ T = TypeVar("T")
 
 # Libraries older than MPI 4 count a message's bytes in 31 bits.
 MESSAGE_BYTES = 1 * GIB
+TRANSFER_TAG = 0
+# So much of a broadcast goes along with its size, which for most values spares a second step.
+_HEAD_BYTES = 1016
+_HEAD = struct.Struct(f"q{_HEAD_BYTES}s")
 
 
 class Group:
@@ -50,11 +55,12 @@ class Group:
         return bool(answer[0])
 
     def broadcast(self, value: T, root: int = 0) -> T:
-        data = bytearray(pickle.dumps(value) if self.rank == root else b"")
-        size = array("q", [len(data)])
-        self._collectives.wait(self.comm.Ibcast(size, root))
-        data.extend(bytes(size[0] - len(data)))
-        wait_for_transfer([self.comm.Ibcast(piece, root) for piece in _messages(data)])
+        pickled = pickle.dumps(value) if self.rank == root else b""
+        head = bytearray(_HEAD.pack(len(pickled), pickled))
+        self._collectives.wait(self.comm.Ibcast(head, root))
+        size, start = _HEAD.unpack(head)
+        data = bytearray(pickled or start).ljust(size, b"\0")
+        wait_for_transfer([self.comm.Ibcast(piece, root) for piece in _messages(memoryview(data)[_HEAD_BYTES:])])
         return value if self.rank == root else pickle.loads(data)
 
     def gather(self, value: T) -> list[T]:
@@ -79,10 +85,12 @@ class Group:
 
     def transfer(self, outgoing: Mapping[int, Any], incoming: Mapping[int, Any]) -> None:
         """Send and receive buffers whose sizes both sides know. Only the ranks that are named take part."""
-        requests = [self.comm.Irecv(piece, rank) for rank, data in incoming.items() for piece in _messages(data)]
+        requests = [
+            self.comm.Irecv(piece, rank, TRANSFER_TAG) for rank, data in incoming.items() for piece in _messages(data)
+        ]
         # Each rank begins with its next neighbour, so that they do not all crowd one link.
         for rank in sorted(outgoing, key=lambda rank: (rank - self.rank - 1) % self.size):
-            requests += [self.comm.Isend(piece, rank) for piece in _messages(outgoing[rank])]
+            requests += [self.comm.Isend(piece, rank, TRANSFER_TAG) for piece in _messages(outgoing[rank])]
         wait_for_transfer(requests)
 
     @contextmanager
@@ -110,6 +118,22 @@ class Group:
                 result = compute()
         answer: T = self.broadcast(result)
         return answer
+
+    def scatter_from_root(self, compute: Callable[[], Sequence[T]]) -> T:
+        """Let rank 0 alone compute a value for each rank, and give each its own, or raise the error on all."""
+        values: list[tuple[Any, Exception | None]] = []
+        try:
+            if self.rank == 0:
+                values = [(value, None) for value in compute()]
+        except Exception as error:
+            self.scatter([(None, _portable(error))] * self.size)
+            raise
+        own: T
+        own, failure = self.scatter(values)
+        if failure:
+            mark_echo(failure)
+            raise failure
+        return own
 
 
 def prepare_for_failure(comm: MPI.Intracomm) -> None:

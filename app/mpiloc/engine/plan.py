@@ -71,6 +71,8 @@ class Operator:
     scans_many_splits: ClassVar[bool] = False
     # A block stays on its host unless moving it spares the busiest rank so much input.
     least_gain_bytes: ClassVar[int] = LEAST_GAIN_BYTES
+    # A shorter split would cost more to open than it could gain by being stolen.
+    least_split: ClassVar[int] = 0
     # Whether the plan has fixed its columns, so that the ranks need not agree on them.
     has_fixed_columns: ClassVar[bool] = False
 
@@ -233,7 +235,7 @@ class Stage:
 
 
 class Outcome(NamedTuple):
-    """What a stage's exchange has brought to each rank, and the layout on which they have agreed."""
+    """What a stage's exchange has brought to each rank, if it is measured, and the layout on which they have agreed."""
 
     rows: Sequence[int]
     sizes: Sequence[int]

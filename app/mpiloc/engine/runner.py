@@ -38,6 +38,7 @@ class Runner:
         self._scanner = Scanner(self._timeline, self._meter, self._group.host, scheduler.cache, direct=options.direct)
         self._routers = Routers(service, options, shuffle_directory, scheduler.area, self._timeline, self._meter)
         self._receivers: dict[Received, Receiver] = {}
+        self._received_bytes: dict[Received, int] = {}
         self._outcomes: list[Outcome] = []
         self._work: list[StageWork] = []
 
@@ -74,9 +75,12 @@ class Runner:
                 self._agree_on_layout(stage)
         with self._timeline.phase("shuffle"):
             router.finish(pipeline.last_rows())
-            rows, sizes = zip(*self._group.allgather_ints(router.received_rows, router.received_bytes), strict=True)
-        self._receivers[Received(len(self._outcomes))] = router.receiver
-        return Outcome(rows, sizes, stage.operator.layout.schema)
+            own = router.received_rows, router.received_bytes
+            counts = self._group.allgather_ints(*own) if exchange.is_measured else []
+        received = Received(len(self._outcomes))
+        self._receivers[received] = router.receiver
+        self._received_bytes[received] = router.received_bytes
+        return Outcome([rows for rows, _ in counts], [size for _, size in counts], stage.operator.layout.schema)
 
     def _output(self, stage: Stage, output: Output, pipeline: Pipeline) -> Outcome:
         with self._timeline.phase(stage.phase):
@@ -106,7 +110,7 @@ class Runner:
 
     def _bytes_of(self, source: Input) -> int:
         if isinstance(source, Received):
-            return self._outcomes[source.stage].sizes[self._group.rank]
+            return self._received_bytes[source]
         return source.spool.bytes if isinstance(source, Held) else 0
 
     def _release_all_but(self, stages: Sequence[Stage]) -> None:

@@ -93,19 +93,18 @@ class Scheduler:
             files = [(number, bridged(file)) for (number, _), file in zip(files, held, strict=True)]
         is_sorting = isinstance(stage.output, Exchange) and isinstance(stage.output.distribution, ByRange)
         samples = is_sorting and not stage.operator.scans_many_splits
-        assignments = []
-        with group.sharing_errors():
-            if group.rank == 0:
-                assignments = plan_job(
-                    formats,
-                    files,
-                    self._hosts,
-                    self.options,
-                    restored.finished,
-                    samples=samples,
-                    least_gain_bytes=stage.operator.least_gain_bytes,
-                )
-        own = group.scatter(assignments)
+        own = group.scatter_from_root(
+            lambda: plan_job(
+                formats,
+                files,
+                self._hosts,
+                self.options,
+                restored.finished,
+                samples=samples,
+                least_gain_bytes=stage.operator.least_gain_bytes,
+                least_split=stage.operator.least_split,
+            )
+        )
         split_count = number_splits(formats.values(), own.tasks, restored.split_count, group)
         self._prepared = _Prepared(own, directory, restored, split_count)
 

@@ -9,7 +9,7 @@ from mpiloc.sql.relations import Call, Expression, Halves
 from mpiloc.sql.syntax import Node
 from mpiloc.sql.wire import is_sent_as_text
 
-# The results of these are merged by a function. Every rank gives at least one row, so an empty count is still 0.
+# The results of these are merged by a function. Rank 0 gives at least one row, so an empty count is still 0.
 _MERGED_BY = {
     **dict.fromkeys(["count", "count_star", "count_if", "countif", "regr_count", "sum", "sum_no_overflow"], "sum"),
     **{name: name for name in ("min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "bit_xor", "product")},

@@ -20,6 +20,8 @@ from mpiloc.sql.instances import Limits, borrowed
 
 # Up to here, what the allocators keep of earlier stages would be much of the budget.
 _SMALL_BUDGET = 256 * MIB
+# From version 1.5 on, a decimal of up to 18 digits takes 8 bytes and not 16.
+_ARROW_BETWEEN_STAGES, _ARROW_OUTSIDE = "1.5", "1.0"
 # A stage's joins have their order and their sides already, and DuckDB knows no size of an Arrow stream.
 # The other optimisers would scan a split twice.
 _DISABLED_IN_STAGES = (
@@ -52,7 +54,7 @@ class Database:
         self.zone: str = site.group.broadcast(self._instance.own_zone)
         self.connection.execute(
             f"SET TimeZone = {duck.literal(self.zone)}; SET VARIABLE rank = {self.rank}; "
-            f"SET disabled_optimizers = '{_DISABLED_IN_STAGES}'"
+            f"SET disabled_optimizers = '{_DISABLED_IN_STAGES}'; SET arrow_output_version = '{_ARROW_OUTSIDE}'"
         )
 
     def optimised(self, query: str, parameters: Mapping[str, Any]) -> str:
@@ -84,8 +86,11 @@ class Database:
             finally:
                 self.connection.unregister(name)
 
-    def rows(self, query: str, parameters: Mapping[str, Any], batch_rows: int) -> Batches:
+    def rows(self, query: str, parameters: Mapping[str, Any], batch_rows: int, *, is_output: bool) -> Batches:
         """The first batch is empty. Raise MpilocError for DuckDB's errors, and those of its inputs as they were."""
+        self.connection.execute(
+            f"SET arrow_output_version = '{_ARROW_OUTSIDE if is_output else _ARROW_BETWEEN_STAGES}'"
+        )
         spilled = 0
         if self.budget.total <= _SMALL_BUDGET:
             release_memory()

@@ -7,7 +7,6 @@ order of a set.
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
-from dataclasses import replace
 from enum import IntEnum
 from itertools import accumulate
 
@@ -26,7 +25,7 @@ from mpiloc.sql.tables import Table
 FEW_ROWS = 100_000
 # The greatest LIMIT that DuckDB takes.
 MOST_ROWS = 2**63 - 1
-# Guesses for the share of its rows that an equality or another condition keeps, and that grouping does.
+# Guesses for the share of its rows that an equality, a range or another condition keeps, and that grouping does.
 EQUAL_SHARE, OTHER_SHARE, GROUPS_SHARE = 0.1, 0.5, 0.25
 
 Needed = AbstractSet[str]
@@ -69,8 +68,8 @@ class Distributor:
                 return self._scan(node, needed, has_positions=order == Order.OF_FILES)
             case r.Constant(select, columns, rows):
                 fragment = Fragment(sql=select.sql, columns=tuple(columns), rows=rows, unfiltered_rows=rows)
-                return replace(
-                    fragment, steps=("make rows",), is_on_one_rank=True, is_repeatable=not select.is_volatile
+                return fragment._replace(
+                    steps=("make rows",), is_on_one_rank=True, is_repeatable=not select.is_volatile
                 )
             case r.Filter():
                 return self._filter(node, needed, order)
@@ -87,7 +86,7 @@ class Distributor:
             case r.Distinct():
                 return self._distinct(node, needed)
             case r.Sort(source, keys):
-                return replace(self._plan(source, needed | {key.column for key in keys}), order=tuple(keys))
+                return self._plan(source, needed | {key.column for key in keys})._replace(order=tuple(keys))
             case r.Limit():
                 return self._limit(node, needed)
             case r.Join():
@@ -127,9 +126,10 @@ class Distributor:
     def _filter(self, node: r.Filter, needed: Needed, order: Order) -> Fragment:
         rows = self._plan(node.input, needed | columns_in(node.conditions), order)
         texts = [each.sql for each in node.conditions]
-        shares = [EQUAL_SHARE if " = " in text else OTHER_SHARE for text in texts if not text.endswith("IS NOT NULL)")]
         clause = "WHERE " + " AND ".join(f"({text})" for text in texts)
-        filtered = rows.then(f"filter {_shown(texts, ' and ')}", clause=clause, rows=rows.rows * math.prod(shares))
+        filtered = rows.then(
+            f"filter {_shown(texts, ' and ')}", clause=clause, rows=rows.rows * _kept_share(node.conditions)
+        )
         return _after(node.conditions, filtered)
 
     def _project(self, node: r.Project, needed: Needed, order: Order) -> Fragment:
@@ -188,13 +188,13 @@ class Distributor:
         else:
             states = {each.state: each.partial for each in halves}
             partial = _grouped(rows, "partial aggregate", node.keys, node.sets, states | dict(node.groupings))
-            partial = replace(partial, most_rows=math.inf)
+            partial = partial._replace(most_rows=math.inf)
             moved = cutter.hashed(partial, node.keys) if node.keys else cutter.gathered(partial)
             keys = [*node.keys, *node.groupings]
             finals = {call.column: each.final for call, each in zip(calls, halves, strict=True)}
             grouped = _grouped(moved, "final aggregate", keys, [keys], finals, share=1)
         is_exact = all(each.is_exact and not each.expression.is_volatile for each in calls)
-        return replace(grouped, is_repeatable=grouped.is_repeatable and is_exact)
+        return grouped._replace(is_repeatable=grouped.is_repeatable and is_exact)
 
     def _distinct(self, node: r.Distinct, needed: Needed) -> Fragment:
         columns = needed | {*node.keys, *(key.column for key in node.order)}
@@ -211,11 +211,11 @@ class Distributor:
         if not rows.has_together(node.keys):
             rows = self._cutter.hashed(first_rows(rows, "partial distinct"), node.keys)
         distinct = first_rows(rows, "distinct")
-        return replace(distinct, is_repeatable=distinct.is_repeatable and not picks_rows)
+        return distinct._replace(is_repeatable=distinct.is_repeatable and not picks_rows)
 
     def _limit(self, node: r.Limit, needed: Needed) -> Fragment:
         cutter = self._cutter
-        rows = replace(self._plan(node.input, needed, Order.OF_FILES), is_repeatable=False)
+        rows = self._plan(node.input, needed, Order.OF_FILES)._replace(is_repeatable=False)
         end = math.inf if node.count is None else min(node.count + node.offset, MOST_ROWS)
         if node.percentage is not None:
             whole = cutter.gathered(rows, "its LIMIT is a percentage").sorted()
@@ -226,7 +226,7 @@ class Distributor:
             limited = _limited(
                 cutter.gathered(rows), str("ALL" if node.count is None else node.count), str(node.offset), end
             )
-            return replace(limited, most_rows=min(end, limited.most_rows), is_repeatable=False)
+            return limited._replace(most_rows=min(end, limited.most_rows), is_repeatable=False)
         stored = cutter.ranged(rows, needed) if rows.order else cutter.kept(rows)
         starts = list(accumulate(stored.rank_rows or [0] * cutter.ranks, initial=0))
         skipped = [max(0, node.offset - start) for start in starts[:-1]]
@@ -237,7 +237,7 @@ class Distributor:
         limited = _limited(
             stored, own_count, own_offset, end, step=f"limit to each rank's part of {node.count or 'the rest'}"
         )
-        return replace(limited, is_repeatable=False)
+        return limited._replace(is_repeatable=False)
 
     def _join(self, node: r.Join, needed: Needed, order: Order) -> Fragment:
         columns = needed | columns_in(node.conditions)
@@ -248,7 +248,7 @@ class Distributor:
         right, left = (self._plan(side, columns, min(order, Order.OF_ORDER_BY)) for side in (node.right, node.left))
         joined = self._joins.join(node, left.unordered(), right.unordered())
         kept = [side.order for side in (left, right) if side.order and side.order[0].column in joined.columns]
-        return replace(joined, order=kept[0] if kept else ())
+        return joined._replace(order=kept[0] if kept else ())
 
     def _selected(self, selection: r.Selection, names: Sequence[str], order: Order = Order.NONE) -> Fragment:
         return self._plan(selection.relation, set(selection.columns), order).renamed(selection.columns, names)
@@ -276,12 +276,8 @@ class Distributor:
         inputs = [self._cutter.gathered(self._selected(each, columns), "it recurses") for each in node.union.inputs]
         union = set_operation(node.union.operator, inputs, columns)
         sql = f"WITH RECURSIVE {node.name} AS ({union.sql}) SELECT * FROM {node.name}"
-        return replace(
-            union,
-            sql=sql,
-            steps=(*union.steps, "recurse"),
-            recursions=union.recursions - {node.name},
-            most_rows=math.inf,
+        return union._replace(
+            sql=sql, steps=(*union.steps, "recurse"), recursions=union.recursions - {node.name}, most_rows=math.inf
         )
 
     def _reference(self, node: r.Reference) -> Fragment:
@@ -304,7 +300,7 @@ class Distributor:
         keys = [SortKey(self._cutter.new_column("key", self._cutter.types[column]), way) for column, way in rows.order]
         old = [*target.columns, *(key.column for key in rows.order)]
         renamed = rows.unordered().renamed(old, [*node.columns, *(key.column for key in keys)])
-        return replace(renamed, order=tuple(keys), is_ranged=rows.is_ranged)
+        return renamed._replace(order=tuple(keys), is_ranged=rows.is_ranged)
 
     def _uncut(self, node: r.Uncut) -> Fragment:
         tables = {}
@@ -317,9 +313,18 @@ class Distributor:
         whole = combined(
             list(tables.values()), "the whole query", sql=sql, columns=tuple(node.columns), rows=1, unfiltered_rows=1
         )
-        return replace(
-            whole, parameters=node.parameters, notes=(f"runs on one rank, since {node.reason}",), is_repeatable=False
+        return whole._replace(
+            parameters=node.parameters, notes=(f"runs on one rank, since {node.reason}",), is_repeatable=False
         )
+
+
+def _kept_share(conditions: Sequence[Expression]) -> float:
+    """Several conditions on the same columns mostly give a narrow range."""
+    texts: dict[frozenset[str], list[str]] = {}
+    for each in conditions:
+        if not each.sql.endswith("IS NOT NULL)"):
+            texts.setdefault(each.columns, []).append(each.sql)
+    return math.prod(EQUAL_SHARE if len(own) > 1 or " = " in own[0] else OTHER_SHARE for own in texts.values())
 
 
 def _shown(texts: Iterable[str], separator: str) -> str:
@@ -331,7 +336,7 @@ def _assignments(added: Mapping[str, str]) -> str:
 
 
 def _after(expressions: Iterable[Expression], fragment: Fragment) -> Fragment:
-    return replace(fragment, is_repeatable=fragment.is_repeatable and not any(each.is_volatile for each in expressions))
+    return fragment._replace(is_repeatable=fragment.is_repeatable and not any(each.is_volatile for each in expressions))
 
 
 def _grouped(
@@ -351,8 +356,7 @@ def _grouped(
     grouped = rows.unordered().select(step.removesuffix(": "), columns, clause)
     in_all_sets = set(keys).intersection(*sets)
     hashed_by = tuple(each & in_all_sets for each in rows.hashed_by)
-    return replace(
-        grouped,
+    return grouped._replace(
         hashed_by=hashed_by if all(hashed_by) else (),
         rows=rows.rows * share if keys else 1,
         unfiltered_rows=rows.unfiltered_rows * share if keys else 1,

@@ -27,6 +27,7 @@ class Select(Operator):
     scans_many_splits: ClassVar[bool] = True
     # DuckDB scans so much in about the time that another rank needs to connect, and to build its hash tables.
     least_gain_bytes: ClassVar[int] = 16 * MIB
+    least_split: ClassVar[int] = 16 * MIB
     has_fixed_columns: ClassVar[bool] = True
 
     database: Database
@@ -41,8 +42,8 @@ class Select(Operator):
         return self.steps
 
     def scan(self, splits: Splits, rows_of: RowsOf) -> Steps:
-        if not splits.tasks:
-            # An aggregate of no rows has one.
+        # An aggregate of no rows has one, and a sink must learn the columns.
+        if not splits.tasks and (self.database.rank == 0 or self.schema is not None):
             yield from self._run(rows_of, {})
         for number, read in enumerate(self.reads):
             if isinstance(read, TableRead):
@@ -64,7 +65,8 @@ class Select(Operator):
             parameters = dict(self.parameters)
             for definition in definitions.values():
                 parameters.update(definition.parameters)
-            batches = self.database.rows(f"{with_clause(tables)} {self.sql}", parameters, self.batch_rows)
+            query = f"{with_clause(tables)} {self.sql}"
+            batches = self.database.rows(query, parameters, self.batch_rows, is_output=self.schema is not None)
             opened.callback(batches.close)  # type: ignore[attr-defined]
             yield from filter(len, batches) if self.schema is None else map(self._in_schema, batches)
 

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -35,16 +36,20 @@ _MOST_BATCH_ROWS = 64 * _VECTOR_ROWS
 _LONG_VALUE_BYTES = 128
 
 
-@dataclass(frozen=True, kw_only=True)
-class Fragment:
-    """`sql` has the `columns`, and perhaps others."""
+class Fragment(NamedTuple):
+    """`sql` has the `columns`, and perhaps others. It is a tuple since a plan copies it thousands of times."""
 
     sql: str
     columns: tuple[str, ...]
+    # Of all the ranks: an estimate, what that would be without any filter, and a bound.
+    rows: float
+    unfiltered_rows: float
+    most_rows: float = math.inf
+
     reads: tuple[Read, ...] = ()
     steps: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    parameters: Mapping[str, Any] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = MappingProxyType({})
 
     is_on_one_rank: bool = False
     # Rows lie by the hash of some values. Each set has the columns that hold one of them.
@@ -58,10 +63,6 @@ class Fragment:
     recursions: frozenset[str] = frozenset()
     is_repeatable: bool = True
 
-    # Of all the ranks: an estimate, what that would be without any filter, and a bound.
-    rows: float
-    unfiltered_rows: float
-    most_rows: float = math.inf
     # Whether it only reads what an exchange has stored. If that has run, each rank's rows and bytes are known.
     is_stored: bool = False
     rank_rows: Sequence[int] = ()
@@ -80,36 +81,38 @@ class Fragment:
     def selectivity(self) -> float:
         return min(1, self.rows / max(1, self.unfiltered_rows))
 
-    def select(self, step: str, columns: Mapping[str, str], clause: str = "", prefix: str = "", **changes: Any) -> Self:
+    def select(
+        self, step: str, columns: Mapping[str, str], clause: str = "", prefix: str = "", **changes: Any
+    ) -> "Fragment":
         """Give `SELECT prefix columns FROM this clause`, where each column is given by its expression."""
         items = [name if value == name else f"{value} AS {name}" for name, value in columns.items()]
         sql = f"SELECT {prefix} {select_list(items)} FROM ({self.sql}) {clause}"
         steps = (*self.steps, step) if step else self.steps
-        return replace(self, sql=sql, columns=tuple(columns), steps=steps, is_stored=False, sizes=(), **changes)
+        return self._replace(sql=sql, columns=tuple(columns), steps=steps, is_stored=False, sizes=(), **changes)
 
-    def then(self, step: str, added: Mapping[str, str] | None = None, clause: str = "", **changes: Any) -> Self:
+    def then(self, step: str, added: Mapping[str, str] | None = None, clause: str = "", **changes: Any) -> "Fragment":
         """The same, with all its columns and some more."""
         return self.select(step, {**{name: name for name in self.columns}, **(added or {})}, clause, **changes)
 
-    def only(self, needed: Collection[str]) -> Self:
+    def only(self, needed: Collection[str]) -> "Fragment":
         """Those of its order stay too."""
         ordering = {key.column for key in self.order}
         columns = tuple(name for name in self.columns if name in needed or name in ordering)
         hashed_by = tuple(each.intersection(columns) for each in self.hashed_by)
-        return replace(self, columns=columns, hashed_by=hashed_by if all(hashed_by) else ())
+        return self._replace(columns=columns, hashed_by=hashed_by if all(hashed_by) else ())
 
-    def renamed(self, old: Sequence[str], new: Sequence[str]) -> Self:
+    def renamed(self, old: Sequence[str], new: Sequence[str]) -> "Fragment":
         """An old column may get several new names."""
         pairs = list(zip(old, new, strict=True))
         hashed_by = tuple(frozenset(name for own, name in pairs if own in each) for each in self.hashed_by)
         columns = {name: own for own, name in pairs} | {key.column: key.column for key in self.order}
         renamed = self.select("", columns, hashed_by=hashed_by if all(hashed_by) else ())
-        return replace(renamed, is_stored=self.is_stored, sizes=self.sizes)
+        return renamed._replace(is_stored=self.is_stored, sizes=self.sizes)
 
-    def unordered(self) -> Self:
-        return replace(self, order=(), is_sorted=False, is_ranged=False)
+    def unordered(self) -> "Fragment":
+        return self._replace(order=(), is_sorted=False, is_ranged=False)
 
-    def sorted(self) -> Self:
+    def sorted(self) -> "Fragment":
         """Apply its order on each rank."""
         if self.is_sorted or not self.order:
             return self
@@ -202,32 +205,32 @@ class Cutter:
         if fragment.is_stored:
             return fragment
         stored = self._cut(fragment, Keep())
-        return replace(
-            stored, is_on_one_rank=fragment.is_on_one_rank, hashed_by=fragment.hashed_by, is_ranged=fragment.is_ranged
+        return stored._replace(
+            is_on_one_rank=fragment.is_on_one_rank, hashed_by=fragment.hashed_by, is_ranged=fragment.is_ranged
         )
 
     def spread(self, fragment: Fragment) -> Fragment:
         """Make it fit for a stage that all the ranks run, although only rank 0 may have rows."""
-        return replace(self.kept(fragment), is_on_one_rank=False) if fragment.is_on_one_rank else fragment
+        return self.kept(fragment)._replace(is_on_one_rank=False) if fragment.is_on_one_rank else fragment
 
     def gathered(self, fragment: Fragment, reason: str = "") -> Fragment:
         """Give a `reason` unless the rows are few."""
         if fragment.is_on_one_rank:
             return fragment
         notes = (f"runs on one rank, since {reason}",) if reason else ()
-        return replace(self._cut(fragment, Gather()), is_on_one_rank=True, notes=notes)
+        return self._cut(fragment, Gather())._replace(is_on_one_rank=True, notes=notes)
 
     def broadcast(self, fragment: Fragment) -> Fragment:
         """Only a join may read the result, since every rank has all of it."""
         copies = self._cut(fragment, Broadcast(), copies=self.ranks)
-        return replace(copies, is_stored=False)
+        return copies._replace(is_stored=False)
 
     def hashed(self, fragment: Fragment, keys: Sequence[str]) -> Fragment:
         """Values that DuckDB takes for equal have one hash, as in its own hash tables."""
         hashing = self.new_column("hash", "UBIGINT")
         keyed = fragment.select("", {hashing: f"hash({', '.join(keys)})", **{name: name for name in fragment.columns}})
         stored = self._cut(keyed, ByHash(keys, sends_first_column=False), sent=fragment.columns)
-        return replace(stored, hashed_by=tuple(frozenset([key]) for key in keys))
+        return stored._replace(hashed_by=tuple(frozenset([key]) for key in keys))
 
     def together(self, fragment: Fragment, keys: Sequence[str], reason: str) -> Fragment:
         """Bring the rows that are equal in the keys to one rank. With no keys that is all of them, for this reason."""
@@ -242,7 +245,7 @@ class Cutter:
         others = {name: name for name in fragment.columns if name in needed}
         keyed = fragment.select("", {key: f"create_sort_key({arguments})", **others})
         stored = self._cut(keyed, ByRange(list(map(str, fragment.order))))
-        return replace(stored, order=(SortKey(key),), is_ranged=True)
+        return stored._replace(order=(SortKey(key),), is_ranged=True)
 
     def last_stage(self, fragment: Fragment, columns: Sequence[str], schema: pa.Schema) -> Stage:
         items = [f"{to_wire(name, self.types[name])} AS c{at}" for at, name in enumerate(columns)]
@@ -278,12 +281,8 @@ class Cutter:
         if outcome is None or not exchange.is_measured:
             return stored
         rows = sum(outcome.rows) // copies
-        return replace(
-            stored,
-            rows=rows,
-            most_rows=rows,
-            rank_rows=outcome.rows,
-            sizes=outcome.sizes[: len(outcome.sizes) // copies],
+        return stored._replace(
+            rows=rows, most_rows=rows, rank_rows=outcome.rows, sizes=outcome.sizes[: len(outcome.sizes) // copies]
         )
 
     def _stage(

@@ -81,7 +81,7 @@ class Sides:
             **self.estimates(),
         )
         is_chancy = node.is_asof or kind == "POSITIONAL" or any(each.is_volatile for each in node.conditions)
-        return replace(joined, is_repeatable=joined.is_repeatable and not is_chancy)
+        return joined._replace(is_repeatable=joined.is_repeatable and not is_chancy)
 
     def _hashed_by(self) -> tuple[frozenset[str], ...]:
         """A side that an outer join fills with nulls no longer lies by its keys."""
@@ -195,7 +195,7 @@ class JoinPlanner:
             numbered = cutter.kept(sides.right).then("number the rows", numbering, is_repeatable=False)
             numbered = cutter.hashed(numbered, [number])
         own_kind = {"RIGHT": "INNER", "FULL": "LEFT"}.get(kind, "RIGHT_SEMI")
-        pairs = replace(self._broadcast(replace(sides, kind=own_kind, right=numbered)), hashed_by=())
+        pairs = self._broadcast(replace(sides, kind=own_kind, right=numbered))._replace(hashed_by=())
         if kind not in _ONLY_RIGHT:
             pairs = cutter.kept(pairs)
         matched = cutter.hashed(pairs.select("list the matched rows", {found: number}, prefix="DISTINCT"), [found])
@@ -203,9 +203,9 @@ class JoinPlanner:
         by_number = replace(sides.node, conditions=[Expression(str(key))])
         chosen = Sides(by_number, "SEMI" if kind == "RIGHT_SEMI" else "ANTI", [key], numbered, matched).joined()
         if kind in _ONLY_RIGHT:
-            return replace(chosen, **sides.estimates())
+            return chosen._replace(**sides.estimates())
         nulls = {name: f"CAST(NULL AS {cutter.types[name]})" for name in sides.left.columns}
-        return replace(set_operation("UNION ALL", [pairs, chosen.then("", nulls)], pairs.columns), **sides.estimates())
+        return set_operation("UNION ALL", [pairs, chosen.then("", nulls)], pairs.columns)._replace(**sides.estimates())
 
     def _by_keys(self, sides: Sides) -> Fragment:
         """For sides that lie by their keys."""
@@ -251,8 +251,8 @@ class JoinPlanner:
         own = right.select("look for nulls", flags, hashed_by=(), rows=cutter.ranks, most_rows=cutter.ranks)
         everyones = cutter.broadcast(own).select("", {name: f"bool_or({name})" for name in flags})
         joined = replace(sides, right=right).joined()
-        both = replace(
-            joined, sql=f"SELECT * FROM ({joined.sql}), ({everyones.sql})", reads=joined.reads + everyones.reads
+        both = joined._replace(
+            sql=f"SELECT * FROM ({joined.sql}), ({everyones.sql})", reads=joined.reads + everyones.reads
         )
         is_unknown = f"{has_rows} AND ({key.left} IS NULL OR {has_null})"
         return both.then("", {marker: f"CASE WHEN {marker} THEN TRUE WHEN {is_unknown} THEN NULL ELSE FALSE END"})
@@ -276,7 +276,7 @@ class JoinPlanner:
         cold = _with_keys(sides, hot, "ANTI").joined()
         flipped = _with_keys(sides, hot, "SEMI").flipped().joined()
         both = set_operation("UNION ALL", [cold, flipped], cold.columns)
-        return replace(cold, sql=both.sql, notes=(*cold.notes, "has hot keys, whose hash table is of the other side"))
+        return cold._replace(sql=both.sql, notes=(*cold.notes, "has hot keys, whose hash table is of the other side"))
 
     def _hot_keys(self, sides: Sides) -> Fragment:
         """Give their hashes, on their own ranks. None is expected until they have been looked for."""

@@ -1,7 +1,8 @@
 """Mends DuckDB's order of joins where it would move rows that a later join drops.
 
 In one process, `(facts JOIN orders) JOIN customers` costs little more than `facts JOIN (orders JOIN customers)`. Here
-all the orders would be sent, and not only those of the customers that a filter has left.
+all the orders would be sent, and not only those of the customers that a filter has left. Likewise, a small
+and filtered table should thin the facts out before they meet a large one.
 """
 
 from collections.abc import Sequence
@@ -17,12 +18,22 @@ def with_lookup_first(node: Join, tables: Sequence[Table]) -> Join:
     earlier, lookup = node.left, node.right
     if not (_is_inner(node) and _is_inner(earlier) and _is_filtered(lookup)):
         return node
-    own_scans, other_scans = _scans_in(lookup), _scans_in(earlier.right)
-    known_columns = {column for scan in (*own_scans, *other_scans) for column in scan.columns}
-    if not (own_scans and other_scans and columns_in(node.conditions) <= known_columns):
+    own_scans, right_scans = _scans_in(lookup), _scans_in(earlier.right)
+    if not (own_scans and right_scans and _most_rows(own_scans, tables) < _most_rows(right_scans, tables)):
         return node
-    own_rows, other_rows = (max(tables[scan.table].rows for scan in scans) for scans in (own_scans, other_scans))
-    return replace(earlier, right=replace(node, left=earlier.right)) if own_rows < other_rows else node
+    if _reads_only(node, [*own_scans, *right_scans]):
+        return replace(earlier, right=replace(node, left=earlier.right))
+    if _reads_only(node, [*own_scans, *_scans_in(earlier.left)]):
+        return replace(earlier, left=replace(node, left=earlier.left))
+    return node
+
+
+def _most_rows(scans: Sequence[TableScan], tables: Sequence[Table]) -> float:
+    return max(tables[scan.table].rows for scan in scans)
+
+
+def _reads_only(node: Join, scans: Sequence[TableScan]) -> bool:
+    return columns_in(node.conditions) <= {column for scan in scans for column in scan.columns}
 
 
 def _is_inner(node: Relation) -> TypeGuard[Join]:

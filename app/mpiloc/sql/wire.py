@@ -16,6 +16,7 @@ _TEXT_BYTES, _OTHER_BYTES = 24, 64
 _WITHOUT_ARROW_TYPE = re.compile(r"^INTERVAL$|\b(UHUGEINT|BIT|BIGNUM|TIME WITH TIME ZONE)\b(?![ ]?[A-Z\"])")
 
 
+@cache
 def is_sent_as_text(kind: str) -> bool:
     return bool(_WITHOUT_ARROW_TYPE.search(kind))
 
@@ -36,6 +37,7 @@ def has_fixed_width(kind: str) -> bool:
     return kind in _FIXED_BYTES or bool(re.fullmatch(r"DECIMAL\(\d+,\d+\)", kind))
 
 
+@cache
 def width_of(kind: str) -> int:
     """About how many bytes a value takes."""
     if has_fixed_width(kind):

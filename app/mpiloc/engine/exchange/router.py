@@ -1,5 +1,6 @@
 """A job's exchanges: from a rank's rows, through a partitioner and a shuffle, into each rank's receiver."""
 
+import itertools
 import threading
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -61,7 +62,7 @@ class Routers:
         self.timeline = timeline
         self.meter = meter
         self._stores = WeakSet[Store]()
-        self._shuffle_count = 0
+        self._shuffle_numbers = itertools.count()
         self.sent_bytes = 0
 
     def open(self, exchange: Exchange) -> "Router":
@@ -73,13 +74,13 @@ class Routers:
     def new_shuffle(self, receive: Receive) -> Shuffle:
         """Collective."""
         group, options = self.group, self.options
+        number = next(self._shuffle_numbers)
         if self._directory is None:
             fail = partial(fail_job, self._service)
-            return StreamingShuffle(group, options.compress, receive, options.budget.in_flight, fail)
+            return StreamingShuffle(group, number, options.compress, receive, options.budget.in_flight, fail)
         from mpiloc.engine.exchange.file_shuffles import FILE_SHUFFLES
 
-        directory = self._directory / str(self._shuffle_count)
-        self._shuffle_count += 1
+        directory = self._directory / str(number)
         group.from_root(lambda: directory.fs.makedirs(directory.path))
         return FILE_SHUFFLES[options.shuffle](group, options.compress, receive, directory, options.scratch)
 

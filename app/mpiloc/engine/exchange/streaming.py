@@ -12,16 +12,18 @@ from typing import NamedTuple
 import pyarrow as pa
 from mpi4py import MPI
 
-from mpiloc.comm.group import Group
-from mpiloc.comm.waiting import LONGEST_PAUSE_IN_TRANSFER, POLLS_IN_TRANSFER, duplicate, poll, polls_in_transfer
+from mpiloc.comm.group import TRANSFER_TAG, Group
+from mpiloc.comm.waiting import LONGEST_PAUSE, LONGEST_PAUSE_IN_TRANSFER, POLLS_IN_TRANSFER, poll, polls_in_transfer
 from mpiloc.engine.batches import from_frames, new_frame, to_frame
 from mpiloc.engine.exchange.shuffle import Receive
-from mpiloc.threads import in_thread
+from mpiloc.threads import in_thread, sleep
 
 # MPI keeps small messages for their receiver whether it has room or not, so their number is limited too.
 MESSAGES_A_RECEIVER = 4
 # Arrow pads frames to 8 bytes, and counting in those takes a message past the 2 GiB of libraries older than MPI 4.
 _WORD = MPI.INT64_T
+# A rank may begin the next shuffle while another is ending this one. MPI promises tags up to 32767.
+_TAGS = range(TRANSFER_TAG + 1, 32768)
 
 
 class _Transfer(NamedTuple):
@@ -33,15 +35,23 @@ class _Transfer(NamedTuple):
 class StreamingShuffle:
     """A rank has at most `window` bytes and one message on their way out, and as much on their way in.
 
-    An error in receiving goes to `fail`, which must end the job: the main thread may be waiting for the senders.
+    `number` counts the group's shuffles. An error in receiving goes to `fail`, which must end the job: the main thread
+    may be waiting for the senders.
     """
 
     def __init__(
-        self, group: Group, compression: str | None, receive: Receive, window: int, fail: Callable[[Exception], None]
+        self,
+        group: Group,
+        number: int,
+        compression: str | None,
+        receive: Receive,
+        window: int,
+        fail: Callable[[Exception], None],
     ) -> None:
         self.sent_bytes, self._fail = 0, fail
         self._rank, self._compression, self._receive, self._window = group.rank, compression, receive, window
-        self._comm = duplicate(group.comm)
+        self._comm = group.comm
+        self._tag = _TAGS[number % len(_TAGS)]
         self._outgoing, self._incoming = list[_Transfer](), list[_Transfer]()
         self._outgoing_bytes, self._outgoing_to = 0, [0] * group.size
         # The thread holds it while it receives, until `finish` takes that work over.
@@ -58,7 +68,7 @@ class StreamingShuffle:
         while self._outgoing_bytes >= self._window or self._outgoing_to[rank] >= MESSAGES_A_RECEIVER:
             poll(lambda: self._end_some_sends(polls_in_transfer()), LONGEST_PAUSE_IN_TRANSFER)
         frame = to_frame(batch, self._compression)
-        self._outgoing.append(_Transfer(self._comm.Issend([frame, _WORD], rank), frame, rank))
+        self._outgoing.append(_Transfer(self._comm.Issend([frame, _WORD], rank, self._tag), frame, rank))
         self._outgoing_bytes += len(frame)
         self._outgoing_to[rank] += 1
         self.sent_bytes += len(frame)
@@ -71,7 +81,6 @@ class StreamingShuffle:
         self._move_until(lambda: not self._outgoing)
         all_are_sent = self._comm.Ibarrier()
         self._move_until(lambda: all_are_sent.Test() and not self._incoming)
-        self._comm.Free()
 
     def _move_until(self, is_done: Callable[[], bool]) -> None:
         """The rank has nothing else to do now, so it polls often while a message is under way."""
@@ -90,6 +99,9 @@ class StreamingShuffle:
         return bool(finished)
 
     def _receive_until_finishing(self) -> None:
+        # The first rows take a while, and a small stage is over by then.
+        while not (self._is_finishing or self._receive_unless_finishing()):
+            sleep(LONGEST_PAUSE)
         while not self._is_finishing:
             poll(self._receive_unless_finishing)
 
@@ -106,7 +118,7 @@ class StreamingShuffle:
         room, status = self._window - sum(len(each.frame) for each in self._incoming), MPI.Status()
         # Polling is also what moves this rank's own sends, while its main thread maps.
         for _ in range(POLLS_IN_TRANSFER if self._outgoing else 2):
-            while room > 0 and (message := self._comm.Improbe(status=status)):
+            while room > 0 and (message := self._comm.Improbe(tag=self._tag, status=status)):
                 frame = new_frame(_WORD.size * status.Get_count(_WORD))
                 self._incoming.append(_Transfer(message.Irecv([frame, _WORD]), frame, status.source))
                 room -= len(frame)

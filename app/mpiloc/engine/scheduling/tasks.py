@@ -4,7 +4,7 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 from mpiloc.engine.options import Options
@@ -14,7 +14,7 @@ from mpiloc.placement import Split, align, as_one, blocks_and_straddlers, blocks
 from mpiloc.placement.optimal import LEAST_GAIN_BYTES
 from mpiloc.sizes import KIB, MIB, parse_size
 from mpiloc.storage import HostNames, Location, StoredFile
-from mpiloc.storage.listing import locate_all
+from mpiloc.storage.listing import ask_about_each, locate_all
 from mpiloc.storage.managed_tables import PlainFiles
 from mpiloc.threads import collector_paused
 
@@ -51,12 +51,13 @@ def locate_inputs(formats: Mapping[int, Format], rank_hosts: Sequence[str]) -> l
     """Give each file with the number of its input. Raise MpilocError for one of a table such as Delta's."""
     hosts = HostNames(rank_hosts)
     plain_files = PlainFiles()
-    inputs = [
-        (number, file)
-        for number, source in formats.items()
-        for path in source.paths
-        for file in locate_all(Location.parse(path), hosts, plain_files.find)[1]
-    ]
+    paths = [(number, Location.parse(path)) for number, source in formats.items() for path in source.paths]
+
+    def locate(path: tuple[int, Location]) -> list[tuple[int, StoredFile]]:
+        number, location = path
+        return [(number, file) for file in locate_all(location, hosts, plain_files.find)[1]]
+
+    inputs = list(chain.from_iterable(ask_about_each(paths[0][1], locate, paths))) if paths else []
     for number, file in inputs:
         formats[number].check(file)
     return inputs
@@ -82,6 +83,7 @@ def plan_job(
     *,
     samples: bool = False,
     least_gain_bytes: int = LEAST_GAIN_BYTES,
+    least_split: int = 0,
 ) -> list[Assignment]:
     """Leave out what is `finished`. With `samples`, each rank's first tasks are spread over all of its input."""
     blocks: list[Split] = []
@@ -96,7 +98,7 @@ def plan_job(
     if not options.cache_settings:
         _warn_of_strangers([*blocks, *whole], rank_hosts)
     blocks, whole = without(blocks, finished), without(whole, finished)
-    least = max((file.least_split for _, file in inputs if isinstance(file, WideFile)), default=0)
+    least = max([least_split, *(file.least_split for _, file in inputs if isinstance(file, WideFile))])
     share = sum(block.length for block in blocks) // len(rank_hosts)
     longest = _split_size(options, share, least, samples)
     # An end that moved to a stripe's edge might move into what is finished.

@@ -13,15 +13,8 @@ import pyarrow as pa
 from mpiloc.errors import MpilocError
 from mpiloc.formats.split_file import SplitFile, look_into
 from mpiloc.formats.tables.base import TableFormat
-from mpiloc.formats.tables.parquet_footer import (
-    DamagedError,
-    Footer,
-    has_encrypted_columns,
-    integer_spans,
-    open_parquet,
-    read_footer,
-    straddling_groups,
-)
+from mpiloc.formats.tables.parquet_footer import Footer, integer_spans, straddling_groups
+from mpiloc.formats.tables.parquet_metadata import DamagedError, metadata_of, open_parquet
 from mpiloc.formats.tables.partitions import noted_partition_types
 from mpiloc.formats.tables.spellings import usual_spellings
 from mpiloc.formats.tables.table import Contents, Table
@@ -98,22 +91,20 @@ def footer_of(split: SplitFile, table: Table, names: Sequence[str]) -> Footer:
     split.claim(0, 0)
     footer: Footer | None = split.notes.get("footer")
     if footer is None or split.notes["columns"] != list(names):
-        encoded = read_footer(split)
-        file = open_parquet(pa.BufferReader(encoded))
-        footer = Footer(split, encoded, file, _own_names(file.schema_arrow, table, names, split))
+        metadata = metadata_of(split)
+        footer = Footer(split, metadata, _own_names(metadata.schema, table, names, split))
         split.notes.update(footer=footer, columns=list(names))
     return footer
 
 
 def _look(sampled: Container[str], split: SplitFile) -> _Found:
     with as_parquet(split):
-        file = open_parquet(split)
-        metadata = file.metadata
-        is_encrypted = has_encrypted_columns(metadata, split)
+        metadata = metadata_of(split)
+        parsed, is_encrypted = metadata.parsed, metadata.has_encrypted_columns
         straddling = () if is_encrypted else tuple(straddling_groups(metadata, split))
         stored = replace(split.stored, straddling=straddling)
-        spans = integer_spans(metadata) if split.name in sampled and not is_encrypted else {}
-        return _Found(stored, file.schema_arrow, is_encrypted, metadata.num_rows, metadata.num_row_groups, spans)
+        spans = integer_spans(parsed) if split.name in sampled and not is_encrypted else {}
+        return _Found(stored, metadata.schema, is_encrypted, parsed.num_rows, parsed.num_row_groups, spans)
 
 
 def _details_of(found: Sequence[_Found]) -> ParquetFiles:

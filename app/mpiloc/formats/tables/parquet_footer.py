@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import accumulate, islice
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +11,13 @@ import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.split_file import SplitFile
+from mpiloc.formats.tables.parquet_metadata import Metadata, open_parquet
 from mpiloc.formats.types import plain_type
-from mpiloc.kernels import thrift
 from mpiloc.kernels.row_sizes import row_sizes
 from mpiloc.sizes import KIB, MIB
 
 if TYPE_CHECKING:
-    from pyarrow.parquet import ColumnChunkMetaData, FileMetaData, ParquetFile, RowGroupMetaData
+    from pyarrow.parquet import ColumnChunkMetaData, FileMetaData
 
 BATCH_BYTES = 1 * MIB
 # Once decoded, and if every row has the longest strings of its dictionaries.
@@ -27,37 +26,6 @@ LARGEST_BATCH_BYTES = 8 * MIB
 NEARLY_ALL = 15 / 16
 # Keys stand among the first columns.
 SPANNED_COLUMNS = 64
-# The ids of two fields of the metadata.
-_NUM_ROWS, _ROW_GROUPS = 3, 4
-
-
-# After the metadata: its length, and PAR1.
-TAIL_BYTES = 8
-
-
-class DamagedError(Exception):
-    """The message goes on from "cannot be read as Parquet"."""
-
-
-def read_footer(split: SplitFile) -> bytes:
-    """Give the metadata as it is encoded, with the bytes after it."""
-    split.seek(max(0, split.size - TAIL_BYTES))
-    tail = split.read(TAIL_BYTES)
-    length = int.from_bytes(tail[:4], "little")
-    if length + TAIL_BYTES > split.size:
-        raise DamagedError("its footer is longer than the file")
-    split.seek(split.size - TAIL_BYTES - length)
-    return split.read(length) + tail
-
-
-def open_parquet(
-    split: SplitFile | pa.NativeFile, metadata: "FileMetaData | None" = None, **options: Any
-) -> "ParquetFile":
-    from pyarrow.parquet import ParquetFile
-
-    # In nanoseconds, the INT96 dates that Spark and Hive write would wrap around before 1677 and after 2262.
-    settings = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "buffer_size": 256 * KIB}
-    return ParquetFile(split, metadata=metadata, pre_buffer=False, **settings | options)
 
 
 class Footer:
@@ -66,22 +34,19 @@ class Footer:
     `names` maps the file's names of those to the table's. Raises MpilocError if one is encrypted.
     """
 
-    def __init__(self, split: SplitFile, encoded: bytes, file: "ParquetFile", names: Mapping[str, str]) -> None:
-        self.encoded = encoded
-        self.metadata = metadata = file.metadata
+    def __init__(self, split: SplitFile, stored: Metadata, names: Mapping[str, str]) -> None:
+        self.stored = stored
+        self.metadata = stored.parsed
         self.names = names
-        self._schema = file.schema_arrow
-        leaves = range(metadata.num_columns)
-        self._leaves = [at for at in leaves if _lies_within(metadata.schema.column(at).path, names)]
-        groups = {number: metadata.row_group(number) for number in range(metadata.num_row_groups)}
-        groups = {number: group for number, group in groups.items() if group.num_rows}
-        if groups and len(encoded) - TAIL_BYTES > metadata.serialized_size:
-            _refuse_encrypted(split, metadata, names, min(groups))
+        self._leaves = [at for at, path in enumerate(stored.leaf_paths) if _lies_within(path, names)]
+        groups = [number for number, rows in enumerate(stored.group_rows) if rows]
+        if groups and stored.has_encrypted_columns:
+            _refuse_encrypted(split, self.metadata, names, groups[0])
         if self._leaves:
-            self.extents = {number: _extent(group, self._leaves) for number, group in groups.items()}
+            self.extents = {number: stored.extent(number, self._leaves) for number in groups}
         else:
             # Only the rows are counted, which any rank can do.
-            self.extents = {number: (split.size * number // metadata.num_row_groups,) * 2 for number in groups}
+            self.extents = {number: (split.size * number // len(stored.group_rows),) * 2 for number in groups}
         self._middles = sorted((min(sum(ends) // 2, split.size - 1), number) for number, ends in self.extents.items())
 
     def groups_of(self, split: SplitFile) -> list[int]:
@@ -90,30 +55,7 @@ class Footer:
 
     def chunks(self, number: int) -> list[tuple[int, int]]:
         """Give the start and the end of each named column in a row group."""
-        group = self.metadata.row_group(number)
-        return [_extent(group, [leaf]) for leaf in self._leaves]
-
-    @cached_property
-    def _encoded_parts(self) -> tuple[bytes, bytes, list[bytes], bytes]:
-        """What lies before the number of rows, and between that and the row groups; each of those; and the rest."""
-        fields, end = thrift.read_struct(self.encoded)
-        rows, groups = fields[_NUM_ROWS], fields[_ROW_GROUPS]
-        if rows.start > groups.start:
-            raise DamagedError("the fields of its footer are out of order")
-        return (
-            self.encoded[: rows.start],
-            self.encoded[rows.end : groups.start],
-            thrift.read_list(self.encoded, groups.start),
-            self.encoded[groups.end : end],
-        )
-
-    def with_only(self, numbers: Sequence[int]) -> bytes:
-        """Give the footer of a file that has only these row groups."""
-        before, between, groups, after = self._encoded_parts
-        rows = thrift.encode_count(sum(self.metadata.row_group(number).num_rows for number in numbers))
-        chosen = thrift.encode_structs([groups[number] for number in numbers])
-        metadata = b"".join([before, rows, between, chosen, after])
-        return metadata + len(metadata).to_bytes(4, "little") + b"PAR1"
+        return [self.stored.extent(number, [leaf]) for leaf in self._leaves]
 
     def ranges(self, numbers: Sequence[int], names: Sequence[str]) -> dict[str, tuple[pa.Array, pa.Array]]:
         """Give some row groups' least and greatest values in those columns whose statistics can be relied on."""
@@ -122,7 +64,7 @@ class Footer:
         for leaf in self._leaves:
             path = self.metadata.schema.column(leaf).path
             if self.names.get(path) in names and _has_exact_statistics(
-                kind := plain_type(self._schema.field(path).type)
+                kind := plain_type(self.stored.schema.field(path).type)
             ):
                 least, most = zip(*(_range_of(group.column(leaf)) for group in groups), strict=True)
                 ranges[self.names[path]] = pa.array(least, kind), pa.array(most, kind)
@@ -147,12 +89,12 @@ class Footer:
         return max(1, min(rows, 1 << 16, int(LARGEST_BATCH_BYTES / longest_row)))
 
 
-def straddling_groups(metadata: "FileMetaData", split: SplitFile) -> Iterator[tuple[int, int]]:
+def straddling_groups(metadata: Metadata, split: SplitFile) -> Iterator[tuple[int, int]]:
     """Give the extents of the row groups of which no one block holds nearly all."""
-    if len(split.stored.blocks or ()) < 2 or not metadata.num_columns:
+    if len(split.stored.blocks or ()) < 2 or not metadata.leaf_paths:
         return
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        start, end = _extent(group, [0, metadata.num_columns - 1])
+    for number in range(len(metadata.group_rows)):
+        start, end = metadata.extent(number, [0, len(metadata.leaf_paths) - 1])
         blocks = split.stored.blocks_within(start, end) or ()
         shares = [min(end, block.offset + block.length) - max(start, block.offset) for block in blocks]
         if shares and max(shares) < NEARLY_ALL * (end - start):
@@ -170,12 +112,6 @@ def integer_spans(metadata: "FileMetaData") -> dict[str, tuple[int, int]]:
             if ends:
                 spans[column.path] = min(ends), max(ends)
     return spans
-
-
-def has_encrypted_columns(metadata: "FileMetaData", split: SplitFile) -> bool:
-    """Then a signature follows the metadata. Asked about such a column, Arrow aborts the process."""
-    split.seek(split.size - TAIL_BYTES)
-    return bool(int.from_bytes(split.read(4), "little") > metadata.serialized_size)
 
 
 def _refuse_encrypted(split: SplitFile, metadata: "FileMetaData", names: Iterable[str], group: int) -> None:
@@ -214,12 +150,3 @@ def _longest_entry(column: pa.Array) -> int:
     if pa.types.is_struct(column.type):
         return max(_longest_entry(column.field(number)) for number in range(column.type.num_fields))
     return _longest_entry(column.values) if pa.types.is_nested(column.type) else 0
-
-
-def _extent(group: "RowGroupMetaData", leaves: Sequence[int]) -> tuple[int, int]:
-    chunks = [
-        (chunk.dictionary_page_offset or chunk.data_page_offset, chunk.total_compressed_size)
-        for chunk in map(group.column, leaves)
-    ]
-    # An empty chunk may have no offset.
-    return min((start for start, _ in chunks if start), default=0), max(map(sum, chunks), default=0)

@@ -7,7 +7,8 @@ from isal.isal_zlib import crc32
 
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.formats.tables.parquet import as_parquet
-from mpiloc.formats.tables.parquet_footer import DamagedError, Footer
+from mpiloc.formats.tables.parquet_footer import Footer
+from mpiloc.formats.tables.parquet_metadata import DamagedError
 from mpiloc.kernels import thrift
 from mpiloc.sizes import KIB
 
@@ -23,7 +24,7 @@ class ParquetSplit:
     def __init__(self, split: SplitFile, footer: Footer, groups: list[int]) -> None:
         self._split = split
         with as_parquet(split):
-            self._footer = footer.with_only(groups)
+            self._footer = footer.stored.with_only(groups)
         self._footer_start = split.size + GAP_BYTES
         self.size = self._footer_start + len(self._footer)
         self._unchecked = sorted(chunk for number in groups for chunk in footer.chunks(number))
