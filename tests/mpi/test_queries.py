@@ -75,6 +75,18 @@ def test_a_signal_stops_a_query_and_leaves_nothing(tmp_path):
     wait_until(lambda: not list(tmp_path.iterdir()), 10)
 
 
+def test_a_later_query_removes_what_a_killed_one_has_spilled(tmp_path):
+    query = "select * from range(10_000_000_000) order by hash(range)"
+    flags = "--spill-dir", tmp_path, "--memory", "16MiB"
+    with started([MPILOC, "sql", query, *flags], stderr=subprocess.DEVNULL) as process:
+        wait_until(lambda: any(tmp_path.glob("*/*")), 60)
+        os.killpg(process.pid, signal.SIGSTOP)
+        run(MPILOC, "sql", "select 1", *flags)
+        assert any(tmp_path.glob("*/*"))
+    run(MPILOC, "sql", "select 1", *flags)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_second_query_reads_from_the_cache(tmp_path):
     pq.write_table(pa.table({"n": range(100_000)}), tmp_path / "in")
     program = """

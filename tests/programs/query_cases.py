@@ -2,7 +2,9 @@
 
 import io
 import json
+import time
 from datetime import date, datetime, timedelta
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,7 @@ import pyarrow.parquet as pq
 from resident import WORLD, load, names_in, raises, serve_cases, store
 
 from mpiloc import SUM, Job, MpilocError, Result, csv, json_lines, lines, parquet, sql, to_parquet
+from mpiloc.formats.tables.parquet_split import ParquetSplit
 
 QUIET = {"progress": False}
 
@@ -124,6 +127,29 @@ def local_every_shuffle_serves_a_query(folder):
         settings = {"shuffle_dir": (folder / "shuffle").path} if shuffle != "mpi" else {}
         found = rows_of(query, join="shuffle", shuffle=shuffle, split_size=20_000, **settings)
         assert found == [(25_000, sum(range(0, 50_000, 2)))], shuffle
+
+
+def case_a_rewritten_file_is_not_read_by_its_old_footer(folder):
+    for number in range(3):
+        WORLD.from_root(lambda: folder.fs.remove((folder / "in").path))
+        table = stored(folder / "in", {"n": [number] * 9})
+        for _ in range(2):
+            assert rows_of(sql("select count(*) from t where n = ?", [number], t=table)) == [(9,)]
+            time.sleep(0.1)
+
+
+def local_a_slow_ranks_row_groups_are_stolen_and_read_once(folder):
+    table = stored(folder / "in", {"n": np.arange(600_000)}, row_group_size=10_000)
+    read = ParquetSplit.read
+
+    def read_slowly(*arguments):
+        time.sleep(0.1 * (WORLD.rank == 1))
+        return read(*arguments)
+
+    with patch.object(ParquetSplit, "read", read_slowly):
+        result = sql("select count(*) as n, sum(n) as total from t", t=table).run(**QUIET, split_size=60_000)
+    assert result.gather(everywhere=True) == [{"n": 600_000, "total": sum(range(600_000))}]
+    assert (result.report.stolen_bytes > 0) == (WORLD.size > 1)
 
 
 def case_a_hot_key_fits_a_small_budget(folder):

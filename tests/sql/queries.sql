@@ -112,3 +112,7 @@ select id, moment::varchar, born::timestamptz, date_trunc('day', moment) from a;
 
 select replace(word || chr(0), chr(0), '"'), contains(word, chr(0)), word || ('it''s' || chr(0) || 'x') from a;
 /* ordered */ select small from a order by small limit 9223372036854775807 offset 5;
+
+-- A filtered lookup may be joined before a larger table.
+select a.id, big.id, b.word from a join a as big on a.small = big.small join b on b.id = a.id where b.flag;
+select a.id, big.id, b.word from a join a as big on a.small = big.small join b on b.id = big.id and b.small <> a.small where b.flag;

@@ -53,7 +53,8 @@ def _wait_unless_left(request: MPI.Request, comm: MPI.Intracomm, group_id: int |
 
 def _completes_within(request: MPI.Request, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
-    poll(lambda: request.Test() or time.monotonic() > deadline)
+    # A test that takes a message in leaves the next step of a collective call to the test after it.
+    poll(lambda: request.Test() or request.Test() or time.monotonic() > deadline)
     return request.Test()
 
 
