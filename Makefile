@@ -83,7 +83,7 @@ bench: $(VENV)/.report ## run the experiments, and write work/bench: [ONLY=name,
 	$(BENCH) --only="$$ARG_ONLY" --placement="$$ARG_PLACEMENT"
 
 bench-peers: $(VENV)/.report ## race DuckDB, ClickHouse, seqkit, KMC, Jellyfish, Sail, Spark and Hadoop, into the same report
-	$(BENCH) --only="$${ARG_ONLY:-peers-files,peers-wordcount,peers-terasort,peers-tables,peers-tpch,peers-kmers}"
+	$(BENCH) --only="$${ARG_ONLY:-peers-files,peers-wordcount,peers-terasort,peers-tables,peers-tpch,peers-scan,peers-kmers}"
 
 ifeq ($(shell command -v $(CXX)),)
 test: $(VENV)/.deploy

@@ -14,7 +14,9 @@ _SECTIONS = {
     "Files": "File Block Split open filesystem",
     "Jobs": "Job Result Report COUNT COUNT_DISTINCT SUM MIN MAX MEAN count input_position split_words",
     "SQL": "sql Query",
-    "Inputs": "lines passages fasta fastq sequences fixed_width npy parquet csv json_lines join Format SplitFile",
+    "Training loops": "scan Share",
+    "Inputs": "lines passages fasta fastq sequences fixed_width npy parquet csv json_lines "
+    "orc delta iceberg files join Format SplitFile",
     "Outputs": "tsv jsonl to_text to_parquet to_csv to_fixed_width",
     "Errors": "MpilocError MpilocWarning",
 }
@@ -26,9 +28,9 @@ and [Tables](tables.md) show how they go together."""
 # Their values differ between MPI libraries.
 _MPI_DEFAULTS = {"amode": "MODE_RDONLY", "etype": "BYTE", "info": "INFO_NULL", "whence": "SEEK_SET"}
 # Users call the methods of these. Those of formats and sinks are for the engine.
-_WITH_METHODS = ("File", "Split", "Job", "Query", "Result", "Report", "Format", "SplitFile")
+_WITH_METHODS = ("File", "Split", "Job", "Query", "Share", "Result", "Report", "Format", "SplitFile")
 # Only mpiloc makes these.
-_WITHOUT_ARGUMENTS = ("File", "Query", "Result", "Report", "SplitFile", "MpilocError", "MpilocWarning")
+_WITHOUT_ARGUMENTS = ("File", "Query", "Share", "Result", "Report", "SplitFile", "MpilocError", "MpilocWarning")
 
 
 def paragraphs() -> Iterator[str]:

@@ -51,7 +51,8 @@ ENV PIP_CONSTRAINT=/src/requirements.lock PIP_NO_CACHE_DIR=1 PIP_NO_COMPILE=1
 RUN python3 -m venv /opt/venv \
  && pip install --quiet --upgrade pip \
  && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" >runtime.txt \
- && pip install --quiet --requirement runtime.txt gssapi mpich --group build
+ && pip install --quiet --requirement runtime.txt gssapi mpich --group build --group lakes \
+ && pip install --quiet --group readers --target /opt/readers
 
 # The package's Python is mounted from the checkout, so that an edit needs no rebuild.
 FROM libraries AS kernels
@@ -76,6 +77,8 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/*
 COPY --from=hadoop /src/target/hadoop /opt/hadoop
 COPY --from=libraries /opt/venv /opt/venv
+# They lie apart, since pyarrow would import pandas in every job.
+COPY --from=libraries /opt/readers /opt/readers
 COPY --from=pnetcdf /pnetcdf/include/pnetcdf.h /usr/local/include/
 COPY --from=pnetcdf /pnetcdf/lib/libpnetcdf.a /usr/local/lib/
 # The mounted checkout is read-only, so byte code lives in a tree of its own.
@@ -120,6 +123,7 @@ COPY pyproject.toml requirements.lock /src/
 RUN python3 -m venv /tmp/pip && /tmp/pip/bin/pip install --quiet --upgrade pip \
  && /tmp/pip/bin/pip install --quiet --no-cache-dir --constraint /src/requirements.lock --group /src/pyproject.toml:peers --target /peers \
  && /tmp/pip/bin/pip install --quiet --no-cache-dir --constraint /src/requirements.lock --group /src/pyproject.toml:sail --target /opt/sail \
+ && /tmp/pip/bin/pip install --quiet --no-cache-dir --constraint /src/requirements.lock --group /src/pyproject.toml:loader --target /opt/loader \
  && apt-get update && apt-get install -y --no-install-recommends jellyfish kmc seqkit tabix \
  && mkdir /peer-libraries \
  && ldd /usr/bin/kmc /usr/bin/kmc_tools /usr/bin/jellyfish /usr/bin/bgzip | awk '$2 == "=>" {print $3}' | sort -u | xargs cp -t /peer-libraries
@@ -129,6 +133,7 @@ COPY --from=mapreduce /mapreduce /opt/hadoop/mapreduce
 COPY --from=peer-libraries /peers /opt/venv/lib/python3.11/site-packages
 COPY --from=peer-libraries /peers/bin/tpchgen-cli /usr/bin/seqkit /usr/bin/kmc /usr/bin/kmc_tools /usr/bin/jellyfish /usr/bin/bgzip /usr/bin/
 COPY --from=peer-libraries /opt/sail /opt/sail
+COPY --from=peer-libraries /opt/loader /opt/loader
 COPY --from=peer-libraries /peer-libraries /usr/lib/
 COPY images/hadoop/hadoop-example /usr/local/bin/
 RUN python -m compileall -qq -j0 /opt/venv/lib/python3.11/site-packages/chdb /opt/venv/lib/python3.11/site-packages/py4j \

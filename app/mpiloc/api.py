@@ -19,10 +19,16 @@ from mpiloc.formats.sequences import Sequences as sequences
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.formats.tables.csv.format import Csv
 from mpiloc.formats.tables.json_lines import JsonLines as json_lines
+from mpiloc.formats.tables.lakes.delta import Delta as delta
+from mpiloc.formats.tables.lakes.iceberg import Iceberg as iceberg
+from mpiloc.formats.tables.orc import Orc as orc
 from mpiloc.formats.tables.parquet import Parquet as parquet
+from mpiloc.formats.tables.whole_files import WholeFiles as files
 from mpiloc.formats.text import Lines as lines
 from mpiloc.formats.text import Passages as passages
 from mpiloc.kernels.text import split_words
+from mpiloc.loader.scanning import scan
+from mpiloc.loader.share import Share
 from mpiloc.mapreduce.accumulators import COUNT, COUNT_DISTINCT, MAX, MEAN, MIN, SUM
 from mpiloc.mapreduce.job import Job
 from mpiloc.placement import Split
@@ -50,20 +56,26 @@ __all__ = [
     "Query",
     "Report",
     "Result",
+    "Share",
     "Split",
     "SplitFile",
     "count",
+    "delta",
     "fasta",
     "fastq",
+    "files",
     "filesystem",
     "fixed_width",
+    "iceberg",
     "input_position",
     "json_lines",
     "jsonl",
     "lines",
     "npy",
+    "orc",
     "parquet",
     "passages",
+    "scan",
     "sequences",
     "split_words",
     "sql",

@@ -13,6 +13,7 @@ from tests.support import CHECKOUT
 
 # A program that is the same in several manuals runs once.
 BLOCKS = list(dict.fromkeys(block for folder in [CHECKOUT, *RELEASES] for block in examples_in(folder)))
+WITH_READERS = "PYTHONPATH=/opt/readers"
 
 
 def counts(cluster, run):
@@ -139,6 +140,41 @@ def kmeans(cluster, run):
     assert np.load(cluster.work / "centres.npy").tolist() == [[0, 1], [9, 8]]
 
 
+def handing_over(cluster, run):
+    remove_report(cluster)
+    rows = '[{"region": "ns"[n % 2], "total": n} for n in range(9)]'
+    sink = 'to_parquet("hdfs:///report", partition_by="region")'
+    cluster.sh(f"python -c 'from mpiloc import *; Job().run(Result.of({rows}), {sink})'")
+    grid = 'xarray.Dataset({"heat": ("x", [1.0, 2.0])}).to_netcdf(engine="scipy")'
+    program = f'import mpiloc, xarray; file = mpiloc.open("hdfs:///grid.nc", "wb"); file.write({grid}); file.close()'
+    cluster.sh(f"{WITH_READERS} python -c '{program}'")
+    sums = "in_duckdb.filter(\"region = 's'\").sum('total').fetchone()[0], in_polars.collect()['total'].sum()"
+    others = "in_pandas.total.sum(), float(in_xarray.heat.sum()), hdfs.get_file_info('/report').mtime.year > 2020"
+    assert run(f"print({sums}, {others})", start=f"{WITH_READERS} python").split() == ["16", "36", "36", "3.0", "True"]
+
+
+def lake(cluster, run):
+    rows = 'pa.table({"region": ["north", "south"], "amount": [1, 2]})'
+    write = f'deltalake.write_deltalake("hdfs://namenode:8020/warehouse/sales", {rows}, mode="append")'
+    cluster.sh(f"python -c 'import deltalake, pyarrow as pa; {write}; {write}'")
+    assert run().splitlines() == ["{'today': 4, 'at_first': 2}"]
+
+
+def nightly(cluster, run):
+    (cluster.work / "today.csv").write_text("day,amount\n2031-01-02,5\n2031-01-02,five\n")
+    cluster.sh("mpiloc copy -n 1 today.csv hdfs:///incoming/2031-01-02.csv")
+    for _ in range(2):
+        run()
+    assert len(cluster.names_in("hdfs:///sales/day=2031-01-02")) == 1
+    assert b'"line": 3' in cluster.cat("hdfs:///rejected/2031-01-02.jsonl")
+
+
+def training(cluster, run):
+    pq.write_table(pa.table({"x": range(1600), "label": range(1600)}), cluster.work / "train")
+    cluster.sh("mpiloc copy -n 1 train hdfs:///train")
+    assert run("print(end=f'{len(batch)},')") == "256," * 3
+
+
 # A block is known by a phrase in it. One without a check fails the collection.
 CHECKS = {
     'tsv("hdfs:///counts")': counts,
@@ -156,6 +192,10 @@ CHECKS = {
     "mpiloc sql": query_commands,
     "top.head()": top_totals,
     "kmeans.py": kmeans,
+    "in_xarray": handing_over,
+    "at_first": lake,
+    "bad_rows=": nightly,
+    "seed=epoch": training,
 }
 
 
@@ -172,9 +212,9 @@ def books(cluster):
 
 @pytest.mark.parametrize(("language", "code"), BLOCKS, ids=[check_for(code).__name__ for _, code in BLOCKS])
 def test_example(cluster, books, language, code):
-    def run(*more_lines):
+    def run(*more_lines, start="mpiexec -n 3 python"):
         (cluster.work / "example").write_text("\n".join([code, *more_lines]))
         cluster.sh("python -c 'import hdfs_native; hdfs_native.Client().delete(\"/counts\", recursive=True)'")
-        return cluster.sh("mpiexec -n 3 python example" if language == "python" else "bash -e example").stdout
+        return cluster.sh(f"{start} example" if language == "python" else "bash -e example").stdout
 
     check_for(code)(cluster, run)

@@ -6,8 +6,10 @@ A `case_` holds on any storage, and a `local_` only on a mounted one.
 import os
 import re
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from outputs import warned
@@ -40,16 +42,21 @@ def names_of(version):
 
 
 def is_killed_at(change, target, overwrite, folders):
+    return is_killed_in(change, lambda: write(begin(target, overwrite, folders), folders, "new"), StagedOutput.publish)
+
+
+def is_killed_in(change, stage, publish):
     if not (child := os.fork()):
-        publish_and_exit(change, target, overwrite, folders)
+        publish_and_exit(change, stage, publish)
     status = os.waitpid(child, 0)[1]
     assert status in (0, signal.SIGKILL)
     return bool(status)
 
 
-def publish_and_exit(change, target, overwrite, folders):
+def publish_and_exit(change, stage, publish):
     try:
-        output, changes = write(begin(target, overwrite, folders), folders, "new"), count()
+        output, changes = stage(), count()
+        target = output.target
 
         def counted(method):
             def call(*arguments, **options):
@@ -63,7 +70,7 @@ def publish_and_exit(change, target, overwrite, folders):
         for name in ("rename", "exchange", "remove"):
             setattr(target.fs, name, counted(getattr(target.fs, name)))
         with warned():
-            output.publish()
+            publish(output)
         os._exit(0)
     finally:
         os._exit(1)
@@ -146,6 +153,38 @@ def case_one_partition_as_the_output(folder):
 def case_a_directory_that_must_stay(folder):
     with pinned(folder) as prepare:
         assert sweep(folder, overwrite=True, old=[""], new=[""], prepare=prepare) > 2
+
+
+def case_a_killed_append_is_taken_back(folder):
+    reader = SimpleNamespace(has_rows=lambda part: True, check_alike=lambda old, new: None)
+
+    def staged(table, load):
+        output = StagedOutput.begin(table, OutputSpec(False, ".csv", ["day"], append=load), reader.has_rows)
+        for day in DAYS:
+            output.part(day, f"part-{output.prefix}00000.csv").create_empty()
+        return output
+
+    def parts_in(table):
+        with patch("mpiloc.storage.journal.PATIENCE_SECONDS", 0), suppress(MpilocError):
+            return len(find_files(table))
+        return None
+
+    seen = set()
+    for change in count():
+        table = folder / str(change)
+        write(begin(table, False, DAYS[:1]), DAYS[:1], "old").publish()
+        if not is_killed_in(change, partial(staged, table, "load"), lambda output: output.append(reader)):
+            break
+        seen.add(parts_in(table))
+        for lock in (folder / f".{change}.mpiloc-lock", table / ".mpiloc-lock"):
+            table.fs.remove(lock.path)
+        is_committed = parts_in(table) == 4 and not (table / ".mpiloc-journal").find()
+        staged(table, True).staging.discard()
+        assert parts_in(table) == (4 if is_committed else 2), change
+        with warned():
+            staged(table, "load").append(reader)
+        assert parts_in(table) == 4
+    assert seen == {None, 4}
 
 
 def local_a_table_that_must_stay(folder):

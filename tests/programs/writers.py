@@ -18,7 +18,7 @@ from outputs import access_of, set_acl, whole_seconds
 import mpiloc
 from mpiloc.storage import Location
 from mpiloc.storage.commit import StagedTree
-from mpiloc.storage.commit.replacement import repair
+from mpiloc.storage.commit.repairs import repair
 from mpiloc.storage.listing import walk
 
 lines, tsv = mpiloc.lines, mpiloc.tsv

@@ -14,14 +14,26 @@ from mpiloc.errors import MpilocError
 from mpiloc.formats.types import is_number
 from mpiloc.kernels.python_values import python_values
 from mpiloc.storage import Location, find_files
+from mpiloc.storage.managed_tables import DELTA, ICEBERG, PlainFiles
 
 SHOWN_ROWS = 1000
 _FORMATS: dict[str, Callable[..., mpiloc.Format]] = {
     "parquet": mpiloc.parquet,
     "csv": mpiloc.csv,
     "json": mpiloc.json_lines,
+    "orc": mpiloc.orc,
+    DELTA: mpiloc.delta,
+    ICEBERG: mpiloc.iceberg,
 }
-_SUFFIXES = {".parquet": "parquet", ".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json", ".ndjson": "json"}
+_SUFFIXES = {
+    ".orc": "orc",
+    ".parquet": "parquet",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
+}
 
 
 def run_query(
@@ -45,6 +57,9 @@ def run_query(
         raise MpilocError("--format is that of the files in OUT, so it needs -o")
     with closing(Group(MPI.COMM_WORLD)) as group:
         kinds = group.from_root(lambda: {name: _format_of(own[0]) for name, own in paths.items()})
+    for name, own in paths.items():
+        if len(own) > 1 and kinds[name] in (DELTA, ICEBERG):
+            raise MpilocError(f"{own[0]} is {kinds[name]}, so --table {name} can have no other path")
     sources = {name: _FORMATS[kinds[name]](*own) for name, own in paths.items()}
     statement = mpiloc.sql(query, dict(_pairs(params, "--param", "VALUE")), **sources)
     if explain:
@@ -68,6 +83,10 @@ def _pairs(words: Sequence[str], flag: str, value: str) -> list[tuple[str, str]]
 
 def _format_of(path: str) -> str:
     location = Location.parse(path)
+    if location.name.endswith(".metadata.json"):
+        return ICEBERG
+    if (kind := PlainFiles().kind_of(location)) in (DELTA, ICEBERG):
+        return str(kind)
     first = next((entry for entry in find_files(location) if entry.size), None)
     if first is None:
         return "csv"
@@ -76,7 +95,13 @@ def _format_of(path: str) -> str:
             return _SUFFIXES[suffix]
     with mpiloc.open(location.origin + first.path) as file:
         head = file.read(4)
-    return "parquet" if head == b"PAR1" else "json" if head.removeprefix(b"\xef\xbb\xbf").startswith(b"{") else "csv"
+        file.seek(max(0, first.size - 4))
+        tail = file.read(3)
+    if head == b"PAR1":
+        return "parquet"
+    if head[:3] == tail == b"ORC":
+        return "orc"
+    return "json" if head.removeprefix(b"\xef\xbb\xbf").startswith(b"{") else "csv"
 
 
 def _table_lines(table: pa.Table, all_rows: int) -> Iterator[str]:

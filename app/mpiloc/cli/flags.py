@@ -110,6 +110,7 @@ def add_job_flags(command: ArgumentParser) -> None:
     flag("--striping-factor", type=whole(-1), metavar="N", help="on Lustre, the stripes of a file; -1 is all targets")
     flag("--striping-unit", type=size, metavar="SIZE", help="on Lustre, the size of a stripe")
     flag("--overwrite", action="store_true", help="replace OUT, once the job has succeeded")
+    flag("--append", action="store_true", help="add the parts to OUT, once the job has succeeded")
     flag("--report", metavar="FILE", help="write the job's figures there, as JSON")
     flag("--trace", metavar="FILE", help="write each rank's phases and splits there, for Perfetto")
     flag("--no-progress", dest="progress", action="store_false", help="show neither progress nor a summary")

@@ -1,6 +1,7 @@
 """A job from end to end: find the input, plan, claim the output, run, commit, and report."""
 
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -28,13 +29,14 @@ from mpiloc.engine.sinks.base import FileSink
 from mpiloc.engine.sinks.destination import Destination
 from mpiloc.engine.sinks.folders import JobFolders, save
 from mpiloc.engine.spool import SpillArea
-from mpiloc.errors import ConflictError, MpilocError
+from mpiloc.errors import ConflictError, MpilocError, MpilocWarning
+from mpiloc.formats.bad_rows import BadRowLog, json_lines_of
 from mpiloc.kernels import recycle_memory
 
 
 def run(request: Request, sink: FileSink | None, settings: Mapping[str, Any]) -> Report | Result:
     """Collective. It fails as `Job.run` does."""
-    with _joined(settings) as (group, options):
+    with joined(settings) as (group, options):
         job = _Job(request, sink, options, group)
         report = job.execute()
         job.save_reports(report)
@@ -45,13 +47,14 @@ def run(request: Request, sink: FileSink | None, settings: Mapping[str, Any]) ->
 
 def explain(request: Request, settings: Mapping[str, Any]) -> str:
     """Collective."""
-    with _joined(settings) as (group, options), ExitStack() as resources:
+    with joined(settings) as (group, options), ExitStack() as resources:
         scans, _ = find_inputs(request.formats, group.allgather(group.host), group)
         return str(request.plan(Site(group, options, options.budget, SpillArea(options.scratch), resources, scans)))
 
 
 @contextmanager
-def _joined(settings: Mapping[str, Any]) -> Iterator[tuple[Group, Options]]:
+def joined(settings: Mapping[str, Any]) -> Iterator[tuple[Group, Options]]:
+    """Collective. A mistake in the settings is raised on all the ranks."""
     check_launcher()
     recycle_memory()
     own = dict(settings)
@@ -84,6 +87,7 @@ class _Job:
                 runner = Runner(self._scheduler, self.destination, service, self._folders.shuffle)
                 runner.run(self._plan)
                 with timeline.phase("commit"):
+                    self._save_bad_rows(runner.bad_rows)
                     refusal = self._commit()
                 report = runner.report()
         with group.sharing_errors():
@@ -112,13 +116,18 @@ class _Job:
         self._plan = request.plan(Site(group, options, budget, self._area, resources, scans))
         # A glob or a link may lead into the output, where the paths as typed do not.
         read = [*(path for source in request.formats for path in source.paths), *found, *options.also_read]
-        self._folders = folders = JobFolders.create(group, sink, read, options)
+        self._folders = folders = JobFolders.create(group, sink, read, request.bad_row_files, options)
         try:
             # With a sink, rows wait only for their schema, and perhaps while a reducer is still full.
             waiting_bytes = budget.total // 8 if sink and len(self._plan.stages) > 1 else budget.result
             self.destination = Destination(sink, folders, group, options, self._area, sink_budget, waiting_bytes)
             checkpoint = None
-            if options.checkpoint and any(stage.scans for stage in self._plan.stages):
+            if options.checkpoint and request.bad_row_files:
+                if group.rank == 0:
+                    warnings.warn(
+                        "this job has no checkpoint, since that would not keep its bad rows", MpilocWarning, 2
+                    )
+            elif options.checkpoint and any(stage.scans for stage in self._plan.stages):
                 placed = replace(options, checkpoint=folders.checkpoint_place(options.checkpoint))
                 output = sink.path if sink else None
                 checkpoint = open_checkpoint(request.identity, list(scans.values()), output, placed, group)
@@ -129,12 +138,22 @@ class _Job:
                 folders.discard()
             raise
 
+    def _save_bad_rows(self, own: BadRowLog) -> None:
+        """Before the commit, so that no output lacks rows of which there is no record."""
+        if not self._folders.bad_rows:
+            return
+        splits = [split for each in self._group.gather(own.splits) for split in each]
+        for path, claim in self._folders.bad_rows.items() if self._group.rank == 0 else ():
+            lines = list(json_lines_of(split for split in splits if split.target == path))
+            current.count("bad rows", len(lines))
+            save(claim, "".join(lines))
+
     def _commit(self) -> Exception | None:
         """Give rank 0 the reason if the output is refused, which all the ranks may then catch."""
         if self._group.rank != 0:
             return None
         try:
-            self._folders.commit()
+            self._folders.commit(self._sink)
         except (ConflictError, MpilocError) as refusal:
             self._folders.discard()
             return refusal

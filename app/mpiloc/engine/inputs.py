@@ -15,8 +15,9 @@ from mpiloc.engine.scheduling.tasks import locate_inputs, survey_inputs
 from mpiloc.engine.spool import SpillArea
 from mpiloc.formats.base import Format
 from mpiloc.formats.tables.base import TableFormat
+from mpiloc.formats.tables.lakes.format import LakeFormat
 from mpiloc.imports import without_collection
-from mpiloc.storage import Location, StoredFile
+from mpiloc.storage import HostNames, Location, StoredFile
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Request:
     # Whether the output's rows are dicts to Python.
     is_table: bool
 
+    @property
+    def bad_row_files(self) -> list[str]:
+        tables = (source for source in self.formats if isinstance(source, TableFormat))
+        return list(dict.fromkeys(str(table.bad_rows) for table in tables if table.bad_rows))
+
 
 def find_inputs(formats: Sequence[Format], hosts: Sequence[str], group: Group) -> tuple[dict[int, Scan], list[str]]:
     """Give the scan of each format by its id, and on rank 0 every file that was found, even if a filter skips it.
@@ -60,8 +66,14 @@ def find_inputs(formats: Sequence[Format], hosts: Sequence[str], group: Group) -
     with group.sharing_errors():
         _load_libraries(formats)
         if group.rank == 0:
-            located = locate_inputs(numbered, hosts)
-            wanted, surveys = survey_inputs(numbered, located)
+            lakes = {number: source for number, source in numbered.items() if isinstance(source, LakeFormat)}
+            listed = {number: source for number, source in numbered.items() if number not in lakes}
+            located = locate_inputs(listed, hosts)
+            wanted, surveys = survey_inputs(listed, located)
+            for number, lake in lakes.items():
+                own, surveys[number] = lake.survey_snapshot(HostNames(hosts))
+                located += [(number, file) for file in own]
+                wanted += [(number, file) for file in own]
         for path in {path for source in formats for path in source.paths}:
             Location.parse(path).readable.log_in()
     files = [[file for at, file in wanted if at == number] for number in numbered]

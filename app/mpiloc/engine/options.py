@@ -42,6 +42,7 @@ class Options:
     striping_unit: int | str = 0
     replication: int | None = None
     overwrite: Overwrite = False
+    append: bool | str = False
     report: PathLike | None = None
     trace: PathLike | None = None
     checkpoint: PathLike | None = None
@@ -69,6 +70,10 @@ class Options:
             raise MpilocError("the replication must be at least 1")
         if not isinstance(self.overwrite, bool) and self.overwrite not in ("partitions", "all"):
             raise MpilocError(f'overwrite= is True, False, "partitions" or "all", not {self.overwrite!r}')
+        if not isinstance(self.append, bool | str) or self.append == "":
+            raise MpilocError(f"append= is True, False or the name of a load, not {self.append!r:.80}")
+        if self.append and self.overwrite:
+            raise MpilocError("a job either appends or overwrites")
         if self.shuffle not in SHUFFLES:
             raise MpilocError(f"{self.shuffle!r} is not a shuffle; choose from {', '.join(SHUFFLES)}")
         if self.threads < 1:

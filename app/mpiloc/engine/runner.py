@@ -18,6 +18,7 @@ from mpiloc.engine.report.progress import Meter
 from mpiloc.engine.scheduler import Scheduler
 from mpiloc.engine.scheduling.scanning import Scanner
 from mpiloc.engine.sinks.destination import Destination
+from mpiloc.formats.bad_rows import BadRowLog
 from mpiloc.placement import name_of
 from mpiloc.storage.commit import Staging
 
@@ -88,7 +89,7 @@ class Runner:
                 rows = coalesce(pipeline.rows(), self._scheduler.options.budget.batch)
             else:
                 rows = self._meter.counting("reduce", pipeline.rows())
-            self._destination.deliver(rows, output)
+            self._destination.deliver(rows, output, self._routers.move)
             self._scheduler.await_checkpoint()
             self._agree_on_layout(stage)
         return Outcome((), (), None)
@@ -116,6 +117,10 @@ class Runner:
     def _release_all_but(self, stages: Sequence[Stage]) -> None:
         needed = {source for stage in stages for source in stage.inputs}
         self._receivers = {source: receiver for source, receiver in self._receivers.items() if source in needed}
+
+    @property
+    def bad_rows(self) -> BadRowLog:
+        return self._scanner.bad_rows
 
     def report(self) -> Report:
         scheduler, scanner = self._scheduler, self._scanner

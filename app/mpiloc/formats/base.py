@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +16,24 @@ from mpiloc.storage import StoredFile
 
 PathLike = str | os.PathLike[str]
 
+# For the rest of a row group or a stripe it is not worth narrowing the choice of its host.
+NEARLY_ALL = 15 / 16
+
 
 @dataclass(frozen=True, eq=False)
 class WideFile(StoredFile):
     """A survey may give this for a file each of whose splits costs much, so that the plan does not cut it finely."""
 
     least_split: int = 0
+
+
+def straddling(file: StoredFile, extents: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Give those of which no one block holds nearly all."""
+    for start, end in extents:
+        blocks = file.blocks_within(start, end) or ()
+        shares = [min(end, block.offset + block.length) - max(start, block.offset) for block in blocks]
+        if shares and max(shares) < NEARLY_ALL * (end - start):
+            yield start, end
 
 
 class Format(ABC):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from mpiloc.formats.bad_rows import BadRowLog
 from mpiloc.formats.bgzf import ends_as_bgzf
 from mpiloc.formats.codecs import codec_in
 from mpiloc.storage import Location, ReadCount, Reader, StoredFile
@@ -50,6 +51,8 @@ class SplitFile(ReadableFile):
         self.stored, self.survey = file, survey
         self.start, self.end = start, end
         self.batch_offset = start
+        # Without one, the rows that a format sets aside are only skipped, as in a sample.
+        self.bad_rows: BadRowLog | None = None
         self._own = range(start, end)
         self._tally = tally
         self.notes = _last_notes.get(file, {})

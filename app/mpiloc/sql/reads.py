@@ -176,7 +176,7 @@ class TableRead:
             kind = plain_type(table.field(name).type)
             wanted = known_types.get(name) or duck.sql_type(kind)
             if name not in places:
-                (values,) = table.values_in_paths([name], [task.file.url for task in tasks]).columns
+                (values,) = table.partition_values([name], [task.file.url for task in tasks]).columns
                 value = for_each_file((values.cast(pa.string()) if pa.types.is_temporal(kind) else values).to_pylist())
             elif _is_read_alike(plain_type(stored.field(places[name]).type), kind) or (
                 plain_type(stored.field(places[name]).type) == kind and types_in_file().get(places[name]) == wanted

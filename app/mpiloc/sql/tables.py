@@ -94,7 +94,7 @@ class Table:
         numbers = range(len(self.source.files)) if scan.files is None else scan.files
         if not (usable and numbers):
             return scan
-        values = table.values_in_paths(list(in_paths.values()), [self.source.files[number].url for number in numbers])
+        values = table.partition_values(list(in_paths.values()), [self.source.files[number].url for number in numbers])
         condition = " AND ".join(f"({each.sql})" for each in usable)
         query = f"SELECT coalesce({condition}, FALSE) FROM batch AS paths({', '.join(in_paths)})"
         (matches,) = duck.evaluate(query, values.columns, zone)

@@ -96,5 +96,5 @@ def _info(path: str, entry: Entry | None) -> fs.FileInfo:
     if entry is None:
         return fs.FileInfo(path, fs.FileType.NotFound)
     if entry.is_directory:
-        return fs.FileInfo(path, fs.FileType.Directory)
-    return fs.FileInfo(path, fs.FileType.File, size=entry.size)
+        return fs.FileInfo(path, fs.FileType.Directory, mtime_ns=entry.modified)
+    return fs.FileInfo(path, fs.FileType.File, size=entry.size, mtime_ns=entry.modified)

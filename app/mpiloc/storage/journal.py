@@ -1,4 +1,4 @@
-"""The record of a replacement that is under way. A later writer finishes it from that.
+"""The record of a replacement that is under way. A later writer finishes it from that, or takes an append back.
 
 It is JSON, in a hidden file beside an output that is replaced in one step, and else inside the output.
 """
@@ -12,7 +12,8 @@ from mpiloc.errors import MpilocError
 from mpiloc.storage.locations import Location, read_range
 from mpiloc.storage.protocol import Entry
 
-FORMAT_VERSION = 1
+# Version 1 lacks `is_append`.
+FORMAT_VERSION = 2
 ENDING = ".mpiloc-journal"
 # An empty file whose name begins so, and ends in the parts' suffix, lies in a directory while that lacks some rows.
 UNFINISHED = "REPLACEMENT-UNFINISHED"
@@ -41,6 +42,8 @@ class Journal(NamedTuple):
     suffix: str
     report: str | None
     marker_time: int | None
+    # Then each step is a new file, and a later writer takes the steps back.
+    is_append: bool = False
 
     def save(self, file: Location) -> None:
         with file.fs.create(file.path) as writer:
@@ -59,7 +62,7 @@ class Journal(NamedTuple):
             fields = json.loads(b"".join(map(bytes, read_range(stored, 0, stored.size, ""))))
         if fields is None:
             return None
-        if fields.pop("format_version") != FORMAT_VERSION:
+        if fields.pop("format_version") > FORMAT_VERSION:
             raise MpilocError(f"{file} was left by a later release of mpiloc, which must finish that replacement")
         steps = [Step(name, old and tuple(old), has_new) for name, old, has_new in fields.pop("steps")]
         return cls(steps=steps, **fields)

@@ -11,12 +11,13 @@ from mpiloc.storage.locations import Location
 from mpiloc.storage.partitions import table_of
 from mpiloc.storage.protocol import Entry
 
+DELTA, ICEBERG, _ACID = "a Delta Lake table", "an Iceberg table", "a Hive ACID table"
+_CALLS = {DELTA: "delta", ICEBERG: "iceberg"}
 _LOGS = {
-    "_delta_log": "a Delta Lake table",
+    "_delta_log": DELTA,
     ".hoodie": "a Hudi table",
     "_spark_metadata": "the output of a Spark stream (it has _spark_metadata)",
 }
-_ICEBERG, _ACID = "an Iceberg table", "a Hive ACID table"
 _ICEBERG_FOLDER = "metadata"
 _ICEBERG_VERSION = re.compile(r"(v\d+|\d{5,}-[\w-]+)(\.gz)?\.metadata\.json(\.gz)?")
 _ACID_FOLDER = re.compile(r"(base|(delete_)?delta_\d+)_\d+(_\d+)?(_v\d+)?")
@@ -70,7 +71,7 @@ class PlainFiles:
             if name != _ICEBERG_FOLDER:
                 return _LOGS.get(name, _ACID)
             if _has_iceberg_versions(directory / name):
-                return _ICEBERG
+                return ICEBERG
         return None
 
 
@@ -83,7 +84,7 @@ def refuse_to_write(output: Location, inner_names: Iterable[str], *, keeps_other
     is_part = table != output or keeps_others
     # Iceberg has its files in `data`.
     if table.name == "data" and _has_iceberg_versions(table.parent / _ICEBERG_FOLDER):
-        raise _refusal_to_write(table.parent, _ICEBERG)
+        raise _refusal_to_write(table.parent, ICEBERG)
     if is_part and (kind := PlainFiles().kind_of(table)):
         raise _refusal_to_write(table, kind)
     if is_part and any(map(_PADDED_ACID_FOLDER.fullmatch, inner_names)):
@@ -120,7 +121,10 @@ def _has_iceberg_versions(folder: Location) -> bool:
 
 
 def _refusal(directory: Location, kind: str) -> MpilocError:
+    advice = "export its rows with the program that wrote it"
+    if kind in _CALLS:
+        advice = f"read it with mpiloc.{_CALLS[kind]}({str(directory)!r})"
     return MpilocError(
         f"{directory} is {kind}, whose files may hold replaced, deleted or uncommitted rows, so they are not read "
-        "as plain files; export its rows with the program that wrote it"
+        f"as plain files; {advice}"
     )

@@ -284,6 +284,10 @@ class ReadableFileSystem(Protocol):
     def owner_names(self, entry: Entry) -> tuple[str, str]:
         return entry.owner
 
+    def for_object_store(self) -> tuple[str, dict[str, str]] | None:
+        """Give an origin and settings for libraries that use Rust's object_store, if its own origin will not do."""
+        return None
+
     def place_key(self, path: str) -> Hashable | None:
         """Give what all the names of one place share, if that is cheap to tell, or None if nothing is there."""
         return path

@@ -11,7 +11,7 @@ from functools import partial
 from mpiloc.errors import MpilocError
 from mpiloc.storage.commit import Staging
 from mpiloc.storage.commit.locks import locked
-from mpiloc.storage.commit.replacement import repair
+from mpiloc.storage.commit.repairs import repair
 from mpiloc.storage.commit.staging import is_bookkeeping, maker_has_ended
 from mpiloc.storage.drafts.joining import put_together
 from mpiloc.storage.drafts.recording import restore_mark

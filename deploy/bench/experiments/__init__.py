@@ -6,6 +6,7 @@ from deploy.bench.experiments import (
     connector,
     engine,
     growth,
+    loads,
     locality,
     peers,
     programs,
@@ -22,7 +23,7 @@ from deploy.bench.experiments import (
 
 DEFAULT = (
     *("connector", "short-calls", "near", "syncs", "locality", "links", "storage"),
-    *("cache", "cache-network", "cache-passes", "cache-scale", "scale", "startup", "growth"),
+    *("cache", "cache-network", "cache-passes", "cache-scale", "lakes", "scan", "scale", "startup", "growth"),
 )
 
 EXPERIMENTS = {
@@ -43,6 +44,9 @@ EXPERIMENTS = {
         cache.NETWORK,
         cache.PASSES,
         cache.SCALE,
+        loads.LAKES,
+        loads.SCAN,
+        loads.PEERS,
         scale.SCALE,
         engine.STARTUP,
         engine.MEMORY,

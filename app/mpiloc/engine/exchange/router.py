@@ -71,6 +71,20 @@ class Routers:
         receiver = exchange.reducer.open(self._area, partitioner) if exchange.reducer else self._new_store()
         return Router(self, partitioner, receiver, is_local=isinstance(exchange.distribution, Keep))
 
+    def move(self, batches: Iterable[tuple[int, pa.RecordBatch]], receive: Receive) -> None:
+        """Send each batch to its rank, which gives them to `receive` one at a time. Collective."""
+        receiving = threading.Lock()
+
+        def receive_alone(batch: pa.RecordBatch) -> None:
+            with receiving:
+                receive(batch)
+
+        shuffle = self.new_shuffle(receive_alone)
+        for rank, batch in batches:
+            shuffle.send(rank, batch)
+        shuffle.finish()
+        self.sent_bytes += shuffle.sent_bytes
+
     def new_shuffle(self, receive: Receive) -> Shuffle:
         """Collective."""
         group, options = self.group, self.options

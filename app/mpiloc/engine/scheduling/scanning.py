@@ -10,6 +10,7 @@ from mpiloc.engine.report.progress import Meter
 from mpiloc.engine.report.timeline import Timeline
 from mpiloc.engine.scheduling.stealing import TaskQueue
 from mpiloc.engine.scheduling.tasks import Task
+from mpiloc.formats.bad_rows import BadRowLog
 from mpiloc.formats.base import Format
 from mpiloc.formats.split_file import ReadTally, SplitFile
 from mpiloc.placement import Split
@@ -33,6 +34,7 @@ class Scanner:
         self._direct = direct
         self.host = host
         self.tally = ReadTally()
+        self.bad_rows = BadRowLog()
         self.input_bytes = 0
 
     @contextmanager
@@ -43,6 +45,7 @@ class Scanner:
             self._timeline.split(self.tally, file=file.url, offset=split.offset, length=split.length, stolen=is_stolen),
             SplitFile(file, reader, split.offset, split.end, self.tally, survey) as opened,
         ):
+            opened.bad_rows = self.bad_rows
             yield opened
         self.show_progress()
 

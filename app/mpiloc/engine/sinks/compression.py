@@ -1,5 +1,6 @@
 """Compresses a part with the codec that its suffix names, in the form that the codec's own tools read."""
 
+import re
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -30,6 +31,11 @@ _OF_PARQUET = {
     "lz4": "lz4",
     "snappy": "snappy",
 }
+
+
+def check_suffix(suffix: object) -> None:
+    if not (isinstance(suffix, str) and re.fullmatch(r"([._-][\w.-]{0,40})?", suffix)):
+        raise MpilocError(f'suffix= takes the end of a file\'s name, such as ".parquet", not {suffix!r}')
 
 
 def text_writer(suffix: str) -> Callable[[Pieces, Writer], None]:

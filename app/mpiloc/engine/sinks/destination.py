@@ -8,7 +8,7 @@ from mpiloc.engine.budget import Budget
 from mpiloc.engine.limits import head_of_all
 from mpiloc.engine.options import Options
 from mpiloc.engine.plan import Output
-from mpiloc.engine.sinks.base import Delivery, FileSink
+from mpiloc.engine.sinks.base import Delivery, FileSink, Move
 from mpiloc.engine.sinks.folders import JobFolders
 from mpiloc.engine.spool import SpillArea, Spool
 
@@ -31,10 +31,11 @@ class Destination:
         self._area = area
         self._sink_budget = sink_budget
         self._parts = partial(folders.parts, options=options)
+        self._table_schema = folders.table_schema
         self._limit_bytes = options.budget.total // 8
         self.kept = Spool(area, kept_bytes)
 
-    def deliver(self, rows: Batches, output: Output) -> None:
+    def deliver(self, rows: Batches, output: Output, move: Move) -> None:
         """Collective."""
         group = self._group
         if output.limit is not None:
@@ -44,5 +45,15 @@ class Destination:
                 self.kept.put(batch)
             return
         own_parts = self._parts(group.rank)
-        delivery = Delivery(group, own_parts, self._parts, self.kept, self._area, self._sink_budget, output.is_uniform)
+        delivery = Delivery(
+            group,
+            own_parts,
+            self._parts,
+            self.kept,
+            self._area,
+            self._sink_budget,
+            output.is_uniform,
+            move,
+            self._table_schema,
+        )
         self._sink.deliver(rows, delivery)

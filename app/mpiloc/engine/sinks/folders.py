@@ -2,20 +2,22 @@
 
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
+
+import pyarrow as pa
 
 from mpiloc.comm.group import Group
 from mpiloc.engine.options import Options
 from mpiloc.engine.sinks.base import FileSink
-from mpiloc.engine.sinks.empty_parts import has_rows
+from mpiloc.engine.sinks.old_parts import OldParts
 from mpiloc.engine.sinks.parts import Parts
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
 from mpiloc.storage import Location
 from mpiloc.storage.commit import Claim, OutputSpec, StagedOutput, Staging, claim_file, writing
+from mpiloc.storage.commit.outputs import newest_with_rows
 from mpiloc.storage.commit.staging import is_bookkeeping
 from mpiloc.storage.places import Inputs, holds, same_place
 
@@ -27,14 +29,20 @@ class JobFolders:
     report: Claim | None
     trace: Claim | None
     also_written: list[Claim]
+    # By the paths that the user has given.
+    bad_rows: dict[str, Claim]
+    # That of the table to which the job appends, less its partition columns, if its format has one.
+    table_schema: pa.Schema | None
 
     @classmethod
-    def create(cls, group: Group, sink: FileSink | None, read: Sequence[PathLike], options: Options) -> Self:
+    def create(
+        cls, group: Group, sink: FileSink | None, read: Sequence[PathLike], bad_rows: Sequence[str], options: Options
+    ) -> Self:
         """Collective; what rank 0 will `read` counts. What some rank cannot use is refused now, not after the map."""
         if sink:
             with group.sharing_errors():
                 Location.parse(sink.path).readable.log_in()
-        folders = group.from_root(lambda: cls._create(sink, Inputs(list(map(Location.parse, read))), options))
+        folders = group.from_root(lambda: cls._create(sink, Inputs(list(map(Location.parse, read))), bad_rows, options))
         try:
             with group.sharing_errors():
                 folders._check(group.host, options)
@@ -45,10 +53,12 @@ class JobFolders:
         return folders
 
     @classmethod
-    def _create(cls, sink: FileSink | None, inputs: Inputs, options: Options) -> Self:
+    def _create(cls, sink: FileSink | None, inputs: Inputs, bad_rows: Sequence[str], options: Options) -> Self:
         path = sink.path if sink else None
         if options.overwrite == "partitions" and not (sink and sink.partition_by):
             raise MpilocError('overwrite="partitions" needs a sink with partition_by=')
+        if options.append and not sink:
+            raise MpilocError("append= needs a sink")
         if options.shuffle != "mpi" and not (path or options.shuffle_dir):
             raise MpilocError(f"the shuffle {options.shuffle} needs shuffle_dir, as this job has no output directory")
         target = None if path is None else Location.parse(path).canonical()
@@ -57,29 +67,34 @@ class JobFolders:
         if report and trace and same_place(report.target, trace.target):
             raise MpilocError(f"the report and the trace cannot both be {trace.target}")
         others = [_claim("file", each, target, inputs) for each in options.also_write]
-        for claim in others:
+        set_aside = {each: _claim("file of bad rows", each, target, inputs) for each in bad_rows}
+        for claim in set_aside.values():
+            inputs.refuse_to_feed(claim.target)
+        for claim in [*others, *set_aside.values()]:
             if target and holds(target, claim.target):
                 raise MpilocError(f"{claim.target} cannot lie inside the output, where it would be read as a part")
-            if claim.old and not options.overwrite:
+            if claim in others and claim.old and not options.overwrite:
                 raise MpilocError(f"{claim.target} exists; add --overwrite (overwrite=True in Python) to replace it")
             if any(other and same_place(other.target, claim.target) for other in (report, trace)):
                 raise MpilocError(f"{claim.target} cannot be the report or the trace as well")
-        output = shuffle = None
+        output = shuffle = table_schema = None
         with ExitStack() as on_error:
             if sink and target:
                 inputs.refuse_to_replace(target)
                 inputs.refuse_to_feed(target)
                 inside = report.target.name if report and same_place(report.target.parent, target) else None
-                spec = OutputSpec(options.overwrite, sink.suffix, sink.partition_by, inside)
-                output = StagedOutput.begin(target, spec, partial(has_rows, sink))
+                spec = OutputSpec(options.overwrite, sink.suffix, sink.partition_by, inside, options.append)
+                old_parts = OldParts(sink)
+                output = StagedOutput.begin(target, spec, old_parts.has_rows)
                 on_error.callback(output.staging.discard)
+                table_schema = _schema_of_table(output, old_parts) if spec.append else None
                 output.directory.fs.set_striping(output.directory.path, options.striping)
             if options.shuffle != "mpi":
                 shuffle = Staging.beside(_shuffle_place(output, options), "shuffle")
                 on_error.callback(shuffle.discard)
                 shuffle.directory.fs.set_striping(shuffle.directory.path, options.striping)
             on_error.pop_all()
-        return cls(output, shuffle, report, trace, others)
+        return cls(output, shuffle, report, trace, others, set_aside, table_schema)
 
     @property
     def _stagings(self) -> dict[str, Staging]:
@@ -108,15 +123,25 @@ class JobFolders:
             return str(self.output.target / place.name)
         return chosen
 
-    def commit(self) -> None:
+    def commit(self, sink: FileSink | None) -> None:
         if self.shuffle:
             self.shuffle.remove()
-        if self.output:
+        if self.output and sink and self.output.spec.append:
+            self.output.append(OldParts(sink))
+        elif self.output:
             self.output.publish()
 
     def discard(self) -> None:
         for staging in self._stagings.values():
             staging.discard()
+
+
+def _schema_of_table(output: StagedOutput, parts: OldParts) -> pa.Schema | None:
+    # Another job may be replacing that part. The commit compares the schemas in any case.
+    with suppress(FileNotFoundError):
+        model = newest_with_rows(output.target, output.old, output.spec, parts.has_rows)
+        return parts.schema_of(model) if model else None
+    return None
 
 
 def save(claim: Claim | None, text: str) -> None:

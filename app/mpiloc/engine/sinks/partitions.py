@@ -1,4 +1,4 @@
-"""Divides a rank's rows among the directories of a partitioned table."""
+"""Divides a job's rows among the directories of a partitioned table."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -11,6 +11,7 @@ import pyarrow as pa
 from mpiloc.engine.batches import Batches, without_views
 from mpiloc.engine.schemas import require_columns
 from mpiloc.engine.sinks.base import Delivery
+from mpiloc.engine.sinks.gathering import gather_partitions
 from mpiloc.engine.sorting import Sorter
 from mpiloc.errors import MpilocError, MpilocWarning
 from mpiloc.formats.tables.partitions import folder_name
@@ -20,29 +21,42 @@ from mpiloc.kernels.delimited import Clash, format_lines
 from mpiloc.kernels.rows import RowCodec, can_encode, canonical
 from mpiloc.kernels.sort import group_starts
 
+# A row's number in the whole output is its rank's, and then so many bits.
+_ROW_BITS = 40
+
 
 def by_folder(
-    batches: Batches, schema: pa.Schema, names: Sequence[str], delivery: Delivery
+    batches: Batches, schema: pa.Schema, names: Sequence[str], part_bytes: int, delivery: Delivery
 ) -> Iterator[tuple[str, Batches]]:
-    """Give each directory once, with its rows in their order, less the columns that its name holds.
+    """Give each directory that this rank writes, with its rows in order, less the columns that its name holds.
 
-    The rows are sorted for that, so that memory and open files do not grow with the partitions.
+    Collective. The rows are sorted for that, so that memory and open files do not grow with the partitions.
     """
     first_batch = next(batches, None)
-    if first_batch is None:
+    if not delivery.group.any(first_batch is not None):
         return
-    batches = chain([first_batch], batches)
     require_columns(schema, names, "the output")
     if not (others := [name for name in schema.names if name not in names]):
         raise MpilocError("partition_by= names every column, which leaves none for the files")
     types = [_key_type(schema.field(name)) for name in names]
     keys, ordering = RowCodec(types), RowCodec([*types, pa.int64()])
-    sorter, rows = Sorter(delivery.area, delivery.budget), 0
-    for batch in map(without_views, batches):
-        numbers = fixed_width_array(pa.int64(), np.arange(rows, rows + len(batch)).data.cast("B"))
-        rows += len(batch)
-        key = ordering.encode([*(_as_key(batch[name], name) for name in names), numbers])
-        sorter.add(batch.select(others).add_column(0, "", key))
+
+    def keyed() -> Batches:
+        """With the partition, and then with the key that sorts."""
+        first_row = delivery.group.rank << _ROW_BITS
+        for batch in map(without_views, chain([] if first_batch is None else [first_batch], batches)):
+            numbers = fixed_width_array(pa.int64(), np.arange(first_row, first_row + len(batch)).data.cast("B"))
+            first_row += len(batch)
+            values = [_as_key(batch[name], name) for name in names]
+            rows = batch.select(others).add_column(0, "", ordering.encode([*values, numbers]))
+            yield rows.add_column(0, "", keys.encode(values))
+
+    sorter = Sorter(delivery.area, delivery.budget)
+    if delivery.group.size > 1:
+        gather_partitions(keyed(), part_bytes, delivery, sorter.add)
+    else:
+        for batch in keyed():
+            sorter.add(batch.remove_column(0))
 
     def runs() -> Iterator[tuple[bytes, list[pa.Array], pa.RecordBatch]]:
         for batch in sorter.finish():

@@ -22,18 +22,23 @@ class Parts:
         """Name the partition columns that are not text, before the first part is created."""
         self._output.typed_columns.update(names)
 
+    @property
+    def are_appended(self) -> bool:
+        return bool(self._output.spec.append)
+
     @contextmanager
-    def create(self, suffix: str, folder: str = "") -> Iterator[Writer]:
-        """`folder` is a path below the output."""
-        part = self._output.part(folder, f"part-{self._rank:05}{suffix}")
+    def create(self, suffix: str, folder: str = "", number: int | None = None) -> Iterator[Writer]:
+        """`folder` is a path below the output, and `number` counts the rank's parts there, if it may have several."""
+        counter = "" if number is None else f"-c{number:05}"
+        part = self._output.part(folder, f"part-{self._output.prefix}{self._rank:05}{counter}{suffix}")
         with part.fs.create(part.path, replication=self._replication, scratch=self._scratch, durable=True) as writer:
             yield writer
 
     @contextmanager
-    def create_one_of_many(self, suffix: str, folder: str) -> Iterator[Writer]:
+    def create_one_of_many(self, suffix: str, folder: str, number: int | None) -> Iterator[Writer]:
         """The file is closed while the next ones are written. `await_all` must follow."""
         with ExitStack() as opened:
-            yield opened.enter_context(self.create(suffix, folder))
+            yield opened.enter_context(self.create(suffix, folder, number))
             self._closing.append(in_thread(opened.pop_all().close))
         if len(self._closing) >= CLOSING_AT_A_TIME:
             self._closing.popleft().result()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from itertools import chain
 
 import pyarrow as pa
@@ -11,8 +12,8 @@ from mpiloc.engine.arguments import FLAG, TEXT, Kind
 from mpiloc.engine.batches import Batches, coalesce, empty_batch
 from mpiloc.engine.schemas import names_of, require_columns
 from mpiloc.engine.sinks.base import Delivery, FileSink
-from mpiloc.engine.sinks.compression import parquet_codec, text_writer
-from mpiloc.engine.sinks.fitting import NO_COLUMNS, with_one_schema
+from mpiloc.engine.sinks.compression import check_suffix, parquet_codec, text_writer
+from mpiloc.engine.sinks.fitting import NO_COLUMNS, as_in_table, with_one_schema
 from mpiloc.engine.sinks.partitions import by_folder
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
@@ -26,6 +27,8 @@ from mpiloc.storage import Writer
 from mpiloc.storage.fileobject import WritableFile
 
 ROW_GROUP_BYTES = 16 * MIB
+# Without a part size, ranks put their rows of a partition together up to so much, as Arrow holds them.
+GATHERED_BYTES = 128 * MIB
 # A column with more distinct values than this holds gains little from a dictionary, and is written sooner without.
 DICTIONARY_BYTES = 256 * KIB
 
@@ -36,17 +39,23 @@ class TableSink(FileSink):
     """The first batch that `write` gets may be empty, and there always is one."""
 
     def __init__(
-        self, path: PathLike, schema: GivenTypes | None, partition_by: str | Sequence[str] | None, suffix: str
+        self,
+        path: PathLike,
+        schema: GivenTypes | None,
+        partition_by: str | Sequence[str] | None,
+        suffix: str,
+        part_size: int | str | None,
     ) -> None:
-        super().__init__(path)
-        if not (isinstance(suffix, str) and re.fullmatch(r"([._-][\w.-]{0,40})?", suffix)):
-            raise MpilocError(f'suffix= takes the end of a file\'s name, such as ".parquet", not {suffix!r}')
+        super().__init__(path, part_size=part_size)
+        check_suffix(suffix)
         _SCHEMA.or_none().check("schema", schema)
         self.schema = pa.schema(given_types(schema)) if isinstance(schema, Mapping) else schema
         self.partition_by, self.suffix = names_of(partition_by or (), "partition_by"), suffix
 
     def deliver(self, batches: Batches, delivery: Delivery) -> None:
         schema, rows = with_one_schema(batches, self.schema, delivery, str(self.path))
+        if delivery.table_schema is not None and schema != NO_COLUMNS:
+            schema, rows = as_in_table(schema, rows, delivery.table_schema, self.partition_by, str(self.path))
         if not self.partition_by:
             super().deliver(chain([empty_batch(schema)], rows), delivery)
             return
@@ -54,21 +63,21 @@ class TableSink(FileSink):
         if schema != NO_COLUMNS:
             require_columns(schema, self.partition_by, "the output")
             delivery.parts.set_typed_columns(name for name in self.partition_by if not is_text(schema.field(name).type))
-        for folder, own in by_folder(rows, schema, self.partition_by, delivery):
-            with delivery.parts.create_one_of_many(self.suffix, folder) as part:
-                self.write(self._with_note(own, schema), part)
+        for folder, own in by_folder(rows, schema, self.partition_by, self.part_size or GATHERED_BYTES, delivery):
+            create = partial(delivery.parts.create_one_of_many, self.suffix, folder)
+            self._write_parts(own, create, partial(self._write_with_note, schema))
             has_rows = True
         delivery.parts.await_all()
         if not delivery.group.any(has_rows) and delivery.group.rank == 0:
             # Readers refuse a table with no file.
             super().deliver(iter([empty_batch(schema)]), delivery)
 
-    def _with_note(self, batches: Batches, whole: pa.Schema) -> Batches:
+    def _write_with_note(self, whole: pa.Schema, batches: Batches, part: Writer) -> None:
         """A directory's name has no type, so a format that keeps metadata is given those of the partition columns."""
         first = next(batches)
         partitions = pa.schema((name, whole.field(name).type) for name in self.partition_by)
-        yield first.replace_schema_metadata(with_partition_types(first.schema, partitions).metadata)
-        yield from batches
+        noted = first.replace_schema_metadata(with_partition_types(first.schema, partitions).metadata)
+        self.write(chain([noted], batches), part)
 
 
 class ParquetSink(TableSink):
@@ -76,7 +85,7 @@ class ParquetSink(TableSink):
 
     The job raises MpilocError if none does. `partition_by` puts the rows into directories named `column=value`. The
     parts' names end in `suffix`. The `compression` is by default zstd, or that which a suffix such as
-    `.snappy.parquet` names.
+    `.snappy.parquet` names. With a `part_size`, a rank begins a new part when one has about so many bytes.
     """
 
     def __init__(
@@ -87,14 +96,15 @@ class ParquetSink(TableSink):
         compression: str = "auto",
         partition_by: str | Sequence[str] | None = None,
         suffix: str = ".parquet",
+        part_size: int | str | None = None,
     ) -> None:
-        super().__init__(path, schema, partition_by, suffix)
+        super().__init__(path, schema, partition_by, suffix, part_size)
         self.compression = parquet_codec(suffix, compression)
 
     def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
         from pyarrow.parquet import ParquetWriter
 
-        groups = coalesce(batches, ROW_GROUP_BYTES)
+        groups = coalesce(batches, min(ROW_GROUP_BYTES, (self.part_size or GATHERED_BYTES) // 4))
         first = next(groups)
         with WritableFile(str(self.path), nullcontext(part)) as file:
             try:
@@ -113,7 +123,8 @@ class CsvSink(TableSink):
 
     A null is an empty field, or the word `null`, and empty text is `""`. The fields of a struct or a tuple are columns
     of their own. The job raises MpilocError for a list, and for a null with no word in a file's only column, if that
-    is text. A `suffix` such as `.csv.gz` compresses the parts. `schema` and `partition_by` are as for `to_parquet`.
+    is text. A `suffix` such as `.csv.gz` compresses the parts. `schema`, `partition_by` and `part_size` are as for
+    `to_parquet`.
     """
 
     def __init__(
@@ -126,8 +137,9 @@ class CsvSink(TableSink):
         schema: GivenTypes | None = None,
         partition_by: str | Sequence[str] | None = None,
         suffix: str = ".csv",
+        part_size: int | str | None = None,
     ) -> None:
-        super().__init__(path, schema, partition_by, suffix)
+        super().__init__(path, schema, partition_by, suffix, part_size)
         FLAG.check("header", header)
         TEXT.check("separator", separator)
         TEXT.check("null", null)

@@ -1,6 +1,7 @@
 """Sinks whose rows need not have one schema."""
 
 import json
+from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +10,9 @@ import pyarrow as pa
 
 from mpiloc.engine.batches import Batches, for_python, is_packed
 from mpiloc.engine.sinks.base import Delivery, FileSink
+from mpiloc.engine.sinks.compression import check_suffix, text_writer
 from mpiloc.errors import MpilocError
+from mpiloc.formats.base import PathLike
 from mpiloc.kernels.columns import fixed_width_bytes
 from mpiloc.kernels.delimited import Clash, format_lines
 from mpiloc.kernels.packed import to_python
@@ -17,7 +20,25 @@ from mpiloc.kernels.python_values import python_values
 from mpiloc.storage import Writer
 
 
-class _LineSink(FileSink):
+class _TextSink(FileSink):
+    def __init__(self, path: PathLike, *, suffix: str | None = None, part_size: int | str | None = None) -> None:
+        super().__init__(path, part_size=part_size)
+        if suffix is not None:
+            check_suffix(suffix)
+            self.suffix = suffix
+        self._write_text = text_writer(self.suffix)
+
+    def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
+        self._write_text(map(self._text_of, self._in_pieces(batches)), part)
+
+    def _in_pieces(self, batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
+        return batches
+
+    @abstractmethod
+    def _text_of(self, batch: pa.RecordBatch) -> bytes | memoryview: ...
+
+
+class _LineSink(_TextSink):
     """Lines have no names, so the values of rows that are dicts must keep their places, on all the ranks."""
 
     def deliver(self, batches: Batches, delivery: Delivery) -> None:
@@ -46,50 +67,49 @@ class _LineSink(FileSink):
 class Tsv(_LineSink):
     """Tab-separated lines, with no header and no quoting. The items of a tuple, list or dict are fields of their own.
 
-    The job raises MpilocError for a field that holds a tab or a line break.
+    The job raises MpilocError for a field that holds a tab or a line break. A `suffix` such as `.tsv.gz` compresses the
+    parts, and `part_size` is as for `to_parquet`.
     """
 
-    def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
-        for batch in batches:
-            try:
-                text = format_lines(batch.columns)
-            except ValueError as error:
-                raise MpilocError(f"{self.path} cannot be TSV, as {error}; write JSON Lines or Parquet") from None
-            part.write(text)
+    def _text_of(self, batch: pa.RecordBatch) -> memoryview:
+        try:
+            return format_lines(batch.columns)
+        except ValueError as error:
+            raise MpilocError(f"{self.path} cannot be TSV, as {error}; write JSON Lines or Parquet") from None
 
 
 class Text(_LineSink):
     """Each row as it is, and a line feed, in parts named `.txt`. Several fields are joined by tabs.
 
-    No text is refused, so a line break within a row makes two lines.
+    No text is refused, so a line break within a row makes two lines. `suffix` and `part_size` are as for `tsv`.
     """
 
     suffix = ".txt"
 
-    def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
-        for batch in batches:
-            part.write(format_lines(batch.columns, clash=Clash.KEEP))
+    def _text_of(self, batch: pa.RecordBatch) -> memoryview:
+        return format_lines(batch.columns, clash=Clash.KEEP)
 
 
-class JsonLines(FileSink):
+class JsonLines(_TextSink):
     """An object for each row, in ASCII. Bytes are read as UTF-8, and any others become surrogates, as in Python.
 
-    The job raises MpilocError for NaN and infinity.
+    The job raises MpilocError for NaN and infinity. `suffix` and `part_size` are as for `tsv`.
     """
 
-    def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
+    def _in_pieces(self, batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
+        return for_python(batches)
+
+    def _text_of(self, batch: pa.RecordBatch) -> bytes:
         encode = json.JSONEncoder(allow_nan=False, default=_as_json).encode
-        for batch in for_python(batches):
-            names, rows = batch.schema.names, zip(*map(python_values, batch.columns), strict=True)
-            may_be_dicts = is_packed(batch) and names == ["value"]
-            objects = (
-                row[0] if may_be_dicts and type(row[0]) is dict else dict(zip(names, row, strict=True)) for row in rows
-            )
-            try:
-                text = "".join(encode(each) + "\n" for each in objects)
-            except (ValueError, TypeError) as error:
-                raise MpilocError(f"{self.path} cannot be JSON ({error}); write TSV or Parquet") from None
-            part.write(text.encode())
+        names, rows = batch.schema.names, zip(*map(python_values, batch.columns), strict=True)
+        may_be_dicts = is_packed(batch) and names == ["value"]
+        objects = (
+            row[0] if may_be_dicts and type(row[0]) is dict else dict(zip(names, row, strict=True)) for row in rows
+        )
+        try:
+            return "".join(encode(each) + "\n" for each in objects).encode()
+        except (ValueError, TypeError) as error:
+            raise MpilocError(f"{self.path} cannot be JSON ({error}); write TSV or Parquet") from None
 
 
 class RecordsSink(FileSink):

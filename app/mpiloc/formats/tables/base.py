@@ -31,6 +31,8 @@ class TableFormat(Format):
 
     # The module that reads it, which is imported only when needed.
     library: ClassVar[str]
+    # The file in which it sets bad rows aside, if it does.
+    bad_rows: PathLike | None = None
 
     def __init__(
         self,
@@ -56,16 +58,14 @@ class TableFormat(Format):
     def survey(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Table]:
         bases = [str(glob_base(Location.parse(path))) for path in self.paths]
         # Every file counts, or the table's columns would depend on the filter.
-        files, contents = self._look_over([file for file in files if file.size])
+        files, contents = self._look_over(self._with_rows(files))
         table = Table.of(contents, [file.url for file in files], bases)
-        if files and (missing := table.missing(self._named())):
-            raise MpilocError(f"{self.paths[0]} has no column {missing[0]!r}, only {table.names}")
-        if self.filter and files:
-            table = replace(table, zone=duck.local_time_zone())
-            files = _files_that_may_match(self.filter, table, files)
+        if not files:
+            return [], table if self.columns is None or not table.names else table.only(self.columns)
+        table = self._narrowed(table)
         width: dict[str, Any] = {"least_split": max(contents.least_split, worthwhile_bytes(len(table.stored)))}
-        files = [WideFile(**vars(file) | width) for file in files]
-        return files, table if self.columns is None or not table.names else table.only(self.columns)
+        kept = compress(files, self._may_match(table, [file.url for file in files]))
+        return [WideFile(**vars(file) | width) for file in kept], table
 
     def read(self, split: SplitFile) -> Iterator[pa.RecordBatch]:
         table: Table = split.survey or self.survey([split.stored])[1]
@@ -73,7 +73,33 @@ class TableFormat(Format):
         needed = self._needed(names)
         for stored in self._stored_batches(split, table, needed):
             batch = table.fit(stored, needed, split.name)
-            yield _rows_where(batch.select(names), self.filter.matches(batch, table.zone)) if self.filter else batch
+            yield rows_where(batch.select(names), self.filter.matches(batch, table.zone)) if self.filter else batch
+
+    def count_rows(self, split: SplitFile) -> int:
+        """Give the number of rows that `read` would give."""
+        return sum(map(len, self.read(split)))
+
+    def _with_rows(self, files: Sequence[StoredFile]) -> Sequence[StoredFile]:
+        return [file for file in files if file.size]
+
+    def _narrowed(self, table: Table) -> Table:
+        """Raise MpilocError if the user has named a column that is not there."""
+        if missing := table.missing(self._named()):
+            raise MpilocError(f"{self.paths[0]} has no column {missing[0]!r}, only {table.names}")
+        if self.filter:
+            table = replace(table, zone=duck.local_time_zone())
+        return table if self.columns is None or not table.names else table.only(self.columns)
+
+    def _may_match(self, table: Table, urls: Sequence[str]) -> list[bool]:
+        """Tell which files' partitions meet the filter. Raise MpilocError now for what cannot be compared."""
+        if self.filter is None:
+            return [True] * len(urls)
+        nulls = [pa.nulls(1, table.field(name).type) for name in self.filter.columns]
+        self.filter.matches(pa.RecordBatch.from_arrays(nulls, self.filter.columns), table.zone)
+        names = [name for name in self.filter.columns if name in table.partitions.names]
+        if not (names and urls):
+            return [True] * len(urls)
+        return list(self.filter.matches(table.partition_values(names, urls), table.zone).to_pylist())
 
     def _named(self) -> list[str]:
         """Give the columns that the user has chosen, or filters by."""
@@ -89,18 +115,7 @@ def known_table(source: Format, survey: Any) -> Table | None:
     return survey if is_plain and survey.names else None
 
 
-def _files_that_may_match(condition: Filter, table: Table, files: Sequence[StoredFile]) -> Sequence[StoredFile]:
-    """Raise MpilocError now for what cannot be compared."""
-    nulls = [pa.nulls(1, table.field(name).type) for name in condition.columns]
-    condition.matches(pa.RecordBatch.from_arrays(nulls, condition.columns), table.zone)
-    names = [name for name in condition.columns if name in table.partitions.names]
-    if not names:
-        return files
-    values = table.values_in_paths(names, [file.url for file in files])
-    return list(compress(files, condition.matches(values, table.zone).to_pylist()))
-
-
-def _rows_where(batch: pa.RecordBatch, mask: pa.Array) -> pa.RecordBatch:
+def rows_where(batch: pa.RecordBatch, mask: pa.Array) -> pa.RecordBatch:
     if not batch.num_columns:
         return batch[: mask.true_count]
     # Arrow cannot filter views, at any depth.

@@ -36,7 +36,7 @@ class JsonLines(TableFormat):
 
     Types that `schema` does not give are inferred from a sample, and strings stay text. The job raises MpilocError,
     with the file, the row and the column, for a value that does not fit, and for a key that is in neither the sample
-    nor the schema, unless only some columns are read.
+    nor the schema, unless only some columns are read. `bad_rows` names a file in which such rows are set aside instead.
     """
 
     library = "pyarrow.json"
@@ -49,8 +49,10 @@ class JsonLines(TableFormat):
         filter: Conditions | None = None,  # noqa: A002
         encoding: str | None = None,
         max_record: int | str = DEFAULT_MAX_RECORD,
+        bad_rows: PathLike | None = None,
     ) -> None:
         super().__init__(*paths, columns=columns, filter=filter)
+        self.bad_rows = bad_rows
         self._types = given_types(schema)
         self._reader = TextReader(LINE_BREAK, "line", encoding=encoding, max_record=max_record)
 
@@ -65,7 +67,8 @@ class JsonLines(TableFormat):
         def look(split: SplitFile) -> tuple[StoredFile, list[tuple[int, list[Members]]]]:
             split.stored = with_codec(split)
             size = sizes.get(split.name)
-            return split.stored, _JsonRecords(split, self._reader).sample(size, _decoded) if size else []
+            records = _JsonRecords(split, self._reader, self.bad_rows)
+            return split.stored, records.sample(size, _decoded) if size else []
 
         found = look_into(files, look)
         runs = [run for _, sample in found for run in sample]
@@ -94,7 +97,8 @@ class JsonLines(TableFormat):
         parser = BatchParser(table, set(names), self._types)
         rows = BATCH_VALUES // max(1, sum(map(_leaves, parser.schema.types)))
         chunk = min(CHUNK_BYTES, max(1, rows) * table.details or CHUNK_BYTES)
-        for batch in filter(len, _JsonRecords(split, self._reader).parsed(split.start, split.end, parser.batch, chunk)):
+        records = _JsonRecords(split, self._reader, self.bad_rows)
+        for batch in filter(len, records.parsed(split.start, split.end, parser.batch, chunk)):
             yield table.with_nulls_from_path(batch, split.name)
 
 

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.split_file import SplitFile, look_into
-from mpiloc.formats.tables.base import TableFormat
+from mpiloc.formats.tables.base import TableFormat, known_table
 from mpiloc.formats.tables.parquet_footer import Footer, integer_spans, straddling_groups
 from mpiloc.formats.tables.parquet_metadata import DamagedError, metadata_of, open_parquet
 from mpiloc.formats.tables.partitions import noted_partition_types
-from mpiloc.formats.tables.spellings import usual_spellings
+from mpiloc.formats.tables.spellings import respelled_schemas
 from mpiloc.formats.tables.table import Contents, Table
 from mpiloc.storage import StoredFile
 
@@ -24,7 +24,7 @@ from mpiloc.storage import StoredFile
 class ParquetFiles(NamedTuple):
     """The details of a table in Parquet."""
 
-    # The different schemas of its files. None stands for files with encrypted columns.
+    # The different schemas of its files. None stands for files that only Arrow may read.
     schemas: list[pa.Schema | None]
     # The number of each file's schema, unless that is the first.
     schema_numbers: dict[str, int]
@@ -33,10 +33,13 @@ class ParquetFiles(NamedTuple):
     spans: dict[str, tuple[int, int]]
 
 
-class _Found(NamedTuple):
+class Surveyed(NamedTuple):
+    """What one file's footer tells."""
+
     file: StoredFile
     schema: pa.Schema
-    is_encrypted: bool
+    # DuckDB reads files together only if this is equal. None leaves the file to Arrow.
+    layout: pa.Schema | None
     rows: int
     row_groups: int
     spans: dict[str, tuple[int, int]]
@@ -54,21 +57,31 @@ class Parquet(TableFormat):
     library = "pyarrow.parquet"
 
     def _look_over(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Contents]:
-        found = look_into(files, partial(_look, {file.url for file in [*files[:1], *files[-1:]]}))
-        schemas = [schema for schema, _ in groupby(each.schema for each in found)]
-        spellings = usual_spellings((schema.names for schema in schemas), self._named())
-        if spellings:
-            schemas = [pa.schema(at.with_name(spellings.get(at.name, at.name)) for at in schema) for schema in schemas]
-        row_groups = sum(each.row_groups for each in found)
+        found = read_footers(files)
+        distinct = [schema for schema, _ in groupby(each.schema for each in found)]
+        schemas, spellings = respelled_schemas(distinct, self._named())
         return [each.file for each in found], Contents(
             schemas,
-            _details_of(found),
+            details_of(found),
             spellings=spellings,
             noted_types=noted_partition_types(each.schema for each in found),
-            least_split=sum(file.size for file in files) // max(1, row_groups),
+            least_split=row_group_bytes(found),
         )
 
+    def count_rows(self, split: SplitFile) -> int:
+        if self.filter or not known_table(self, split.survey):
+            return super().count_rows(split)
+        with as_parquet(split):
+            footer = footer_of(split, split.survey, split.survey.read_names)
+        return sum(footer.stored.group_rows[number] for number in footer.groups_of(split))
+
     def _stored_batches(self, split: SplitFile, table: Table, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return (batch for _, batch in self._numbered_batches(split, table, names))
+
+    def _numbered_batches(
+        self, split: SplitFile, table: Table, names: Sequence[str]
+    ) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Each comes with the number of its first row in the file."""
         with as_parquet(split):
             footer = footer_of(split, table, names)
             file = open_parquet(split, footer.metadata)
@@ -76,7 +89,10 @@ class Parquet(TableFormat):
                 rows = footer.rows_a_batch(split, number)
                 split.batch_offset = footer.extents[number][0]
                 split.claim(*footer.extents[number])
-                yield from file.iter_batches(rows, [number], list(footer.names), use_threads=False)
+                first_row = footer.stored.first_rows[number]
+                for batch in file.iter_batches(rows, [number], list(footer.names), use_threads=False):
+                    yield first_row, batch
+                    first_row += len(batch)
                 split.claim(0, 0)
 
     def _wanted_groups(self, groups: list[int], footer: Footer, table: Table) -> list[int]:
@@ -97,24 +113,34 @@ def footer_of(split: SplitFile, table: Table, names: Sequence[str]) -> Footer:
     return footer
 
 
-def _look(sampled: Container[str], split: SplitFile) -> _Found:
+def read_footers(files: Sequence[StoredFile]) -> list[Surveyed]:
+    return look_into(files, partial(_look, {file.url for file in [*files[:1], *files[-1:]]}))
+
+
+def row_group_bytes(found: Sequence[Surveyed]) -> int:
+    return sum(each.file.size for each in found) // max(1, sum(each.row_groups for each in found))
+
+
+def _look(sampled: Container[str], split: SplitFile) -> Surveyed:
     with as_parquet(split):
         metadata = metadata_of(split)
         parsed, is_encrypted = metadata.parsed, metadata.has_encrypted_columns
         straddling = () if is_encrypted else tuple(straddling_groups(metadata, split))
         stored = replace(split.stored, straddling=straddling)
         spans = integer_spans(parsed) if split.name in sampled and not is_encrypted else {}
-        return _Found(stored, metadata.schema, is_encrypted, parsed.num_rows, parsed.num_row_groups, spans)
+        layout = None if is_encrypted else metadata.schema
+        return Surveyed(stored, metadata.schema, layout, parsed.num_rows, parsed.num_row_groups, spans)
 
 
-def _details_of(found: Sequence[_Found]) -> ParquetFiles:
+def details_of(found: Sequence[Surveyed]) -> ParquetFiles:
     schemas: list[pa.Schema | None] = []
     numbers = {}
     known: dict[tuple[pa.Field, ...] | None, int] = {}
-    for schema, files in groupby(found, lambda each: None if each.is_encrypted else each.schema):
-        number = known.setdefault(None if schema is None else tuple(schema), len(schemas))
+    for layout, alike in groupby(found, lambda each: each.layout):
+        files = list(alike)
+        number = known.setdefault(None if layout is None else tuple(layout), len(schemas))
         if number == len(schemas):
-            schemas.append(None if schema is None else schema.remove_metadata())
+            schemas.append(None if layout is None else files[0].schema.remove_metadata())
         if number:
             numbers.update({each.file.url: number for each in files})
     spans: dict[str, tuple[int, int]] = {}
@@ -128,12 +154,10 @@ def _details_of(found: Sequence[_Found]) -> ParquetFiles:
 def _own_names(schema: pa.Schema, table: Table, names: Sequence[str], split: SplitFile) -> dict[str, str]:
     """Give the file's spelling of each of these columns that it has, with the table's."""
     wanted = set(names)
-    own = {}
+    own = {name: usual for name, usual in zip(schema.names, table.names_of(schema), strict=True) if usual in wanted}
     for name, count in Counter(schema.names).items():
-        if (usual := table.spellings.get(name, name)) in wanted:
-            if count > 1:
-                raise MpilocError(f"{split.name} has {count} columns named {name!r}")
-            own[name] = usual
+        if count > 1 and name in own:
+            raise MpilocError(f"{split.name} has {count} columns named {name!r}")
     return own
 
 

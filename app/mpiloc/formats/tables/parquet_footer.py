@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
+from mpiloc.formats.base import straddling
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.formats.tables.parquet_metadata import Metadata, open_parquet
 from mpiloc.formats.types import plain_type
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 BATCH_BYTES = 1 * MIB
 # Once decoded, and if every row has the longest strings of its dictionaries.
 LARGEST_BATCH_BYTES = 8 * MIB
-# For the rest of a row group it is not worth narrowing the choice of its host.
-NEARLY_ALL = 15 / 16
 # Keys stand among the first columns.
 SPANNED_COLUMNS = 64
 
@@ -93,12 +92,9 @@ def straddling_groups(metadata: Metadata, split: SplitFile) -> Iterator[tuple[in
     """Give the extents of the row groups of which no one block holds nearly all."""
     if len(split.stored.blocks or ()) < 2 or not metadata.leaf_paths:
         return
-    for number in range(len(metadata.group_rows)):
-        start, end = metadata.extent(number, [0, len(metadata.leaf_paths) - 1])
-        blocks = split.stored.blocks_within(start, end) or ()
-        shares = [min(end, block.offset + block.length) - max(start, block.offset) for block in blocks]
-        if shares and max(shares) < NEARLY_ALL * (end - start):
-            yield start, end
+    first_and_last = [0, len(metadata.leaf_paths) - 1]
+    extents = (metadata.extent(number, first_and_last) for number in range(len(metadata.group_rows)))
+    yield from straddling(split.stored, extents)
 
 
 def integer_spans(metadata: "FileMetaData") -> dict[str, tuple[int, int]]:

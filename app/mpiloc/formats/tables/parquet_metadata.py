@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow as pa
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.kernels import thrift
 from mpiloc.sizes import KIB, MIB
+from mpiloc.storage.fileobject import ReadableFile
 
 if TYPE_CHECKING:
     from pyarrow.parquet import FileMetaData, ParquetFile
@@ -27,7 +29,7 @@ class DamagedError(Exception):
 
 
 def open_parquet(
-    split: SplitFile | pa.NativeFile, metadata: "FileMetaData | None" = None, **options: Any
+    split: ReadableFile | pa.NativeFile, metadata: "FileMetaData | None" = None, **options: Any
 ) -> "ParquetFile":
     from pyarrow.parquet import ParquetFile
 
@@ -58,6 +60,10 @@ class Metadata:
     @cached_property
     def group_rows(self) -> list[int]:
         return [self.parsed.row_group(number).num_rows for number in range(self.parsed.num_row_groups)]
+
+    @cached_property
+    def first_rows(self) -> list[int]:
+        return list(accumulate(self.group_rows, initial=0))
 
     def extent(self, group: int, leaves: Sequence[int]) -> tuple[int, int]:
         """Give the start and the end of some columns in a row group."""

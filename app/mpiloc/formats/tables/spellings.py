@@ -1,6 +1,8 @@
 """Columns whose names differ only in case from file to file, as they do when Hive and Spark both write to a table."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+
+import pyarrow as pa
 
 
 def usual_spellings(name_lists: Iterable[Iterable[str]], preferred: Collection[str] = ()) -> dict[str, str]:
@@ -23,3 +25,11 @@ def usual_spellings(name_lists: Iterable[Iterable[str]], preferred: Collection[s
             chosen = min(found, key=lambda name: name not in preferred)
             usual |= {name: chosen for name in found if name != chosen}
     return usual
+
+
+def respelled_schemas(schemas: Sequence[pa.Schema], named: Collection[str]) -> tuple[list[pa.Schema], dict[str, str]]:
+    """Give the schemas with their usual spellings, and those."""
+    spellings = usual_spellings((schema.names for schema in schemas), named)
+    if spellings:
+        schemas = [pa.schema(at.with_name(spellings.get(at.name, at.name)) for at in schema) for schema in schemas]
+    return list(schemas), spellings

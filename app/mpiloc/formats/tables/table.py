@@ -114,7 +114,11 @@ class Table:
             problem = f"the column {name!r} of {next(iter(self.bases))} is read as text, since {self.doubts[name]}"
             warnings.warn(f"{problem}; schema= sets its type", MpilocWarning, 2)
 
-    def values_in_paths(self, names: Sequence[str], urls: Sequence[str]) -> pa.RecordBatch:
+    def names_of(self, stored: pa.Schema) -> list[str]:
+        """Give the table's name for each column of a file."""
+        return _respelled(stored.names, self.spellings)
+
+    def partition_values(self, names: Sequence[str], urls: Sequence[str]) -> pa.RecordBatch:
         """Give a row for each file, with what its path says of some columns. Raise MpilocError if that does not fit."""
         texts = [self._in_path(url) for url in urls]
         columns = [
@@ -129,7 +133,7 @@ class Table:
             return batch.select([])
         if batch.schema == self.stored and names == batch.schema.names:
             return batch
-        own = dict(zip(_respelled(batch.schema.names, self.spellings), batch.columns, strict=True))
+        own = dict(zip(self.names_of(batch.schema), batch.columns, strict=True))
         from_path = self._in_path(url)
         fields, columns = list[pa.Field](), list[pa.Array]()
         for name in names:

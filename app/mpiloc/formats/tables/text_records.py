@@ -9,6 +9,8 @@ from typing import TypeAlias, TypeVar
 import pyarrow as pa
 
 from mpiloc.errors import MpilocError
+from mpiloc.formats.bad_rows import BadRow, SplitLog
+from mpiloc.formats.base import PathLike
 from mpiloc.formats.runs import TextReader
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.sizes import GIB, KIB, MIB
@@ -40,10 +42,11 @@ class BadRecord(Exception):
 
 
 class TextRecords(ABC):
-    """The records of one file."""
+    """The records of one file. With a path in `bad_rows`, a Misfit is set aside for that file, and is no error."""
 
-    def __init__(self, split: SplitFile, reader: TextReader) -> None:
+    def __init__(self, split: SplitFile, reader: TextReader, bad_rows: PathLike | None) -> None:
         self._split, self._reader = split, reader
+        self._bad_rows = bad_rows
         # The lines before the first record, as far as they have been read.
         self._leading_lines = 0
 
@@ -60,13 +63,21 @@ class TextRecords(ABC):
 
     def parsed(self, start: int, end: int, parse: Callable[[memoryview], T], chunk: int = CHUNK_BYTES) -> Iterator[T]:
         """Raise MpilocError, with its row, for the first record that is malformed or a Misfit."""
-        runs = 0
+        log = SplitLog(str(self._bad_rows), self._split.name, start, end, self._leading_lines)
+        if self._bad_rows and self._split.bad_rows:
+            self._split.bad_rows.splits.append(log)
+        runs = lines = 0
         try:
             for text in self.between(start, end, chunk):
-                yield self._parse(text, parse)
+                if self._bad_rows:
+                    yield from self._parse_around_misfits(text, parse, log, lines)
+                    lines += line_breaks(text)
+                else:
+                    yield self._parse(text, parse)
                 runs += 1
         except BadRecord as fault:
             raise self._traced(fault, start, islice(self.between(start, end, chunk), runs)) from None
+        log.lines = lines
 
     def sample(self, size: int, parse: Callable[[memoryview], T]) -> list[T]:
         """Parse about so many bytes: of the file's start and, if it can be split, of its end and of places between."""
@@ -94,6 +105,27 @@ class TextRecords(ABC):
         end = bisect_left(edges, True, 1, len(edges) - 1, key=lambda edge: bool(problem_in(text[:edge])))
         problem = problem_in(text[edges[end - 1] : edges[end]]) or problem_in(text[: edges[end]])
         raise BadRecord(text, edges[end - 1], problem)
+
+    def _parse_around_misfits(
+        self, text: memoryview, parse: Callable[[memoryview], T], log: SplitLog, lines_before: int
+    ) -> Iterator[T]:
+        """A text that fails is halved, down to single records."""
+        try:
+            parsed = parse(text)
+        except Misfit as misfit:
+            cause = str(misfit)
+        else:
+            yield parsed
+            return
+        starts = self.starts(text)
+        if len(starts) > 1:
+            first, second = text[: starts[len(starts) // 2]], text[starts[len(starts) // 2] :]
+            yield from self._parse_around_misfits(first, parse, log, lines_before)
+            yield from self._parse_around_misfits(second, parse, log, lines_before + line_breaks(first))
+        elif self._split.bad_rows:
+            start = starts[0] if len(starts) else 0
+            row = BadRow(lines_before + line_breaks(text[:start]), cause, bytes(text[start:]).rstrip(b"\r\n"))
+            self._split.bad_rows.add(log, row)
 
     def _traced(self, fault: BadRecord, start: int, own_runs: Iterable[memoryview]) -> MpilocError:
         rows = lines = 0

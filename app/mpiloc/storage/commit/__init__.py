@@ -6,7 +6,7 @@ which may exist, and `outputs` for a job's directory. `names` has `mpiloc rm` an
 
 An output goes through `contents` (what is there), `rules` (whether it may go), `successors` (where its parts are
 staged), `planning` (which renames publish it), `replacement` (those renames, under a journal) and `disposal` (what
-becomes of the old files).
+becomes of the old files). `appending` adds parts instead, and `repairs` deals with a killed job's journal.
 """
 
 from mpiloc.storage.commit.claims import Claim

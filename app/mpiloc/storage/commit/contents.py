@@ -18,7 +18,9 @@ SUCCESS = "_SUCCESS"
 # Says that the parts beside it are no job's, although they are older than the table's _SUCCESS.
 KEEP = "_KEEP"
 
-_PART = re.compile(r"part-[0-9]{5,}(.*)", re.DOTALL)
+LOAD_DIGITS = 15
+# An append's time and load, the rank, and the number among that rank's parts.
+_PART = re.compile(rf"part-(?:[0-9]{{14}}-[0-9]{{{LOAD_DIGITS}}}-)?[0-9]{{5,}}(?:-c[0-9]{{5,}})?(.*)", re.DOTALL)
 # Any other, as in `part-00000.gz`, may be a file that the user has made of a part.
 _SUFFIXES = ("", ".csv", ".parquet", ".txt")
 _NOTE = re.compile(r"(readme|license)\b.*|.*\.(md|log)", re.IGNORECASE | re.DOTALL)

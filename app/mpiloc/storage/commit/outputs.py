@@ -1,31 +1,43 @@
 """A job's output directory. A replacement changes its rows and nothing else, and deletes only a job's files."""
 
 import posixpath
+import warnings
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
-from typing import Self
+from typing import Protocol, Self
 
 from mpiloc import cleanup
-from mpiloc.errors import MpilocError
+from mpiloc.errors import MpilocError, MpilocWarning
 from mpiloc.storage import journal
 from mpiloc.storage.commit import rules
 from mpiloc.storage.commit.access import closed_classes, restrict
+from mpiloc.storage.commit.appending import Addition, has_load, new_prefix, renew_marker
 from mpiloc.storage.commit.claims import conflict, move_in
 from mpiloc.storage.commit.contents import KEEP, SUCCESS, Contents, marker_time_above
 from mpiloc.storage.commit.locks import lock_beside, lock_inside, locked, locked_if_permitted
 from mpiloc.storage.commit.planning import Planner
 from mpiloc.storage.commit.receipts import has_receipt, write_receipt
-from mpiloc.storage.commit.replacement import NEW, STAGED, Replacement, repair, resume_if_left
+from mpiloc.storage.commit.repairs import repair, resume_if_left
+from mpiloc.storage.commit.replacement import NEW, STAGED, Replacement
 from mpiloc.storage.commit.rules import OutputSpec
 from mpiloc.storage.commit.staging import Staging, hidden_sibling
 from mpiloc.storage.commit.successors import stage_output, stage_partition
-from mpiloc.storage.journal import Journal, journal_beside, journal_inside
+from mpiloc.storage.journal import Journal, Step, journal_beside, journal_inside
 from mpiloc.storage.locations import Location
 from mpiloc.storage.partitions import is_partition, partition_key, table_of
 from mpiloc.storage.places import holds_working_directory
 from mpiloc.storage.protocol import Attributes
+
+
+class PartReader(Protocol):
+    """Looks into the parts of one format."""
+
+    def has_rows(self, part: Location) -> bool: ...
+
+    def check_alike(self, old: Location, new: Location) -> None:
+        """Raise MpilocError unless the two could be parts of one table."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,8 @@ class StagedOutput:
     staging: Staging
     # The partition columns that are not text, which each process learns before it writes.
     typed_columns: set[str] = field(default_factory=set)
+    # What stands in a part's name before its rank.
+    prefix: str = ""
 
     @classmethod
     def begin(cls, target: Location, spec: OutputSpec, has_rows: Callable[[Location], bool]) -> Self:
@@ -47,13 +61,14 @@ class StagedOutput:
         if target.path == "/" or holds_working_directory(target):
             raise MpilocError(f"the output {target} would replace the working directory; name a new one inside it")
         old = _repaired_contents(target, spec.suffix)
-        if not spec.overwrite and has_receipt(old, spec.report):
+        if not (spec.overwrite or spec.append) and has_receipt(old, spec.report):
             spec = spec._replace(overwrite=True)
         rules.check_at_start(target, old, spec, has_rows)
         parts = [part for folder in old.folders for _, part in old.parts_in(folder)]
         if [target.fs.settle(part) for part in parts] != parts:
             old = _repaired_contents(target, spec.suffix)
-        output = cls(target, spec, old, stage_output(target, is_directory=bool(old.folders)))
+        prefix = new_prefix(target, spec.append if isinstance(spec.append, str) else None) if spec.append else ""
+        output = cls(target, spec, old, stage_output(target, is_directory=bool(old.folders)), prefix=prefix)
         if table_of(target) in output.staging.directory.lineage() and not output._has_private_rows():
             # pyarrow lists a table's hidden directories too, and fails on one that it cannot.
             target.fs.set_permission(output.staging.directory.path, 0o755)
@@ -119,6 +134,46 @@ class StagedOutput:
             file = journal_beside(target) if record.output else journal_inside(target)
             Replacement(record, file).start(self.staging.directory)
             cleanup.forget(self.staging)
+
+    def append(self, reader: PartReader) -> None:
+        """Raise MpilocError, with the table as it was, if the parts do not fit it as it is now."""
+        target = self.target
+        with locked_if_permitted(lock_beside(target)), cleanup.publishing:
+            resume_if_left(journal_beside(target), lock_beside(target))
+            target.fs.makedirs(target.path)
+            with locked(lock_inside(target)):
+                resume_if_left(journal_inside(target), lock_inside(target))
+                now = Contents.of(target, self.spec.suffix, marker_time_above(target))
+                if has_load(now, self.prefix):
+                    warnings.warn(f"{target} has this load already, so nothing is appended", MpilocWarning, 2)
+                else:
+                    self._add_to(now, reader)
+            self.staging.discard()
+
+    def _add_to(self, now: Contents, reader: PartReader) -> None:
+        target = self.target
+        rules.check_same_table(target, now, self.spec, reader.has_rows)
+        new = self._complete(now)
+        parts = [(name, new.folders[folder][name]) for folder in new.folders for name in new.rows_in(folder)]
+        model = newest_with_rows(target, now, self.spec, reader.has_rows)
+        if model and parts:
+            reader.check_alike(model, self.directory.at(parts[0][1].path))
+        record = Journal(
+            output="",
+            work=posixpath.relpath(self.staging.directory.path, target.path),
+            steps=[Step(name, None, has_new=True) for name, _ in parts],
+            in_pieces=sorted({posixpath.dirname(name) for name, _ in parts}),
+            suffix=self.spec.suffix,
+            report=self.spec.report,
+            marker_time=now.marker_time,
+            is_append=True,
+        )
+        # A job with no rows has left these, perhaps with other columns, or beside what are now partitions.
+        if parts and (model is None or self.spec.partition_by):
+            for name in now.job_files.intersection(now.rows_in("")):
+                target.fs.remove((target / name).path)
+        Addition(record, journal_inside(target)).start(self.staging.directory)
+        renew_marker(target, now)
 
     def _move_in(self, new: Contents) -> None:
         """One rename needs no journal."""
@@ -196,6 +251,16 @@ class StagedOutput:
             return False
         fs.set_attributes(new.path, attributes)
         return fs.attributes(new.path) == attributes
+
+
+def newest_with_rows(
+    table: Location, contents: Contents, spec: OutputSpec, has_rows: Callable[[Location], bool]
+) -> Location | None:
+    """Give the part that an append must be like, or None for a table with no rows."""
+    names = (name for folder in contents.folders for name in contents.rows_in(folder) if name != spec.report)
+    entries = {name: entry for name in names if (entry := contents.find(name))}
+    files = [(entry.modified, name) for name, entry in entries.items() if entry.size and not entry.is_directory]
+    return next(filter(has_rows, (table / name for _, name in sorted(files, reverse=True))), None)
 
 
 def _most_private(contents: Contents, folders: Iterable[str]) -> str | None:

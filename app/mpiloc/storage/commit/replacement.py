@@ -5,13 +5,12 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 
-from mpiloc.errors import MpilocError, MpilocWarning, describe
+from mpiloc.errors import MpilocWarning, describe
 from mpiloc.storage.commit.access import take_over
 from mpiloc.storage.commit.claims import move_in
 from mpiloc.storage.commit.contents import Contents
 from mpiloc.storage.commit.disposal import dispose_of
-from mpiloc.storage.commit.locks import lock_beside, lock_inside, locked_if_permitted
-from mpiloc.storage.journal import UNFINISHED, Journal, Step, journal_beside, journal_inside
+from mpiloc.storage.journal import UNFINISHED, Journal, Step
 from mpiloc.storage.locations import Location
 
 NEW, OLD = "new", "old"
@@ -192,28 +191,3 @@ def _try_to_create(file: Location) -> bool:
         file.create_empty()
         return True
     return False
-
-
-def repair(output: Location) -> None:
-    """Finish a replacement of this directory that a killed job has left, if there is one."""
-    if journal_beside(output).find():
-        with locked_if_permitted(lock_beside(output)):
-            resume_if_left(journal_beside(output), lock_beside(output))
-    if journal_inside(output).find():
-        with locked_if_permitted(lock_inside(output)):
-            resume_if_left(journal_inside(output), lock_inside(output))
-
-
-def resume_if_left(file: Location, own_lock: Location) -> None:
-    """Raise MpilocError if another user's replacement has left a gap, since only that user can enter its work."""
-    entry = file.find()
-    if entry is None:
-        return
-    journal = Journal.load(file)
-    lock = own_lock.find()
-    if journal and lock and lock.owner[0] == entry.owner[0]:
-        Replacement(journal, file).resume()
-    elif journal and (gap := Replacement(journal, file).gap()):
-        raise MpilocError(f"a job of the user {entry.owner[0]} was killed while it replaced {gap}, and must run again")
-    elif lock:
-        file.fs.remove(file.path)

@@ -22,10 +22,12 @@ class OutputSpec(NamedTuple):
     partition_by: Sequence[str] = ()
     # The name of a report that the job writes into the output, and so its own too.
     report: str | None = None
+    # A string is the name of a load, which is appended only once.
+    append: bool | str = False
 
     @property
     def keeps_others(self) -> bool:
-        return self.overwrite == "partitions"
+        return self.overwrite == "partitions" or bool(self.append)
 
 
 def check_at_start(target: Location, old: Contents, spec: OutputSpec, has_rows: Callable[[Location], bool]) -> None:
@@ -36,19 +38,19 @@ def check_at_start(target: Location, old: Contents, spec: OutputSpec, has_rows: 
         return
     names = {name for folder in old.folders for name in old.names_in(folder)} - old.folders.keys() - {spec.report}
     is_all_output = bool(names) and names == old.job_files
-    if old.folders and not is_all_output and target.fs.holds_home(target.path):
+    if old.folders and not (is_all_output or spec.append) and target.fs.holds_home(target.path):
         raise MpilocError(f"the output {target} would replace a home directory; name a new one inside it")
-    if not spec.overwrite:
+    if not (spec.overwrite or spec.append):
         advice = "The output exists; --overwrite (overwrite=True in Python) replaces it"
         raise FileExistsError(errno.EEXIST, advice, str(target))
     target.fs.check_access(target.path, write=True)
     if spec.keeps_others:
-        _check_same_table(target, old, spec, has_rows)
+        check_same_table(target, old, spec, has_rows)
 
 
-def _check_same_table(target: Location, old: Contents, spec: OutputSpec, has_rows: Callable[[Location], bool]) -> None:
-    """The old rows must make one table with the new partitions."""
-    loose = [name for name in old.rows_in("") if name != spec.report]
+def check_same_table(target: Location, old: Contents, spec: OutputSpec, has_rows: Callable[[Location], bool]) -> None:
+    """The old rows must make one table with the new ones."""
+    loose = [name for name in old.rows_in("") if name != spec.report] if spec.partition_by else []
     others = [name for name in loose if name not in old.job_files or has_rows(target / name)]
     others += _of_other_columns(old, spec)
     if others or not old.folders:
@@ -56,7 +58,7 @@ def _check_same_table(target: Location, old: Contents, spec: OutputSpec, has_row
         advice = 'overwrite="all" replaces it'
         raise MpilocError(f"{target} is not partitioned by {list(spec.partition_by)}, as {found}; {advice}")
     other_format = ".csv" if ".parquet" in spec.suffix else ".parquet" if ".csv" in spec.suffix else None
-    for name in (name for folder in old.partitions for name in old.rows_in(folder)):
+    for name in (name for folder in old.folders for name in old.rows_in(folder)):
         if other_format and other_format in posixpath.basename(name):
             raise MpilocError(f'{target} has parts of another format, such as {name}; overwrite="all" replaces it')
 

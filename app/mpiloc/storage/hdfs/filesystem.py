@@ -70,6 +70,9 @@ class Hdfs(Client, FileSystem):
         except ConnectionError:
             return None
 
+    def for_object_store(self) -> tuple[str, dict[str, str]]:
+        return self._config.for_native_client(self._authority)
+
     def place_key(self, path: str) -> str:
         return posixpath.basename(path)
 

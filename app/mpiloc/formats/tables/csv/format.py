@@ -39,6 +39,7 @@ class Csv(TableFormat):
 
     Types that `schema` does not give are inferred from a sample. The job raises MpilocError, with the file, the row and
     the column, for a value that does not fit its type, a row with too few or too many fields, or a misplaced quote.
+    `bad_rows` names a file in which rows of the first two kinds are set aside instead.
     """
 
     library = "pyarrow.csv"
@@ -60,8 +61,10 @@ class Csv(TableFormat):
         encoding: str | None = None,
         max_record: int | str = DEFAULT_MAX_ROW,
         trim: bool | None = None,
+        bad_rows: PathLike | None = None,
     ) -> None:
         super().__init__(*paths, columns=columns, filter=filter)
+        self.bad_rows = bad_rows
         is_quote_given = quote != "auto"
         quote = quote if is_quote_given else '"'
         escape = None if escape == quote else escape
@@ -95,7 +98,7 @@ class Csv(TableFormat):
             size = sizes.get(split.name)
             if head is None or size is None or self._types.keys() >= set(head.names):
                 return split.stored, head, []
-            records = CsvRecords(split, self._reader, head)
+            records = CsvRecords(split, self._reader, head, self.bad_rows)
             return split.stored, head, records.sample(size, partial(self._values.checked, head=head))
 
         found = [(file, head, sample) for file, head, sample in look_into(files, look) if head]
@@ -144,7 +147,8 @@ class Csv(TableFormat):
         types = types or {head.names[0]: pa.binary()}
         parse = partial(self._values.batch, head=head, types=types)
         chunk = max(CHUNK_BYTES, worthwhile_bytes(len(types)))
-        return filter(len, CsvRecords(split, self._reader, head).parsed(split.start, split.end, parse, chunk))
+        records = CsvRecords(split, self._reader, head, self.bad_rows)
+        return filter(len, records.parsed(split.start, split.end, parse, chunk))
 
 
 def _respelled(head: Head, spellings: Mapping[str, str]) -> Head:

@@ -13,6 +13,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from mpiloc.formats.base import PathLike
 from mpiloc.formats.runs import TextReader
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.formats.tables.text_records import CHUNK_BYTES, BadRecord, TextRecords
@@ -39,8 +40,8 @@ class Head(NamedTuple):
 
 
 class CsvRecords(TextRecords):
-    def __init__(self, split: SplitFile, reader: TextReader, head: Head) -> None:
-        super().__init__(split, reader)
+    def __init__(self, split: SplitFile, reader: TextReader, head: Head, bad_rows: PathLike | None = None) -> None:
+        super().__init__(split, reader, bad_rows)
         self._head, self._dialect, self._leading_lines = head, head.dialect, head.lines
 
     def starts(self, text: memoryview) -> Sequence[int]:
