@@ -148,7 +148,7 @@ def handing_over(cluster, run):
     grid = 'xarray.Dataset({"heat": ("x", [1.0, 2.0])}).to_netcdf(engine="scipy")'
     program = f'import mpiloc, xarray; file = mpiloc.open("hdfs:///grid.nc", "wb"); file.write({grid}); file.close()'
     cluster.sh(f"{WITH_READERS} python -c '{program}'")
-    sums = "in_duckdb.filter(\"region = 's'\").sum('total').fetchone()[0], in_polars.collect()['total'].sum()"
+    sums = "in_duckdb.filter(\"region = 's'\").sum('total').fetchall()[0][0], in_polars.collect()['total'].sum()"
     others = "in_pandas.total.sum(), float(in_xarray.heat.sum()), hdfs.get_file_info('/report').mtime.year > 2020"
     assert run(f"print({sums}, {others})", start=f"{WITH_READERS} python").split() == ["16", "36", "36", "3.0", "True"]
 

@@ -105,6 +105,7 @@ def local_what_cannot_be_honoured_is_refused_by_name(folder):
     for source, phrase in (
         (delta(copy_of("delta_variant", folder)), "variant"),
         (delta(vectors, version=99), "missing"),
+        (delta(copy_of("delta_ids", folder / "x%20y")), "percent"),
         (delta(vectors, columns=["nope"]), "nope"),
         (parquet(vectors), "mpiloc.delta("),
         (parquet(copy_of("iceberg_2", folder)), "mpiloc.iceberg("),
@@ -116,9 +117,9 @@ def local_what_cannot_be_honoured_is_refused_by_name(folder):
             Job().run(source, **QUIET)
     features = {"readerFeatures": ["timeMachine"], "writerFeatures": ["timeMachine"]}
     commit = {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}}
-    store(folder / "delta_variant/_delta_log" / f"{1:020}.json", json.dumps(commit).encode())
+    store(folder / "delta_vectors/_delta_log" / f"{9:020}.json", json.dumps(commit).encode())
     with raises(MpilocError, "timeMachine"):
-        Job().run(delta(str(folder / "delta_variant")), **QUIET)
+        Job().run(delta(vectors), **QUIET)
     with raises(FileNotFoundError):
         Job().run(delta(str(folder / "none")), **QUIET)
 
@@ -161,13 +162,33 @@ def case_a_table_of_deltalake(folder):
     assert ids_of(delta(str(folder / "empty")), "region = 'a'") == []
 
 
-def new_iceberg_table(folder, scratch):
+def local_icebergs_defaults_and_partitions_of_doubles(folder):
+    def write():
+        from pyiceberg.types import StringType
+
+        with tempfile.TemporaryDirectory() as scratch:
+            rows = pa.table({"id": [1, 2], "share": [0.1, 0.5]})
+            table = new_iceberg_table(folder, scratch, rows.schema)
+            with table.update_spec() as spec:
+                spec.add_identity("share")
+            table.append(rows)
+            with table.update_schema() as schema:
+                schema.add_column("note", StringType(), default_value="old")
+            table.append(pa.table({"id": [3], "share": [0.5], "note": pa.array([None], pa.string())}))
+            return iceberg(table), table.scan().to_arrow()
+
+    source, expected = WORLD.from_root(write)
+    check(source, expected)
+    assert (ids_of(source, "share = 0.1"), ids_of(source, "note = 'old'")) == ([1], [1, 2])
+
+
+def new_iceberg_table(folder, scratch, schema=None):
     from pyiceberg.catalog.sql import SqlCatalog
 
     settings = {"uri": f"sqlite:///{scratch}/catalogue", "py-io-impl": "iceberg_files.Files"}
     catalogue = SqlCatalog("own", warehouse=url_for_writers(folder), **settings)
     catalogue.create_namespace("space")
-    return catalogue.create_table("space.t", rows_from(0, 1).schema)
+    return catalogue.create_table("space.t", schema or rows_from(0, 1).schema)
 
 
 def case_a_table_of_pyiceberg(folder):

@@ -61,6 +61,22 @@ def case_appends_add_rows_in_the_tables_types(folder):
     assert names_in(folder) == ["t"]
 
 
+def local_an_append_changes_no_value(folder):
+    first = {
+        "none": [None],
+        "items": pa.array([[1]], pa.list_(pa.int32())),
+        "label": pa.DictionaryArray.from_arrays(pa.array([0], pa.int8()), ["a"]),
+    }
+    later = {"none": [5] * 300, "items": [[2]] * 300, "label": list(map(str, range(300)))}
+    for columns in (first, later, later):
+        write(columns, to_parquet(str(folder / "t")), append=True)
+    totals = "select sum(none), sum(items[1]), count(distinct label) from t"
+    assert rows_of(parquet(str(folder / "t")), totals) == [(3000, 1201, 301)]
+    for shop in ("007", 7):
+        write({"shop": [shop], "n": [1]}, to_csv(str(folder / "shops"), partition_by="shop"), append=True)
+    assert rows_of(csv(str(folder / "shops"))) == [(1, "007"), (1, "7")]
+
+
 def case_a_named_load_is_appended_once(folder):
     sink = to_csv(str(folder / "t"), partition_by="day")
     write({"day": pa.array([], pa.string()), "n": pa.array([], pa.int64())}, sink)
@@ -79,18 +95,26 @@ def case_an_append_that_does_not_fit_changes_nothing(folder):
     write({"a": [1], "b": [2]}, to_csv(text))
     before = find_files(folder)
     for columns, sink, phrase in (
-        ({"day": [1], "n": [1]}, to_parquet(table), "not partitioned"),
+        ({"day": [1], "n": [1]}, to_parquet(table), "without partitions"),
         ({"day": [1], "n": [1]}, to_parquet(table, partition_by="n"), "not partitioned"),
         ({"day": [1], "n": [1]}, to_csv(table, partition_by="day"), "another format"),
         ({"b": [1], "a": [2]}, to_csv(text), "header"),
+        ({"a": [1], "b": [2], "c": [3]}, to_csv(text, header=False), "2 fields"),
         ({"a": [1], "b": [2]}, jsonl(text), "another format"),
     ):
         with raises(MpilocError, phrase):
             write(columns, sink, append=True)
     if WORLD.size == 1:
-        for column, phrase in (({"n": ["1"]}, "as string"), ({"n": [0.5]}, "as double"), ({"m": [1]}, "columns")):
+        for column, phrase in (
+            ({"n": ["1"]}, "as string"),
+            ({"n": [0.5]}, "as double"),
+            ({"m": [1]}, "columns"),
+            ({"day": ["x"], "n": [1]}, "'day' as int64"),
+        ):
             with raises(MpilocError, phrase):
                 write({"day": [2], **column}, to_parquet(table, partition_by="day"), append=True)
+        with raises(MpilocError, "have a header"):
+            write({"a": [1], "b": [2]}, to_csv(text, header=False), append=True)
     with raises(MpilocError, "either"):
         write({"a": [1]}, to_csv(text), append=True, overwrite=True)
     WORLD.barrier()
@@ -153,6 +177,19 @@ def case_bad_rows_are_set_aside_with_their_lines(folder):
     assert "'x' in the column 'n' does not fit int64" in json.loads(load(folder / "bad").splitlines()[0])["cause"]
     twice = "select count(*) from t a join t b on a.n = b.n + 1"
     assert (rows_of(source, twice), bad_rows_in(folder / "bad")) == ([(299,)], expected)
+
+
+def local_a_bad_first_row_and_too_many_bad_rows(folder):
+    store(folder / "in", b"1\n2,x\n3,y\n")
+    for options in ({"header": False}, {"names": ["a", "b"]}):
+        assert rows_of(csv(str(folder / "in"), bad_rows=str(folder / "bad"), **options)) == [(2, "x"), (3, "y")]
+        assert bad_rows_in(folder / "bad") == [(1, "1")]
+    store(folder / "all", b"[]\n" * 1001)
+    with raises(MpilocError, "something else"):
+        rows_of(csv(str(folder / "in"), bad_rows=str(folder / "all")))
+    if WORLD.size == 1:
+        with raises(MpilocError, "1,000 in a row"):
+            rows_of(json_lines(str(folder / "all"), schema={"n": "int64"}, bad_rows=str(folder / "bad")))
 
 
 def local_bad_json_and_bad_places_for_it(folder):

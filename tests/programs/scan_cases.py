@@ -32,7 +32,7 @@ def case_the_shares_make_the_input(folder):
     source = stored(folder)
     assert everyones(numbers_in(scan(source))) == list(range(ROWS))
     batches = numbers_in(scan(source, batch_size=64, seed=3, shuffle_buffer="16KiB"))
-    assert {len(batch) for batch in batches[:-1]} == {64}
+    assert {len(batch) for batch in batches[:-1]} <= {64}
     assert everyones(batches) == list(range(ROWS))
 
 

@@ -11,6 +11,9 @@ from mpiloc.sizes import MIB, format_size
 FORMAT_VERSION = 1
 # Of one rank. Rank 0 holds those of all.
 MOST_BYTES = 32 * MIB
+MOST_IN_A_ROW = 1000
+# How each line of the file begins.
+MARK = b'{"format_version": '
 
 
 class BadRow(NamedTuple):
@@ -37,15 +40,20 @@ class SplitLog:
 class BadRowLog:
     def __init__(self) -> None:
         self.splits: list[SplitLog] = []
-        self._bytes = 0
+        self._bytes = self._in_a_row = 0
 
     def add(self, split: SplitLog, row: BadRow) -> None:
         """Raise MpilocError if there are too many."""
         split.rows.append(row)
         self._bytes += len(row.cause) + len(row.text)
-        if self._bytes > MOST_BYTES:
-            problem = f"one rank has found over {format_size(MOST_BYTES)} of bad rows, so an option is probably wrong"
+        self._in_a_row += 1
+        if self._bytes > MOST_BYTES or self._in_a_row > MOST_IN_A_ROW:
+            amount = format_size(MOST_BYTES) if self._bytes > MOST_BYTES else f"{MOST_IN_A_ROW:,} in a row"
+            problem = f"one rank's bad rows exceed {amount}, so an option is probably wrong"
             raise MpilocError(f"{problem}; the last is in {split.url}: {row.cause}")
+
+    def note_good_row(self) -> None:
+        self._in_a_row = 0
 
 
 def json_lines_of(splits: Iterable[SplitLog]) -> Iterator[str]:

@@ -43,7 +43,7 @@ class Delivery(NamedTuple):
     budget: Budget
     is_uniform: bool
     move: Move
-    # That of the table to which the rows are appended, less its partition columns, if that is known.
+    # That of the table to which the rows are appended, as far as its parts tell.
     table_schema: pa.Schema | None
 
 

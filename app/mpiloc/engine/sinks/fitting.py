@@ -8,7 +8,7 @@ import pyarrow as pa
 from mpiloc.engine.batches import ROWS_IN_PYTHON, Batches, in_pieces, is_packed, unpacked, without_views, worthwhile
 from mpiloc.engine.sinks.base import Delivery
 from mpiloc.errors import MpilocError
-from mpiloc.formats.types import cast, cast_batch, common_schema, common_type, plain_type
+from mpiloc.formats.types import cast, common_schema
 from mpiloc.kernels.packed import to_python
 from mpiloc.sizes import MIB
 
@@ -67,29 +67,6 @@ def with_one_schema(
     everyones = [schema for each in delivery.group.allgather(schemas) for schema in each]
     (schema,) = unified(everyones or [NO_COLUMNS])
     return schema, fitted(chain(delivery.spool.drain(), pieces), schema)
-
-
-def as_in_table(
-    schema: pa.Schema, batches: Batches, table: pa.Schema, partition_by: Sequence[str], path: str
-) -> tuple[pa.Schema, Batches]:
-    """Give appended rows the table's columns. Raise MpilocError if they have others, or a value would change."""
-    names = [name for name in schema.names if name not in partition_by]
-    if sorted(names) != sorted(table.names):
-        raise MpilocError(f"{path} has the columns {table.names}, and the rows to append have {names}")
-    for field in table:
-        if not _can_hold(field.type, own := schema.field(field.name).type):
-            raise MpilocError(f"{path} has {field.name!r} as {field.type}, and the rows to append as {own}")
-    wanted = pa.schema([*table, *(field for field in schema if field.name in partition_by)])
-    return wanted, (cast_batch(batch, wanted) for batch in batches)
-
-
-def _can_hold(kind: pa.DataType, other: pa.DataType) -> bool:
-    """Among some types, the cast itself refuses a value that does not fit."""
-    if any(is_kind(kind) and is_kind(other) for is_kind in (pa.types.is_integer, pa.types.is_decimal)):
-        return True
-    common = common_type(kind, other)
-    are_times = common is not None and pa.types.is_timestamp(kind) and pa.types.is_timestamp(other)
-    return common is not None and (are_times or plain_type(common) == plain_type(kind))
 
 
 def _in_order(rows: pa.RecordBatch, schema: pa.Schema, is_by_name: bool) -> list[pa.Array]:

@@ -14,11 +14,13 @@ from mpiloc.engine.sinks.base import FileSink
 from mpiloc.engine.sinks.old_parts import OldParts
 from mpiloc.engine.sinks.parts import Parts
 from mpiloc.errors import MpilocError
+from mpiloc.formats.bad_rows import MARK
 from mpiloc.formats.base import PathLike
 from mpiloc.storage import Location
 from mpiloc.storage.commit import Claim, OutputSpec, StagedOutput, Staging, claim_file, writing
 from mpiloc.storage.commit.outputs import newest_with_rows
 from mpiloc.storage.commit.staging import is_bookkeeping
+from mpiloc.storage.fileobject import open_readable
 from mpiloc.storage.places import Inputs, holds, same_place
 
 
@@ -31,7 +33,7 @@ class JobFolders:
     also_written: list[Claim]
     # By the paths that the user has given.
     bad_rows: dict[str, Claim]
-    # That of the table to which the job appends, less its partition columns, if its format has one.
+    # That of the table to which the job appends, as far as its parts tell.
     table_schema: pa.Schema | None
 
     @classmethod
@@ -70,6 +72,7 @@ class JobFolders:
         set_aside = {each: _claim("file of bad rows", each, target, inputs) for each in bad_rows}
         for claim in set_aside.values():
             inputs.refuse_to_feed(claim.target)
+            _refuse_other_than_bad_rows(claim)
         for claim in [*others, *set_aside.values()]:
             if target and holds(target, claim.target):
                 raise MpilocError(f"{claim.target} cannot lie inside the output, where it would be read as a part")
@@ -134,6 +137,13 @@ class JobFolders:
     def discard(self) -> None:
         for staging in self._stagings.values():
             staging.discard()
+
+
+def _refuse_other_than_bad_rows(claim: Claim) -> None:
+    if claim.old and claim.old.size:
+        with open_readable(claim.target) as file:
+            if file.read(len(MARK)) != MARK:
+                raise MpilocError(f"bad_rows= would replace {claim.target}, which holds something else")
 
 
 def _schema_of_table(output: StagedOutput, parts: OldParts) -> pa.Schema | None:

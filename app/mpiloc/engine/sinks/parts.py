@@ -19,8 +19,12 @@ class Parts:
         self._closing = deque[Future[None]]()
 
     def set_typed_columns(self, names: Iterable[str]) -> None:
-        """Name the partition columns that are not text, before the first part is created."""
-        self._output.typed_columns.update(names)
+        """Name the partition columns that are not text, before the first part is created.
+
+        An append does not take 7 for 007, since the column may be text in the table.
+        """
+        if not self.are_appended:
+            self._output.typed_columns.update(names)
 
     @property
     def are_appended(self) -> bool:

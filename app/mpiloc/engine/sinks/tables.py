@@ -11,15 +11,16 @@ import pyarrow as pa
 from mpiloc.engine.arguments import FLAG, TEXT, Kind
 from mpiloc.engine.batches import Batches, coalesce, empty_batch
 from mpiloc.engine.schemas import names_of, require_columns
+from mpiloc.engine.sinks.appended_columns import appended_schema
 from mpiloc.engine.sinks.base import Delivery, FileSink
 from mpiloc.engine.sinks.compression import check_suffix, parquet_codec, text_writer
-from mpiloc.engine.sinks.fitting import NO_COLUMNS, as_in_table, with_one_schema
+from mpiloc.engine.sinks.fitting import NO_COLUMNS, with_one_schema
 from mpiloc.engine.sinks.partitions import by_folder
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
 from mpiloc.formats.tables.partitions import with_partition_types
 from mpiloc.formats.tables.text_records import GivenTypes, given_types
-from mpiloc.formats.types import is_text, plain
+from mpiloc.formats.types import cast_batch, is_text, plain
 from mpiloc.kernels.columns import binary_column
 from mpiloc.kernels.delimited import Clash, format_lines
 from mpiloc.sizes import KIB, MIB
@@ -55,7 +56,8 @@ class TableSink(FileSink):
     def deliver(self, batches: Batches, delivery: Delivery) -> None:
         schema, rows = with_one_schema(batches, self.schema, delivery, str(self.path))
         if delivery.table_schema is not None and schema != NO_COLUMNS:
-            schema, rows = as_in_table(schema, rows, delivery.table_schema, self.partition_by, str(self.path))
+            wanted = self._appended_schema(schema, delivery.table_schema)
+            schema, rows = wanted, (cast_batch(batch, wanted) for batch in rows)
         if not self.partition_by:
             super().deliver(chain([empty_batch(schema)], rows), delivery)
             return
@@ -71,6 +73,9 @@ class TableSink(FileSink):
         if not delivery.group.any(has_rows) and delivery.group.rank == 0:
             # Readers refuse a table with no file.
             super().deliver(iter([empty_batch(schema)]), delivery)
+
+    def _appended_schema(self, own: pa.Schema, table: pa.Schema) -> pa.Schema:
+        return appended_schema(own, table, self.partition_by, str(self.path))
 
     def _write_with_note(self, whole: pa.Schema, batches: Batches, part: Writer) -> None:
         """A directory's name has no type, so a format that keeps metadata is given those of the partition columns."""
@@ -159,6 +164,14 @@ class CsvSink(TableSink):
 
     def write(self, batches: Iterable[pa.RecordBatch], part: Writer) -> None:
         self._write_text(self._lines(batches), part)
+
+    def _appended_schema(self, own: pa.Schema, table: pa.Schema) -> pa.Schema:
+        """The table's names are the fields of a part's first line."""
+        stored = empty_batch(own).drop_columns(list(self.partition_by))
+        names = [name for name, _ in self._flat(stored.schema.names, stored.columns)]
+        if not self.header and names == table.names:
+            raise MpilocError(f"the parts of {self.path} have a header, and those to append would have none")
+        return own
 
     def _lines(self, batches: Iterable[pa.RecordBatch]) -> Iterator[memoryview]:
         for number, batch in enumerate(batches):

@@ -115,6 +115,8 @@ class TextRecords(ABC):
         except Misfit as misfit:
             cause = str(misfit)
         else:
+            if self._split.bad_rows:
+                self._split.bad_rows.note_good_row()
             yield parsed
             return
         starts = self.starts(text)

@@ -56,7 +56,8 @@ def check_same_table(target: Location, old: Contents, spec: OutputSpec, has_rows
     if others or not old.folders:
         found = f"it holds {others[0]}" if others else "it is a file"
         advice = 'overwrite="all" replaces it'
-        raise MpilocError(f"{target} is not partitioned by {list(spec.partition_by)}, as {found}; {advice}")
+        kind = f"partitioned by {list(spec.partition_by)}" if spec.partition_by else "a table without partitions"
+        raise MpilocError(f"{target} is not {kind}, as {found}; {advice}")
     other_format = ".csv" if ".parquet" in spec.suffix else ".parquet" if ".csv" in spec.suffix else None
     for name in (name for folder in old.folders for name in old.rows_in(folder)):
         if other_format and other_format in posixpath.basename(name):

@@ -82,6 +82,7 @@ class Csv(TableFormat):
             header=header,
             names=names,
             skip=skip,
+            has_bad_rows=bad_rows is not None,
         )
         self._values = ValueReader([null] if isinstance(null, str) else list(null), decimal, self._types)
         self._reader = TextReader(LINE_BREAK, "row", encoding=encoding, max_record=max_record)

@@ -1,6 +1,7 @@
 """Reads the head of a CSV file: its separator, and the names of its columns."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -37,6 +38,8 @@ class HeadReader:
     header: bool | None
     names: Sequence[str] | None
     skip: int
+    # Then a first row that is no header may itself be bad.
+    has_bad_rows: bool = False
 
     @property
     def has_header(self) -> bool:
@@ -62,8 +65,13 @@ class HeadReader:
             raise MpilocError(f"{split.name}: a quote is misplaced in the header; {_SKIP_ADVICE}")
         start += len(first) * self.has_header
         lines = line_breaks(memoryview(text)[:start]) + (start == len(text) and text[-1] not in b"\r\n")
+        fields = _fields(dialect, first)
+        if self.has_bad_rows and not self.has_header:
+            rows = [_fields(dialect, record) for record in _records(dialect, rest)]
+            width = len(self.names) if self.names else Counter(map(len, rows)).most_common(1)[0][0]
+            fields = next((row for row in rows if len(row) == width), fields)
         # Text in UTF-8 has at least half the bytes that it has in the file.
-        return Head(dialect, self._names(_fields(dialect, first), split.name), lines, 2 * start + 3)
+        return Head(dialect, self._names(fields, split.name), lines, 2 * start + 3)
 
     def _has_whole_record(self, text: memoryview) -> bool:
         scans = (

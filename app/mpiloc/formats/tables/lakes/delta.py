@@ -54,8 +54,11 @@ class Delta(LakeFormat):
     def _snapshot(self, location: Location) -> Snapshot:
         from deltalake import DeltaTable
 
+        # deltalake would decode it, and read another table's log.
+        if unquote(location.canonical().path) != location.canonical().path:
+            raise self._refusal("a percent escape in its path")
         origin, settings = location.readable.for_object_store() or (location.origin, {})
-        table = DeltaTable(origin + quote(location.path) if origin else location.path, self.version, settings)
+        table = DeltaTable((origin or "file://") + quote(location.path), self.version, settings)
         self._check_features(table)
         schema = pa.schema(table.schema().to_arrow())
         partition_names = table.metadata().partition_columns

@@ -17,6 +17,7 @@ from pyiceberg.table.deletion_vector import deletion_vectors_from_puffin_file
 from pyiceberg.table.name_mapping import MappedField
 from pyiceberg.table.puffin import PuffinFile
 from pyiceberg.transforms import IdentityTransform
+from pyiceberg.types import DoubleType
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.tables.lakes.columns import Column, id_of, plain_field
@@ -88,7 +89,9 @@ class Manifests:
             values = [each.get(field.field_id, field.initial_default) for each in identities]
             if any(value is not None for value in values):
                 constants[field.name] = pa.array(values, plain_field(schema.field(field.name)).type)
-        partition_names = [field.name for field in fields.fields if all(field.field_id in each for each in identities)]
+        # pyiceberg writes a partition's double as a float.
+        exact = [field for field in fields.fields if field.field_type != DoubleType()]
+        partition_names = [field.name for field in exact if all(field.field_id in each for each in identities)]
         urls = [str(self._place_of(task.file.file_path)) for task in tasks]
         version = self._metadata.current_snapshot_id if snapshot_id is None else snapshot_id
         return Snapshot(version, schema, columns, urls, list(map(self._deleted, tasks)), constants, partition_names)
