@@ -133,3 +133,15 @@ def test_encoded_rows_come_back_and_sort_as_the_rows_do(types, descending, data)
     assert pa.table(codec.decode(encoded), table.column_names) == table
     order = [(name, "descending" if descending else "ascending") for name in table.column_names]
     assert pa.table(codec.decode(pa.array(sorted(encoded.to_pylist()))), table.column_names) == table.sort_by(order)
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.list_(pa.float32()), pa.list_(pa.int16(), 2), pa.list_(pa.field("n", pa.int8(), False))]
+)
+@pytest.mark.parametrize("last", [[7, 8], [7], None, [7, None]])
+def test_lists_are_taken_whether_or_not_they_are_vectors(kind, last):
+    last = [7, 7] if last == [7] and pa.types.is_fixed_size_list(kind) else last
+    column = pa.array([[0, 0], [1, 2], [3, 4], [5, 6], last], kind)
+    rows = pa.array([3, 0, 2, 2, 1], pa.int32())
+    taken = taker(column[1:3], column[3:3], column[3:])(rows)
+    assert (taken.type, taken.to_pylist()) == (kind, column[1:].take(rows).to_pylist())

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 import _mpiloc_native as native
-from mpiloc.kernels.columns import as_column, binary_array, fixed_width_array, fixed_width_bytes
+from mpiloc.kernels.columns import as_column, binary_array, fixed_width_array, fixed_width_bytes, numbers_of
 from mpiloc.kernels.row_sizes import is_fixed_width
 
 # With more columns, a loop over them in Python costs more than Arrow's own.
@@ -28,11 +29,47 @@ def taker(*parts: pa.Array) -> Take:
     if no_nulls and is_fixed_width(kind):
         spread = native.SpreadColumn([fixed_width_bytes(part) for part in parts if len(part)], kind.byte_width)
         return lambda rows: fixed_width_array(kind, spread.take(fixed_width_bytes(rows)))
+    if no_nulls and (length := _length_of_vectors(parts)):
+        return _vector_taker(parts, length)
     whole = pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
     if no_nulls and kind in (pa.binary(), pa.string()):
         column = as_column(whole)
         return lambda rows: binary_array(native.take_binary(column, fixed_width_bytes(rows))).view(kind)
     return lambda rows: _lean(whole.take(rows))
+
+
+def _length_of_vectors(parts: Sequence[pa.Array]) -> int:
+    """Give the one length of lists of numbers that have no nulls, or else 0."""
+    kind = parts[0].type
+    if not ((pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind)) and is_fixed_width(kind.value_type)):
+        return 0
+    if any(part.values.null_count for part in parts):
+        return 0
+    if pa.types.is_fixed_size_list(kind):
+        return int(kind.list_size)
+    lengths = [np.diff(numbers_of(part.offsets, np.int32)) for part in parts if len(part)]
+    ends = {int(end) for each in lengths for end in (each.min(), each.max())}
+    return ends.pop() if len(ends) == 1 else 0
+
+
+def _vector_taker(parts: Sequence[pa.Array], length: int) -> Take:
+    """Arrow would take such lists item by item."""
+    kind = parts[0].type
+    is_fixed = pa.types.is_fixed_size_list(kind)
+
+    def items_of(part: pa.Array) -> pa.Array:
+        start = part.offset * length if is_fixed else part.offsets[0].as_py()
+        return part.values.slice(start, len(part) * length)
+
+    stored = [fixed_width_bytes(items_of(part)) for part in parts if len(part)]
+    spread = native.SpreadColumn(stored, kind.value_type.byte_width * length)
+
+    def take(rows: pa.Array) -> pa.Array:
+        items = fixed_width_array(kind.value_type, spread.take(fixed_width_bytes(rows)))
+        offsets = [] if is_fixed else [pa.py_buffer(np.arange(len(rows) + 1, dtype=np.int32) * np.int32(length))]
+        return pa.Array.from_buffers(kind, len(rows), [None, *offsets], children=[items])
+
+    return take
 
 
 def _lean(column: pa.Array) -> pa.Array:

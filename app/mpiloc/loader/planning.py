@@ -80,7 +80,7 @@ def _buffers(portions: Sequence[Portion], batching: "Batching", rank: int) -> Ge
     batches = (without_views(batch) for number in order for batch in portions[number].read() if len(batch))
     if random is None:
         return read_ahead(coalesce(batches, READ_AHEAD_BYTES))
-    return read_ahead(shuffled(batches, batching.buffer_bytes, random))
+    return shuffled(batches, batching.buffer_bytes, random)
 
 
 def _batches(
