@@ -72,11 +72,9 @@ except MpilocError as error:
     print("would drop day=mon" in str(error), flush=True)
 """
     assert run(*mpiexec(3), "-c", program, cwd=tmp_path).stdout.count("True") == 3
-    assert [len(list(path.iterdir())) for path in (tmp_path, tmp_path / "t/day=mon", tmp_path / "t/day=tue")] == [
-        1,
-        3,
-        3,
-    ]
+    assert [path.name for path in tmp_path.iterdir()] == ["t"]
+    parts = [(part.parent.name, part.read_text()) for part in sorted(tmp_path.glob("t/day=*/*"))]
+    assert parts == [(f"day={day}", "n\n1\n1\n1\n") for day in ("mon", "tue")]
 
 
 def test_the_command_says_where_it_kept_the_users_files(tmp_path):
