@@ -13,7 +13,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 
 from deploy.launcher import Launcher
 from deploy.testbed import console
-from mpiloc import cleanup
+from mpiloc.runtime import cleanup
 from mpiloc.storage import Location
 from mpiloc.storage.commit import StagedTree
 from mpiloc.storage.commit.trees import is_marker

@@ -8,9 +8,8 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from mpiloc import attempts  # noqa: F401 - later, `__getattr__` would load the whole API to look for this name
 from mpiloc.comm import exits as _exits
-from mpiloc.imports import without_collection
+from mpiloc.runtime.imports import without_collection
 
 # MPICH's wheel copies large messages straight out of the sender's memory, which containers and Ubuntu's ptrace rules
 # forbid. This counts only if MPI has not started yet.

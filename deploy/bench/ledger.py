@@ -2,15 +2,16 @@
 
 import csv
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
-from deploy.bench.model import Metrics
-
 FORMAT_VERSION = 1
 
+# The figures of one run.
+Metrics = Mapping[str, float]
 # By group and by series, the runs.
 Runs = dict[str, dict[str, list[Metrics]]]
 

@@ -1,14 +1,13 @@
 """What an experiment is made of."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import mean, median
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from deploy.bench.lab import Lab
+from deploy.bench.lab import Lab
+from deploy.bench.ledger import Metrics
 
-Metrics = Mapping[str, float]
 # Gives the average of a group, a series and a metric, or raises KeyError if that cell was not measured.
 Average = Callable[[str, str, str], float]
 
@@ -38,7 +37,7 @@ class Experiment:
     title: str
     method: str
     plotted: str
-    cells: Callable[["Lab"], Iterable[Cell]]
+    cells: Callable[[Lab], Iterable[Cell]]
     claims: Iterable[Claim] = ()
     # It shapes links, limits containers or starts the peers' image, which it cannot do on an inventory.
     needs_testbed: bool = False

@@ -10,8 +10,8 @@ from rich.table import Table
 
 from deploy.bench.experiments import EXPERIMENTS
 from deploy.bench.experiments.locality import LOCALITY, TRACED
-from deploy.bench.ledger import Ledger
-from deploy.bench.model import Experiment, Metrics
+from deploy.bench.ledger import Ledger, Metrics
+from deploy.bench.model import Experiment
 from deploy.bench.plots import bar_chart, timelines
 from deploy.bench.profiles import Profile
 from deploy.bench.verdicts import verdicts, with_spread

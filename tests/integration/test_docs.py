@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.released import BOOK, COUNTS, RELEASES, examples_in
-from tests.support import CHECKOUT
+from tests.support import CHECKOUT, read_counts
 
 # A program that is the same in several manuals runs once.
 BLOCKS = list(dict.fromkeys(block for folder in [CHECKOUT, *RELEASES] for block in examples_in(folder)))
@@ -19,6 +19,12 @@ WITH_READERS = "PYTHONPATH=/opt/readers"
 def counts(cluster, run):
     run()
     assert cluster.counts("hdfs:///counts") == COUNTS
+
+
+def local_counts(cluster, run):
+    (cluster.work / "README.md").write_text(BOOK)
+    run()
+    assert read_counts(cluster.work / "counts") == COUNTS
 
 
 def checkpoint(cluster, run):
@@ -153,6 +159,25 @@ def handing_over(cluster, run):
     assert run(f"print({sums}, {others})", start=f"{WITH_READERS} python").split() == ["16", "36", "36", "3.0", "True"]
 
 
+def revenue(cluster, run):
+    store_orders(cluster)
+    run()
+    assert cluster.cat("hdfs:///revenue/part-00000.csv") == b"region,total,buyers\nnorth,35,2\nsouth,7,1\n"
+
+
+def simulation(cluster, run):
+    """The first run is killed between a step's writes and its sync."""
+    run("print(end=f'{cells[0]},')")
+    whole = (cluster.work / "example").read_text()
+    cluster.sh("mpiloc rm --skip-trash hdfs:///simulation.state")
+    dying = whole.replace("    state.Sync()", "    step < 6 or __import__('signal').raise_signal(9)\n    state.Sync()")
+    (cluster.work / "dying").write_text(dying)
+    cluster.sh("mpiexec -n 3 python dying", status=None)
+    (cluster.work / "resumed").write_text(whole.replace("for step in", "print(end=f'{done[0]},')\nfor step in"))
+    printed = cluster.sh("mpiexec -n 3 python resumed").stdout
+    assert sorted(printed.split(",")[:-1]) == ["10.0"] * 3 + ["6"] * 3
+
+
 def lake(cluster, run):
     rows = 'pa.table({"region": ["north", "south"], "amount": [1, 2]})'
     write = f'deltalake.write_deltalake("hdfs://namenode:8020/warehouse/sales", {rows}, mode="append")'
@@ -178,6 +203,9 @@ def training(cluster, run):
 # A block is known by a phrase in it. One without a check fails the collection.
 CHECKS = {
     'tsv("hdfs:///counts")': counts,
+    'tsv("counts")': local_counts,
+    "revenue = sql(": revenue,
+    "simulation.state": simulation,
     "--checkpoint": checkpoint,
     "reduce=MEAN": mean_lengths,
     "by_count": top_words,

@@ -11,6 +11,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from deploy import links
@@ -185,16 +188,27 @@ def test_without_the_extra_a_job_runs_and_names_it(secure):
     assert secure.counts(f"{url}.out") == {b"a": 2, b"b": 1}
 
 
-def test_the_manuals_script_under_slurm(secure, text):
-    (script,) = re.findall(
-        r"^#!/bin/bash\n#SBATCH.*?(?=^```)", (CHECKOUT / "docs/clusters.md").read_text(), re.M | re.S
-    )
-    ours = {"~/mpiloc-venv": "/opt/venv", "/etc/hadoop/conf": "/etc/hadoop", "hdfs:///corpus": text}
-    for theirs, here in ours.items():
+def submit_script_of(page, ours, secure):
+    """`ours` has the testbed's word for each of the script's own."""
+    (script,) = re.findall(r"^#!/bin/bash\n#SBATCH.*?(?=^```)", (CHECKOUT / page).read_text(), re.M | re.S)
+    for theirs, here in {"~/mpiloc-venv": "/opt/venv", **ours}.items():
         assert theirs in script
         script = script.replace(theirs, here)
     (secure.work / "job.sh").write_text(script)
     secure.sh("sbatch --wait --nodes=3 --ntasks-per-node=2 --output=job.log job.sh || { cat job.log; false; }")
+
+
+def test_the_recipe_for_training_under_slurm(secure):
+    numbers = np.random.default_rng(1).normal(size=60_000)
+    pq.write_table(pa.table({"x": numbers, "label": 2 * numbers + 1}), secure.work / "samples", row_group_size=5000)
+    ours = {"train.py": "/opt/mpiloc/examples/train.py", "/lustre/samples": "/work/samples"}
+    submit_script_of("docs/recipes.md", ours, secure)
+    assert np.load(secure.work / "weights.npy") == pytest.approx([2, 1], abs=0.01)
+    assert int(secure.on("node1", "du -sk /scratch/mpi | cut -f1")) > 100
+
+
+def test_the_manuals_script_under_slurm(secure, text):
+    submit_script_of("docs/clusters.md", {"/etc/hadoop/conf": "/etc/hadoop", "hdfs:///corpus": text}, secure)
     assert secure.counts("hdfs:///counts") == Counter(TEXT.split())
     assert re.search(r"\(100.0%\).*of 6 ranks", (secure.work / "job.log").read_text(), re.S)
 

@@ -52,7 +52,7 @@ assert (waited_for, gc.get_threshold()[0], gc.isenabled()) == ({"MainThread"}, 5
 def test_garbage_is_collected_beside_a_call_that_never_returns():
     program = """
 import threading, weakref
-from mpiloc.threads import MOST_UNCOLLECTED, in_thread
+from mpiloc.runtime.threads import MOST_UNCOLLECTED, in_thread
 class Cycle:
     def __init__(self):
         self.itself = self

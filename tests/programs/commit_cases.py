@@ -21,8 +21,9 @@ from outputs import kept_in, mode, warned, write_output
 from resident import append, load, names_in, raises, serve_cases, store
 
 import mpiloc
-from mpiloc import COUNT, Job, MpilocError, Result, attempts, lines, tsv
+from mpiloc import COUNT, Job, MpilocError, Result, lines, tsv
 from mpiloc.apps.copy import copy_in_parallel
+from mpiloc.runtime import attempts
 from mpiloc.storage import Location
 from mpiloc.storage.commit import Staging
 from mpiloc.storage.commit.locks import locked

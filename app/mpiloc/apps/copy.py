@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from mpi4py import MPI
 
-from mpiloc import cleanup
 from mpiloc.comm.failure import check_launcher, supervised
 from mpiloc.comm.group import Group
 from mpiloc.engine.report.progress import Display, Meter
 from mpiloc.errors import MpilocError
+from mpiloc.runtime import cleanup
 from mpiloc.storage import Entry, HostNames, Location, StoredFile
 from mpiloc.storage.commit import StagedTree
 from mpiloc.storage.commit.trees import is_marker

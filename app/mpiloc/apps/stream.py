@@ -14,7 +14,6 @@ import pyarrow as pa
 from mpi4py import MPI
 
 import mpiloc
-from mpiloc import attempts
 from mpiloc.apps.pipes import piped
 from mpiloc.apps.stream_reducers import NumberedReducers, reduce_on_rank
 from mpiloc.apps.stream_tasks import JobVariables, as_row, keyed_lines
@@ -24,6 +23,7 @@ from mpiloc.engine.scheduling.numbering import NumberedFormat
 from mpiloc.engine.sinks.base import FileSink
 from mpiloc.formats.text import DelimitedText
 from mpiloc.kernels.text import with_line_feeds
+from mpiloc.runtime import attempts
 from mpiloc.storage import StoredFile
 
 

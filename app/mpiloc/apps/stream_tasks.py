@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from mpiloc import SplitFile, attempts
+from mpiloc import SplitFile
 from mpiloc.kernels.columns import single_row
 from mpiloc.kernels.text import first_fields, join_lines, split_lines
+from mpiloc.runtime import attempts
 
 # Hadoop sets both names of each. Most scripts use the ones of its first version.
 _OTHER_NAMES = {

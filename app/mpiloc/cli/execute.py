@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from mpiloc import launchers
 from mpiloc.cli.hosts import default_hostfile
 from mpiloc.cli.launch import Ranks, joins_launched_ranks, run_ranks
 from mpiloc.cli.messages import plain_messages
@@ -17,6 +16,7 @@ from mpiloc.cli.relay import marking, relay_command
 from mpiloc.cli.supervisor import USER_SIGNALS, Signalling
 from mpiloc.errors import MpilocError
 from mpiloc.file.pmpi.library import POSIX_SCHEMES, preloading
+from mpiloc.runtime import launchers
 
 # Time for a checkpoint.
 GRACE_SECONDS = 60

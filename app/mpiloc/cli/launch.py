@@ -13,7 +13,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mpiloc import attempts, launchers
 from mpiloc.cli.hosts import (
     SSH_OPTIONS,
     copy_for_hydra,
@@ -28,6 +27,7 @@ from mpiloc.cli.messages import plain_messages
 from mpiloc.cli.standard_input import RepeatedInput, standard_input
 from mpiloc.cli.supervisor import Signalling, run_launcher
 from mpiloc.errors import MpilocError
+from mpiloc.runtime import attempts, launchers
 
 _OF_A_RANK = ("PMI_", "PMIX_", "OMPI_COMM_", "SLURM_STEP_NUM_TASKS")
 # Within a job of Slurm, LSF, Grid Engine, PBS or LoadLeveler, Hydra starts its proxies through that, and not by ssh.
@@ -73,7 +73,7 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
 @contextmanager
 def _place_beside(output: str) -> Iterator[str]:
     """A hidden place that lasts as long as the attempts."""
-    from mpiloc import cleanup
+    from mpiloc.runtime import cleanup
     from mpiloc.storage.commit.staging import hidden_sibling
     from mpiloc.storage.locations import Location
 

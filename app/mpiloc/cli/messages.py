@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mpiloc import attempts
 from mpiloc.errors import MpilocError, describe, format_warning
+from mpiloc.runtime import attempts
 
 
 @contextmanager

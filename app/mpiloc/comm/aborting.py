@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from mpi4py import MPI
 
-from mpiloc import cleanup
+from mpiloc.runtime import cleanup
 
 LAUNCHER_SECONDS = 2
 

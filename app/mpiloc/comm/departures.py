@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 
-from mpiloc import launchers
+from mpiloc.runtime import launchers
 
 # How many collective calls this rank has begun in each group that is open, by the group's id.
 calls_in_group: dict[int, int] = {}

@@ -13,9 +13,9 @@ from functools import cache
 from types import TracebackType
 from typing import TYPE_CHECKING, NoReturn
 
-from mpiloc import attempts, cleanup, launchers
 from mpiloc.comm import departures
 from mpiloc.errors import MpilocError, is_echo
+from mpiloc.runtime import attempts, cleanup, launchers
 
 if TYPE_CHECKING:
     import socket

@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 
 from mpi4py import MPI
 
-from mpiloc import attempts, cleanup, launchers
 from mpiloc.comm import departures
 from mpiloc.comm.aborting import abort
 from mpiloc.comm.exits import INTERRUPTED
@@ -18,6 +17,7 @@ from mpiloc.comm.lifeline import Lifeline
 from mpiloc.comm.service import Service
 from mpiloc.comm.waiting import threads_may_call_mpi
 from mpiloc.errors import MpilocError, describe
+from mpiloc.runtime import attempts, cleanup, launchers
 
 # How long a failed rank waits for rank 0 to end the job, before it does so itself.
 PATIENCE_SECONDS = cleanup.PATIENCE_SECONDS + 3

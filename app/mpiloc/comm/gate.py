@@ -9,8 +9,8 @@ import selectors
 import socket
 from contextlib import suppress
 
-from mpiloc.threads import on_helper
-from mpiloc.timeouts import Timeout
+from mpiloc.runtime.threads import on_helper
+from mpiloc.runtime.timeouts import Timeout
 
 CONNECT_SECONDS = 5
 CONNECT_TRIES = 100

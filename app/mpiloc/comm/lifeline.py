@@ -13,8 +13,8 @@ from contextlib import closing, suppress
 from mpiloc.comm.gate import Gate, connect_to_gate
 from mpiloc.comm.group import Group
 from mpiloc.errors import MpilocWarning
-from mpiloc.threads import collector_paused
-from mpiloc.timeouts import Timeout
+from mpiloc.runtime.threads import collector_paused
+from mpiloc.runtime.timeouts import Timeout
 
 _GOODBYE = b"."
 

@@ -11,7 +11,7 @@ from mpi4py import MPI
 
 from mpiloc.comm.group import Group
 from mpiloc.comm.waiting import duplicate, poll, threads_may_call_mpi, wait
-from mpiloc.threads import on_helper
+from mpiloc.runtime.threads import on_helper
 
 if TYPE_CHECKING:
     from mpiloc.comm.root_sockets import RootSockets

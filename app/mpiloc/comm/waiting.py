@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from mpi4py import MPI
 
-from mpiloc.threads import sleep
+from mpiloc.runtime.threads import sleep
 
 T = TypeVar("T")
 

@@ -10,7 +10,6 @@ from typing import Any
 
 from mpi4py import MPI
 
-from mpiloc import cleanup
 from mpiloc.comm.failure import check_launcher, supervised
 from mpiloc.comm.group import Group
 from mpiloc.engine import current
@@ -32,6 +31,7 @@ from mpiloc.engine.spool import SpillArea
 from mpiloc.errors import ConflictError, MpilocError, MpilocWarning
 from mpiloc.formats.bad_rows import BadRowLog, json_lines_of
 from mpiloc.kernels import recycle_memory
+from mpiloc.runtime import cleanup
 
 
 def run(request: Request, sink: FileSink | None, settings: Mapping[str, Any]) -> Report | Result:

@@ -16,7 +16,7 @@ from mpiloc.engine.spool import SpillArea
 from mpiloc.formats.base import Format
 from mpiloc.formats.tables.base import TableFormat
 from mpiloc.formats.tables.lakes.format import LakeFormat
-from mpiloc.imports import without_collection
+from mpiloc.runtime.imports import without_collection
 from mpiloc.storage import HostNames, Location, StoredFile
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from mpi4py import MPI
 
-from mpiloc import attempts
 from mpiloc.comm.aborting import abort
 from mpiloc.errors import MpilocError, describe, is_echo
+from mpiloc.runtime import attempts
 
 # MPICH has 8,192 for the whole program, and a failure to get one may be fatal.
 _MOST_CODES = 1000

@@ -11,7 +11,6 @@ from typing import TypeVar
 
 from mpi4py import MPI
 
-from mpiloc import cleanup
 from mpiloc.comm.caches import ask_caches
 from mpiloc.comm.failure import supervised
 from mpiloc.comm.group import Group
@@ -24,6 +23,7 @@ from mpiloc.file.views.view import View
 from mpiloc.file.write import GroupWriter
 from mpiloc.file.write.flushing import FlushingWriter
 from mpiloc.file.write.shared import SharedDraft
+from mpiloc.runtime import cleanup
 from mpiloc.storage import Entry, HostNames, Location, Reader, StoredFile
 from mpiloc.storage.cache.entries import BLOCK_BYTES
 from mpiloc.storage.cache.local import cache_of_process

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.types import cast, plain, plain_type, with_leaves
-from mpiloc.imports import without_collection
 from mpiloc.kernels.packed import to_python
 from mpiloc.kernels.python_values import NANOSECONDS
+from mpiloc.runtime.imports import without_collection
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

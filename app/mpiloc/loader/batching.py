@@ -12,8 +12,8 @@ import pyarrow as pa
 from mpiloc.engine.batches import Batches, gathered, joined, worthwhile
 from mpiloc.kernels.columns import int32_array
 from mpiloc.kernels.take import TakeRows, row_taker
+from mpiloc.runtime.threads import in_thread
 from mpiloc.sizes import MIB
-from mpiloc.threads import in_thread
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from mpiloc.engine.arguments import FLAG, INTEGER, SIZE
 from mpiloc.errors import MpilocError
-from mpiloc.imports import without_collection
 from mpiloc.loader.share import Share
+from mpiloc.runtime.imports import without_collection
 from mpiloc.sizes import GIB, parse_size
 from mpiloc.sql.sources import Source
 

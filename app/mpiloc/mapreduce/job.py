@@ -10,10 +10,10 @@ from mpiloc.engine.result import Result
 from mpiloc.engine.schemas import names_of
 from mpiloc.engine.sinks.base import FileSink, check_sink
 from mpiloc.errors import MpilocError
-from mpiloc.imports import without_collection
 from mpiloc.mapreduce.accumulators import COUNT, COUNT_DISTINCT, Aggregate
 from mpiloc.mapreduce.grouping import ReduceFunction
 from mpiloc.mapreduce.mapping import BatchMap, BatchReduce, RecordMap
+from mpiloc.runtime.imports import without_collection
 from mpiloc.sql.sources import Source
 
 if TYPE_CHECKING:

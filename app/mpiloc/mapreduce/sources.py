@@ -16,10 +16,10 @@ from mpiloc.engine.result import Result
 from mpiloc.engine.schemas import Layout
 from mpiloc.formats.base import Format
 from mpiloc.formats.tables.base import known_table
-from mpiloc.imports import without_collection
 from mpiloc.kernels.packed import Shape
 from mpiloc.mapreduce.mapping import per_batch, per_record
 from mpiloc.mapreduce.operators import Map, MapAfterQuery
+from mpiloc.runtime.imports import without_collection
 from mpiloc.sql.sources import Source, records_of
 
 if TYPE_CHECKING:

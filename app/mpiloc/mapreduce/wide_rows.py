@@ -8,9 +8,9 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from mpiloc.engine.batches import Batches, gathered, in_pieces, without_views, worthwhile
-from mpiloc.imports import without_collection
 from mpiloc.kernels.rows import RowCodec, can_encode
 from mpiloc.kernels.schema_cache import per_schema
+from mpiloc.runtime.imports import without_collection
 from mpiloc.sizes import MIB
 
 WIDE_COLUMNS = 32

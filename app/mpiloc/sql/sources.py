@@ -14,8 +14,8 @@ from mpiloc.engine.sinks.base import FileSink, check_sink
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import Format
 from mpiloc.formats.tables.base import TableFormat
-from mpiloc.imports import without_collection
 from mpiloc.kernels.python_values import python_dicts
+from mpiloc.runtime.imports import without_collection
 
 if TYPE_CHECKING:
     from mpiloc.engine.inputs import Request

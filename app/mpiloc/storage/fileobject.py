@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
-from mpiloc.forks import abandon
+from mpiloc.runtime.forks import abandon
 from mpiloc.storage.arrow_exit import note_read
 from mpiloc.storage.cache.settings import CacheSettings
 from mpiloc.storage.hosts import HostNames

@@ -8,12 +8,12 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+from mpiloc.runtime.threads import collector_paused
 from mpiloc.storage.globs import alternatives, is_glob, name_matcher
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.journal import list_whole
 from mpiloc.storage.locations import Location
 from mpiloc.storage.protocol import Entry, StoredFile
-from mpiloc.threads import collector_paused
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -6,7 +6,8 @@ from functools import cache, partial
 
 from deploy import links, pfs
 from deploy.bench.lab import Data, Lab
-from deploy.bench.model import Average, Cell, Claim, Experiment, Metrics, figure, ratio
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Average, Cell, Claim, Experiment, figure, ratio
 from deploy.bench.profiles import GIB, MIB
 from deploy.testbed import execute
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from deploy.bench.lab import Lab
-from deploy.bench.model import Cell, Claim, Experiment, Metrics, figure, ratio
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Cell, Claim, Experiment, figure, ratio
 from deploy.bench.profiles import MIB
 
 

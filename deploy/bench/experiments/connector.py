@@ -5,7 +5,8 @@ from functools import partial
 from math import gcd
 
 from deploy.bench.lab import Lab
-from deploy.bench.model import Average, Cell, Claim, Experiment, Metrics, ratio
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Average, Cell, Claim, Experiment, ratio
 from deploy.bench.profiles import MIB
 
 _REQUESTS = (1, 128)

@@ -7,7 +7,8 @@ from functools import cache, partial
 from deploy import links, pfs
 from deploy.bench.experiments.peers import cores_of
 from deploy.bench.lab import Data, Lab
-from deploy.bench.model import Cell, Claim, Experiment, Metrics, figure, ratio
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Cell, Claim, Experiment, figure, ratio
 from deploy.bench.profiles import GIB
 from deploy.testbed import execute, step
 

@@ -6,7 +6,8 @@ from itertools import product
 
 from deploy import links
 from deploy.bench.lab import Data, Lab
-from deploy.bench.model import Average, Cell, Claim, Experiment, Metrics, figure, ratio
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Average, Cell, Claim, Experiment, figure, ratio
 from deploy.bench.profiles import MIB
 from deploy.bench.verdicts import LEAST_RUNS
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from deploy.bench.lab import MOTIF, Data, Lab
-from deploy.bench.model import Cell, Claim, Experiment, Metrics, ratio
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Cell, Claim, Experiment, ratio
 from deploy.bench.profiles import GIB, MIB
 
 _SEQKIT_FLAGS = {"RGDS": ("-p", "RGDS"), MOTIF: ("-r", "-p", '"[AG].{4}GK[ST]"')}

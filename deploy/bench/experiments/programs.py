@@ -7,7 +7,8 @@ from functools import partial
 from itertools import permutations
 
 from deploy.bench.lab import Data, Lab
-from deploy.bench.model import Average, Cell, Claim, Experiment, Metrics, ratio
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Average, Cell, Claim, Experiment, ratio
 from deploy.bench.profiles import MIB
 
 _RANKS = {"one rank": 1, "two ranks": 2}

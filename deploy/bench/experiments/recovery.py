@@ -6,7 +6,8 @@ from functools import partial
 
 from deploy import faults, links
 from deploy.bench.lab import Data, Lab
-from deploy.bench.model import Cell, Claim, Experiment, Metrics, figure, ratio
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Cell, Claim, Experiment, figure, ratio
 from deploy.bench.profiles import GIB, MIB
 from deploy.testbed import execute
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from deploy.bench.lab import Data, Lab
-from deploy.bench.model import Cell, Claim, Experiment, Metrics, ratio
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Cell, Claim, Experiment, ratio
 from deploy.bench.profiles import GIB, MIB
 from deploy.testbed import execute
 

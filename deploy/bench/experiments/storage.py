@@ -7,7 +7,8 @@ from functools import partial
 
 from deploy import links, pfs
 from deploy.bench.lab import Lab
-from deploy.bench.model import Cell, Claim, Experiment, Metrics, ratio
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Cell, Claim, Experiment, ratio
 
 _HDFS, _PFS = "HDFS", "parallel file system"
 _SHUFFLES = ("mpi", "files", "indexed", "served")

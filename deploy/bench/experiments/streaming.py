@@ -5,7 +5,8 @@ from functools import partial
 
 from deploy.bench.experiments.peers import cores_of
 from deploy.bench.lab import Data, Lab
-from deploy.bench.model import Cell, Claim, Experiment, Metrics, figure
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Cell, Claim, Experiment, figure
 from deploy.bench.profiles import GIB, MIB
 
 MAPPER = """awk '{for (i = 1; i <= NF; i++) print $i "\\t" 1}'"""

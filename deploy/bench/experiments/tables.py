@@ -5,7 +5,8 @@ from functools import cache, partial
 
 from deploy.bench.experiments.peers import cores_of, faster, hadoop_command
 from deploy.bench.lab import Data, Lab, figures_of
-from deploy.bench.model import Cell, Claim, Experiment, Metrics, figure, ratio
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Cell, Claim, Experiment, figure, ratio
 from deploy.bench.profiles import MIB
 from deploy.testbed import step
 

@@ -6,7 +6,8 @@ from functools import cache, partial
 from deploy.bench.experiments.peers import cores_of, faster
 from deploy.bench.experiments.tables import tpch_tables
 from deploy.bench.lab import Lab
-from deploy.bench.model import Cell, Claim, Experiment, Metrics, figure, ratio
+from deploy.bench.ledger import Metrics
+from deploy.bench.model import Cell, Claim, Experiment, figure, ratio
 
 _BUDGET_MIB = 128
 _LOCAL, _HDFS, _SHAPED, _PLANS = "local files", "HDFS", "100 Mbit/s", "scale 1,000 on 100 hosts"

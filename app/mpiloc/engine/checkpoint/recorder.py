@@ -22,9 +22,9 @@ from mpiloc.engine.report.timeline import Timeline
 from mpiloc.engine.schemas import Layout
 from mpiloc.errors import MpilocWarning, describe
 from mpiloc.placement import Split
+from mpiloc.runtime.threads import in_thread
 from mpiloc.sizes import GIB, MIB
 from mpiloc.storage import Location
-from mpiloc.threads import in_thread
 
 # A state is due when the map has taken about ten times what the state will, which these give in bytes of input.
 INPUT_FOR_A_STATE = 32 * MIB

@@ -16,7 +16,7 @@ from mpiloc.comm.group import TRANSFER_TAG, Group
 from mpiloc.comm.waiting import LONGEST_PAUSE, LONGEST_PAUSE_IN_TRANSFER, POLLS_IN_TRANSFER, poll, polls_in_transfer
 from mpiloc.engine.batches import from_frames, new_frame, to_frame
 from mpiloc.engine.exchange.shuffle import Receive
-from mpiloc.threads import in_thread, sleep
+from mpiloc.runtime.threads import in_thread, sleep
 
 # MPI keeps small messages for their receiver whether it has room or not, so their number is limited too.
 MESSAGES_A_RECEIVER = 4

@@ -12,11 +12,11 @@ from mpiloc.errors import MpilocWarning
 from mpiloc.formats.base import Format, WideFile
 from mpiloc.placement import Split, align, as_one, blocks_and_straddlers, blocks_of, cut, place_mixed, without
 from mpiloc.placement.optimal import LEAST_GAIN_BYTES
+from mpiloc.runtime.threads import collector_paused
 from mpiloc.sizes import KIB, MIB, parse_size
 from mpiloc.storage import HostNames, Location, StoredFile
 from mpiloc.storage.listing import ask_about_each, locate_all
 from mpiloc.storage.managed_tables import PlainFiles
-from mpiloc.threads import collector_paused
 
 # A sort's sample of a rank's input is the heads of so many of its splits. They are mapped first, and only once.
 SAMPLED_SPLITS = 32

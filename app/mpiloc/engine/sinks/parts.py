@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 
+from mpiloc.runtime.threads import in_thread
 from mpiloc.storage import Writer
 from mpiloc.storage.commit import StagedOutput
-from mpiloc.threads import in_thread
 
 # Closing a file on HDFS is mostly waiting.
 CLOSING_AT_A_TIME = 8

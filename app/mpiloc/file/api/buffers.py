@@ -10,7 +10,7 @@ from mpi4py import MPI
 
 from mpiloc.file.errors import FileError
 from mpiloc.file.views.datatypes import flatten
-from mpiloc.threads import collector_paused
+from mpiloc.runtime.threads import collector_paused
 
 _copying = threading.Lock()
 

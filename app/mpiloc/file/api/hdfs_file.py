@@ -13,8 +13,8 @@ from mpiloc.file.errors import FileError, unsupported
 from mpiloc.file.open_file import OpenFile
 from mpiloc.file.usage import timed
 from mpiloc.file.views.view import View
+from mpiloc.runtime.threads import collector_paused
 from mpiloc.storage import Location, StoredFile
-from mpiloc.threads import collector_paused
 
 READ, WRITE = Direction
 INDIVIDUAL, UP_TO_END, SHARED, ORDERED = Pointer

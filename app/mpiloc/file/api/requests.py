@@ -14,7 +14,7 @@ from mpi4py import MPI
 
 from mpiloc.comm.waiting import threads_may_call_mpi
 from mpiloc.file.errors import error_code
-from mpiloc.threads import collector_paused, in_thread, settle
+from mpiloc.runtime.threads import collector_paused, in_thread, settle
 
 # Gives the number of bytes moved.
 Transfer = Callable[[], int]

@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from mpi4py import MPI
 
-from mpiloc import cleanup
 from mpiloc.comm.waiting import poll
 from mpiloc.file.api import unclosed
 from mpiloc.file.api.handle import File
@@ -19,6 +18,7 @@ from mpiloc.file.pmpi.file_calls import file_call
 from mpiloc.file.pmpi.library import POSIX_SCHEMES
 from mpiloc.file.pmpi.memory import as_int, as_text, store_word, wrap
 from mpiloc.file.pmpi.posix.names import check_spelling
+from mpiloc.runtime import cleanup
 from mpiloc.storage import Location
 
 

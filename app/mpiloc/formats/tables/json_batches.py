@@ -17,8 +17,8 @@ from mpiloc.formats.tables.json_conversion import Converter, checked_text
 from mpiloc.formats.tables.json_objects import VERBATIM, objects_in
 from mpiloc.formats.tables.table import Table
 from mpiloc.formats.tables.text_records import Misfit
-from mpiloc.imports import without_collection
 from mpiloc.kernels.columns import numbers_of, valid_rows
+from mpiloc.runtime.imports import without_collection
 
 RECORD = re.compile(rb"[^\r\n]*\S[^\r\n]*")
 _NO_OBJECT = re.compile(rb"\s*[^\s{]")

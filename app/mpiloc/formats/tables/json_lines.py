@@ -16,7 +16,7 @@ from mpiloc.formats.tables.json_objects import PLAIN, Members, objects_in
 from mpiloc.formats.tables.spellings import usual_spellings
 from mpiloc.formats.tables.table import Contents, Table
 from mpiloc.formats.tables.text_records import CHUNK_BYTES, GivenTypes, TextRecords, given_types, sample_sizes
-from mpiloc.imports import without_collection
+from mpiloc.runtime.imports import without_collection
 from mpiloc.storage import StoredFile
 
 # A key that a row lacks takes room too, so a run of sparse rows is cut to about so many values.

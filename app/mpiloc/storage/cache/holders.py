@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from heapq import heappop, heappush
 
+from mpiloc.runtime.threads import collector_paused
 from mpiloc.sizes import MIB
 from mpiloc.storage.cache.entries import BLOCK_BYTES, Key
 from mpiloc.storage.cache.local import Run
 from mpiloc.storage.protocol import Block, StoredFile
-from mpiloc.threads import collector_paused
 
 # A reader of some of a table's columns leaves gaps, of up to a row group each.
 WIDEST_BRIDGE = 256 * MIB

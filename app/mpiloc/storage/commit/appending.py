@@ -9,7 +9,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
-from mpiloc import attempts
+from mpiloc.runtime import attempts
 from mpiloc.storage.commit.contents import LOAD_DIGITS, SUCCESS, Contents
 from mpiloc.storage.commit.replacement import NEW, STAGED, Replacement
 from mpiloc.storage.locations import Location

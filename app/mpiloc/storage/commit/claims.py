@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
-from mpiloc import cleanup
 from mpiloc.errors import ConflictError
+from mpiloc.runtime import cleanup
 from mpiloc.storage.commit.locks import lock_beside, locked
 from mpiloc.storage.locations import Location
 from mpiloc.storage.protocol import Attributes, Entry

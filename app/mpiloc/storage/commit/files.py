@@ -5,7 +5,7 @@ import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
-from mpiloc import cleanup
+from mpiloc.runtime import cleanup
 from mpiloc.storage.commit.access import take_over
 from mpiloc.storage.commit.claims import Claim, move_in
 from mpiloc.storage.commit.staging import Staging, hidden_sibling

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from mpiloc.runtime.timeouts import Timeout
 from mpiloc.storage.locations import Location
 from mpiloc.storage.protocol import Entry
-from mpiloc.timeouts import Timeout
 
 POLL_SECONDS = 0.02
 

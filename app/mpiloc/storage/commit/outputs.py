@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import Protocol, Self
 
-from mpiloc import cleanup
 from mpiloc.errors import MpilocError, MpilocWarning
+from mpiloc.runtime import cleanup
 from mpiloc.storage import journal
 from mpiloc.storage.commit import rules
 from mpiloc.storage.commit.access import closed_classes, restrict

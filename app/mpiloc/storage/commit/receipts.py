@@ -2,7 +2,7 @@
 
 import hashlib
 
-from mpiloc import attempts
+from mpiloc.runtime import attempts
 from mpiloc.storage.commit.contents import Contents
 from mpiloc.storage.locations import Location
 

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-from mpiloc import attempts, cleanup
+from mpiloc.runtime import attempts, cleanup
 from mpiloc.storage.locations import Location
 from mpiloc.storage.synced.layout import hidden_stem
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
+from mpiloc.runtime.threads import in_thread
 from mpiloc.sizes import MIB
 from mpiloc.storage.commit import extend_file, publish_file
 from mpiloc.storage.drafts.target import Target
 from mpiloc.storage.locations import Location
 from mpiloc.storage.protocol import Reader
-from mpiloc.threads import in_thread
 
 # Creating and closing a file is mostly waiting for the NameNode.
 PARTS_AT_A_TIME = 4

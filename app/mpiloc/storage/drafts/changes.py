@@ -8,6 +8,7 @@ import numpy as np
 
 from mpiloc.kernels.extents import Extents
 from mpiloc.kernels.store import Home, LocalStore
+from mpiloc.runtime.threads import in_thread
 from mpiloc.sizes import MIB
 from mpiloc.storage.drafts.target import Target
 from mpiloc.storage.drafts.writer import DraftWriter
@@ -17,7 +18,6 @@ from mpiloc.storage.synced import pieces
 from mpiloc.storage.synced.access import FILE_PERMISSION
 from mpiloc.storage.synced.layout import data_file
 from mpiloc.storage.synced.pieces import Pieces
-from mpiloc.threads import in_thread
 
 
 def store_changes(target: Target, writer: DraftWriter, homes: Iterable[Home], journal: Location) -> Pieces:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
-from mpiloc import cleanup
+from mpiloc.runtime import cleanup
 from mpiloc.sizes import MIB
 from mpiloc.storage.commit import Claim, publish_file
 from mpiloc.storage.commit.access import take_over

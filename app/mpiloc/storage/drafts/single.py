@@ -4,8 +4,8 @@ import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from mpiloc import cleanup
 from mpiloc.kernels.store import Home
+from mpiloc.runtime import cleanup
 from mpiloc.storage.commit import Claim, claim_file
 from mpiloc.storage.drafts.assembly import Part, commit, fill_gaps, find_gaps
 from mpiloc.storage.drafts.changes import store_changes

@@ -10,15 +10,15 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from mpiloc import attempts
-from mpiloc.forks import PerProcess
+from mpiloc.runtime import attempts
+from mpiloc.runtime.forks import PerProcess
+from mpiloc.runtime.timeouts import Timeout
 from mpiloc.storage.hdfs import native
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.hdfs.failures import RemoteError, translated
 from mpiloc.storage.hdfs.stalls import StallGuard
 from mpiloc.storage.hdfs.writer import HdfsWriter
 from mpiloc.storage.protocol import Acl, Entry
-from mpiloc.timeouts import Timeout
 
 if TYPE_CHECKING:
     from hdfs_native._internal import FileStatus, RawClient, RawFileReader

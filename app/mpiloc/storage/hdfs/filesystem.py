@@ -13,9 +13,9 @@ from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, Self
 
-from mpiloc import attempts
 from mpiloc.errors import MpilocWarning, describe
-from mpiloc.forks import PerProcess
+from mpiloc.runtime import attempts
+from mpiloc.runtime.forks import PerProcess
 from mpiloc.storage.hdfs import attributes, blocks
 from mpiloc.storage.hdfs.client import Client
 from mpiloc.storage.hdfs.config import HadoopConfig

@@ -9,7 +9,7 @@ from typing import Any
 from hdfs_native import _internal
 from hdfs_native._internal import RawClient
 
-from mpiloc.forks import PerProcess, abandon
+from mpiloc.runtime.forks import PerProcess, abandon
 
 # Dropping one waits for its threads, which in a child would be for ever.
 _clients: list[RawClient] = []

@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from mpiloc.runtime.timeouts import Timeout
 from mpiloc.sizes import MIB
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.hdfs.failures import NameNodeUnreachable
 from mpiloc.storage.hdfs.web import WebHdfs
 from mpiloc.storage.hdfs.writer import HdfsWriter
-from mpiloc.timeouts import Timeout
 
 # As long as the Java client avoids a DataNode.
 RELAY_SECONDS = 600

@@ -17,13 +17,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from mpiloc.errors import MpilocWarning
+from mpiloc.runtime.timeouts import Timeout
 from mpiloc.sizes import MIB
 from mpiloc.storage.hdfs.client import Client
 from mpiloc.storage.hdfs.failures import NameNodeUnreachable, RemoteError
 from mpiloc.storage.hdfs.relay import Relay
 from mpiloc.storage.hdfs.writer import HdfsWriter
 from mpiloc.storage.protocol import Reread
-from mpiloc.timeouts import Timeout
 
 SEGMENT_BYTES = 256 * MIB
 # Hadoop's default.

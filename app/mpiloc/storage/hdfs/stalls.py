@@ -10,10 +10,10 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from mpiloc import cleanup
+from mpiloc.runtime import cleanup
+from mpiloc.runtime.threads import in_thread
+from mpiloc.runtime.timeouts import Timeout
 from mpiloc.storage.hdfs.failures import NameNodeUnreachable
-from mpiloc.threads import in_thread
-from mpiloc.timeouts import Timeout
 
 T = TypeVar("T")
 

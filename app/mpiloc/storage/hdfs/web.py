@@ -10,10 +10,10 @@ from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
-from mpiloc.forks import PerProcess
+from mpiloc.runtime.forks import PerProcess
+from mpiloc.runtime.timeouts import Timeout
 from mpiloc.storage.hdfs.failures import RemoteError, from_java
 from mpiloc.storage.hdfs.stalls import StallGuard
-from mpiloc.timeouts import Timeout
 
 if TYPE_CHECKING:
     import httpx

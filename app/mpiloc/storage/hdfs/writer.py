@@ -7,8 +7,8 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import TYPE_CHECKING
 
+from mpiloc.runtime.threads import in_thread
 from mpiloc.sizes import KIB
-from mpiloc.threads import in_thread
 
 if TYPE_CHECKING:
     from hdfs_native._internal import RawFileWriter

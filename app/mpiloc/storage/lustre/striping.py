@@ -8,8 +8,8 @@ import warnings
 from functools import cache
 from pathlib import Path
 
-from mpiloc import attempts
 from mpiloc.errors import MpilocError, MpilocWarning
+from mpiloc.runtime import attempts
 from mpiloc.storage.lustre.layouts import Component, parse_layout
 from mpiloc.storage.protocol import Stripes, Striping
 

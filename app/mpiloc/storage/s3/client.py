@@ -9,7 +9,7 @@ from typing import Any
 from pyarrow import ArrowInvalid, fs
 
 from mpiloc.errors import MpilocError
-from mpiloc.forks import PerProcess
+from mpiloc.runtime.forks import PerProcess
 
 _BUCKET = re.compile(r"[\w.-]+", re.ASCII)
 # pyarrow gives the service's error only as text.

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from enum import Enum, auto
 from functools import partial
 
-from mpiloc import threads
+from mpiloc.runtime import threads
 from mpiloc.storage.commit import Staging
 from mpiloc.storage.commit.locks import locked
 from mpiloc.storage.commit.staging import hidden_sibling, maker_has_ended

@@ -2,8 +2,8 @@
 
 import os
 
-from mpiloc import launchers
 from mpiloc.errors import CommandError, ConflictError
+from mpiloc.runtime import launchers
 
 # The job's id in hex, an `x`, and the attempt's number from 0.
 _VARIABLE = "MPILOC_JOB"
