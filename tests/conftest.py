@@ -9,3 +9,8 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """A gzip header holds the time, and the processes of `make test` must all find the same ids."""
+    return argname if isinstance(val, bytes) and b"\x1f\x8b" in val else None
