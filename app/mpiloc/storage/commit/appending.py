@@ -2,8 +2,8 @@
 
 import hashlib
 import itertools
+import os
 import posixpath
-import secrets
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -21,7 +21,7 @@ def new_prefix(table: Location, name: str | None) -> str:
     """Give the start of an append's parts: the time, and a number that a rerun of the same load has too."""
     if name is None and attempts.job_id():
         name = f"{attempts.job_id()} {next(_appends_to[table])}"
-    digest = secrets.token_bytes(16) if name is None else hashlib.sha256(name.encode(errors="surrogatepass")).digest()
+    digest = os.urandom(16) if name is None else hashlib.sha256(name.encode(errors="surrogatepass")).digest()
     load = int.from_bytes(digest) % 10**LOAD_DIGITS
     return f"{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-{load:0{LOAD_DIGITS}}-"
 
