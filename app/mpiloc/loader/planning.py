@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from mpiloc.comm.group import Group
 from mpiloc.engine.batches import Batches, coalesce, without_views
-from mpiloc.engine.copying import copied, is_users
 from mpiloc.engine.driver import joined
 from mpiloc.engine.inputs import find_inputs
 from mpiloc.engine.options import Options
 from mpiloc.engine.plan import Scan
 from mpiloc.engine.result import Result
+from mpiloc.engine.scheduling.scanning import read_split
 from mpiloc.engine.scheduling.tasks import Assignment, Task, plan_job
 from mpiloc.engine.schemas import as_table, schema_of
 from mpiloc.engine.spool import SpillArea, Spool
@@ -58,7 +58,8 @@ def share_of(source: Source, batching: "Batching", settings: Mapping[str, Any]) 
     with joined(settings) as (group, options):
         portions = _held(source, group) if isinstance(source, Result) else _splits(source, group, options, tally)
         if not (batching.equal and batching.batch_size):
-            return Share(_batches(_buffers(portions, batching, group.rank), batching), None, tally)
+            buffers = _buffers(portions, batching, group.rank)
+            return Share(_batches(buffers, Rows(buffers), batching, None), None, tally)
         with group.sharing_errors():
             own_rows = sum(portion.count_rows() for portion in portions)
         counts = [rows for (rows,) in group.allgather_ints(own_rows)]
@@ -70,7 +71,8 @@ def share_of(source: Source, batching: "Batching", settings: Mapping[str, Any]) 
         buffers = _buffers(portions, batching, group.rank)
         rows = Rows(buffers)
         carry_out(moves, rows, received, group)
-        return Share(_batches(buffers, batching, rows, length), max(0, length - batching.start), tally)
+        left = max(0, length - batching.start)
+        return Share(_batches(buffers, rows, batching, left), left, tally)
 
 
 def _buffers(portions: Sequence[Portion], batching: "Batching", rank: int) -> Generator[pa.RecordBatch, None, None]:
@@ -84,20 +86,15 @@ def _buffers(portions: Sequence[Portion], batching: "Batching", rank: int) -> Ge
 
 
 def _batches(
-    buffers: Generator[pa.RecordBatch, None, None],
-    batching: "Batching",
-    rows: Rows | None = None,
-    length: int | None = None,
+    buffers: Generator[pa.RecordBatch, None, None], rows: Rows, batching: "Batching", count: int | None
 ) -> Generator[pa.RecordBatch, None, None]:
+    """`rows` are what is left of the buffers."""
     with closing(buffers):
         if batching.batch_size is None:
             yield from buffers
             return
-        rows = rows or Rows(buffers)
         rows.skip(batching.start * batching.batch_size)
-        yield from islice(
-            rows.in_batches(batching.batch_size), None if length is None else max(0, length - batching.start)
-        )
+        yield from islice(rows.in_batches(batching.batch_size), count)
 
 
 def _held(result: Result, group: Group) -> list[Portion]:
@@ -124,7 +121,7 @@ def _splits(source: Format, group: Group, options: Options, tally: ReadTally) ->
 
     def read(task: Task) -> Batches:
         with opened(task) as split:
-            yield from copied(source.read(split)) if is_users(source.read) else source.read(split)
+            yield from read_split(source, split)
 
     def count_rows(task: Task) -> int:
         with opened(task) as split:
@@ -137,10 +134,8 @@ def _splits(source: Format, group: Group, options: Options, tally: ReadTally) ->
 def _check(scan: Scan) -> None:
     if isinstance(scan.format, TableFormat) and scan.format.bad_rows:
         raise MpilocError("only a job or a query can write bad_rows=; give scan() its Result, or its output")
-    table = known_table(scan.format, scan.survey)
-    if table and table.schema is None:
-        name = min(set(table.read_names) & set(table.unreconciled))
-        raise MpilocError(f"the files of {scan.format.paths[0]} have no type in common for the column {name!r}")
+    if table := known_table(scan.format, scan.survey):
+        table.require_one_type(table.read_names)
 
 
 def _with_hosts_in_order(file: StoredFile) -> StoredFile:

@@ -13,7 +13,8 @@ from fsspec import AbstractFileSystem
 
 from mpiloc.engine.scheduling.scanning import Splits
 from mpiloc.engine.scheduling.tasks import Task
-from mpiloc.formats.tables.parquet import as_parquet, footer_of
+from mpiloc.formats.tables.damage import read_as
+from mpiloc.formats.tables.parquet import footer_of
 from mpiloc.formats.tables.parquet_split import ParquetSplit
 
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
@@ -49,7 +50,7 @@ class SplitFileSystem(AbstractFileSystem):  # type: ignore[misc]
                     recent.pop(next(iter(recent)))[1].close()
                 with ExitStack() as opened:
                     split = opened.enter_context(splits.opened(by_path[path]))
-                    with as_parquet(split):
+                    with read_as("Parquet", split):
                         footer = footer_of(split, split.survey, names)
                     groups = footer.groups_of(split) if splits.claim(by_path[path]) else []
                     recent[path] = ParquetSplit(split, footer, groups), opened.pop_all()

@@ -10,7 +10,6 @@ from mpiloc.engine.inputs import Site
 from mpiloc.engine.plan import Held, Input, Scan
 from mpiloc.engine.result import Result
 from mpiloc.engine.schemas import schema_of
-from mpiloc.errors import MpilocError
 from mpiloc.formats import duck
 from mpiloc.formats.base import Format
 from mpiloc.formats.split_file import look_into
@@ -106,8 +105,7 @@ class Table:
         table = self.files
         if table is None:
             return
-        for name in sorted(set(names) & set(table.unreconciled)):
-            raise MpilocError(f"the files of {next(iter(table.bases))} have no type in common for the column {name!r}")
+        table.require_one_type(names)
         table.only(names).warn_of_doubts()
 
 

@@ -26,6 +26,12 @@ class Surveyed(Protocol):
     def survey(self) -> Any: ...
 
 
+def read_split(source: Format, split: SplitFile) -> Batches:
+    """A user's format may reuse a batch's memory for the next, so its batches are copied."""
+    batches = source.read(split)
+    return copied(batches) if is_users(source.read) else batches
+
+
 class Scanner:
     def __init__(self, timeline: Timeline, meter: Meter, host: str, cache: Cache | None, *, direct: bool) -> None:
         self._timeline = timeline
@@ -92,9 +98,7 @@ class Splits:
 
     def batches(self, task: Task, split: SplitFile) -> Batches:
         """Give what the task's format reads from its open split."""
-        source = self._scans[task.source].format
-        batches = source.read(split)
-        for batch in copied(batches) if is_users(source.read) else batches:
+        for batch in read_split(self._scans[task.source].format, split):
             yield batch
             self._scanner.show_progress()
 

@@ -75,12 +75,13 @@ class FileSink(ABC):
 
     def deliver(self, batches: Batches, delivery: Delivery) -> None:
         """Write this rank's rows. Collective."""
-        parts = delivery.parts
-        first = next(filter(len, batches), None) if parts.are_appended else None
-        if first is not None or not parts.are_appended:
-            self._write_parts(
-                chain([first] if first else [], batches), partial(parts.create, self.suffix, ""), self.write
-            )
+        if delivery.parts.are_appended:
+            # A rank with no rows adds no part.
+            first = next(filter(len, batches), None)
+            if first is None:
+                return
+            batches = chain([first], batches)
+        self._write_parts(batches, partial(delivery.parts.create, self.suffix, ""), self.write)
 
     def _write_parts(
         self,

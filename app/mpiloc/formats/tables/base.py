@@ -77,7 +77,12 @@ class TableFormat(Format):
 
     def count_rows(self, split: SplitFile) -> int:
         """Give the number of rows that `read` would give."""
-        return sum(map(len, self.read(split)))
+        counted = None if self.filter or not known_table(self, split.survey) else self._count_unread(split)
+        return sum(map(len, self.read(split))) if counted is None else counted
+
+    def _count_unread(self, split: SplitFile) -> int | None:
+        """Give the split's rows if that takes no more than its file's footer."""
+        return None
 
     def _with_rows(self, files: Sequence[StoredFile]) -> Sequence[StoredFile]:
         return [file for file in files if file.size]

@@ -12,7 +12,8 @@ import pyarrow as pa
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import straddling
 from mpiloc.formats.split_file import SplitFile, look_into
-from mpiloc.formats.tables.base import TableFormat, known_table
+from mpiloc.formats.tables.base import TableFormat
+from mpiloc.formats.tables.damage import read_as
 from mpiloc.formats.tables.orc_footer import OrcFooter, Stripe, read_footer
 from mpiloc.formats.tables.spellings import respelled_schemas
 from mpiloc.formats.tables.table import Contents, Table
@@ -40,9 +41,7 @@ class Orc(TableFormat):
         stripe_bytes = sum(file.size for file in files) // max(1, sum(stripes for _, _, stripes in found))
         return [file for file, _, _ in found], Contents(schemas, spellings=spellings, least_split=stripe_bytes)
 
-    def count_rows(self, split: SplitFile) -> int:
-        if self.filter or not known_table(self, split.survey):
-            return super().count_rows(split)
+    def _count_unread(self, split: SplitFile) -> int | None:
         with _opened(split) as (_, footer):
             return sum(stripe.rows for stripe in footer.stripes if _belongs_to(split, stripe))
 
@@ -77,15 +76,11 @@ def _opened(split: SplitFile) -> Iterator[tuple["ORCFile", OrcFooter]]:
     from pyarrow.orc import ORCFile
 
     split.claim(0, 0)
-    try:
+    with read_as("ORC", split):
         file = ORCFile(split)
         if "footer" not in split.notes:
             split.notes["footer"] = read_footer(split, file)
         yield file, split.notes["footer"]
-    except (pa.ArrowException, OSError) as error:
-        if getattr(error, "filename", None):
-            raise
-        raise MpilocError(f"{split.name} cannot be read as ORC: {error}") from None
 
 
 def _refuse_julian_dates(batch: pa.RecordBatch, split: SplitFile) -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import compress, groupby
@@ -12,9 +11,10 @@ import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.split_file import SplitFile, look_into
-from mpiloc.formats.tables.base import TableFormat, known_table
+from mpiloc.formats.tables.base import TableFormat
+from mpiloc.formats.tables.damage import read_as
 from mpiloc.formats.tables.parquet_footer import Footer, integer_spans, straddling_groups
-from mpiloc.formats.tables.parquet_metadata import DamagedError, metadata_of, open_parquet
+from mpiloc.formats.tables.parquet_metadata import metadata_of, open_parquet
 from mpiloc.formats.tables.partitions import noted_partition_types
 from mpiloc.formats.tables.spellings import respelled_schemas
 from mpiloc.formats.tables.table import Contents, Table
@@ -68,10 +68,8 @@ class Parquet(TableFormat):
             least_split=row_group_bytes(found),
         )
 
-    def count_rows(self, split: SplitFile) -> int:
-        if self.filter or not known_table(self, split.survey):
-            return super().count_rows(split)
-        with as_parquet(split):
+    def _count_unread(self, split: SplitFile) -> int | None:
+        with read_as("Parquet", split):
             footer = footer_of(split, split.survey, split.survey.read_names)
         return sum(footer.stored.group_rows[number] for number in footer.groups_of(split))
 
@@ -82,7 +80,7 @@ class Parquet(TableFormat):
         self, split: SplitFile, table: Table, names: Sequence[str]
     ) -> Iterator[tuple[int, pa.RecordBatch]]:
         """Each comes with the number of its first row in the file."""
-        with as_parquet(split):
+        with read_as("Parquet", split):
             footer = footer_of(split, table, names)
             file = open_parquet(split, footer.metadata)
             for number in self._wanted_groups(footer.groups_of(split), footer, table):
@@ -122,7 +120,7 @@ def row_group_bytes(found: Sequence[Surveyed]) -> int:
 
 
 def _look(sampled: Container[str], split: SplitFile) -> Surveyed:
-    with as_parquet(split):
+    with read_as("Parquet", split):
         metadata = metadata_of(split)
         parsed, is_encrypted = metadata.parsed, metadata.has_encrypted_columns
         straddling = () if is_encrypted else tuple(straddling_groups(metadata, split))
@@ -159,13 +157,3 @@ def _own_names(schema: pa.Schema, table: Table, names: Sequence[str], split: Spl
         if count > 1 and name in own:
             raise MpilocError(f"{split.name} has {count} columns named {name!r}")
     return own
-
-
-@contextmanager
-def as_parquet(split: SplitFile) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError, DamagedError) as error:
-        if getattr(error, "filename", None):
-            raise
-        raise MpilocError(f"{split.name} cannot be read as Parquet: {error}") from None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from mpiloc.formats.split_file import SplitFile
+from mpiloc.formats.tables.damage import DamagedError
 from mpiloc.kernels import thrift
 from mpiloc.sizes import KIB, MIB
 from mpiloc.storage.fileobject import ReadableFile
@@ -22,10 +23,6 @@ _KEPT_BYTES = 1 * MIB
 _TAIL_BYTES = 8
 # The ids of two of its fields.
 _NUM_ROWS, _ROW_GROUPS = 3, 4
-
-
-class DamagedError(Exception):
-    """The message goes on from "cannot be read as Parquet"."""
 
 
 def open_parquet(

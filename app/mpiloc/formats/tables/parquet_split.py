@@ -6,9 +6,8 @@ from bisect import bisect_left
 from isal.isal_zlib import crc32
 
 from mpiloc.formats.split_file import SplitFile
-from mpiloc.formats.tables.parquet import as_parquet
+from mpiloc.formats.tables.damage import DamagedError, read_as
 from mpiloc.formats.tables.parquet_footer import Footer
-from mpiloc.formats.tables.parquet_metadata import DamagedError
 from mpiloc.kernels import thrift
 from mpiloc.sizes import KIB
 
@@ -23,7 +22,7 @@ class ParquetSplit:
 
     def __init__(self, split: SplitFile, footer: Footer, groups: list[int]) -> None:
         self._split = split
-        with as_parquet(split):
+        with read_as("Parquet", split):
             self._footer = footer.stored.with_only(groups)
         self._footer_start = split.size + GAP_BYTES
         self.size = self._footer_start + len(self._footer)
@@ -41,7 +40,7 @@ class ParquetSplit:
         for start, stop in self._take_unchecked(offset, end):
             is_covered = offset <= start and stop <= offset + len(data)
             chunk = memoryview(data)[start - offset : stop - offset] if is_covered else self._read_stored(start, stop)
-            with as_parquet(self._split):
+            with read_as("Parquet", self._split):
                 _check_pages(memoryview(chunk), start)
         return data if end <= self._split.size else data + self.read(self._split.size, end - self._split.size)
 

@@ -109,6 +109,12 @@ class Table:
     def only(self, names: Sequence[str]) -> Self:
         return replace(self, chosen=list(names))
 
+    def require_one_type(self, names: Iterable[str]) -> None:
+        """Raise MpilocError for a column whose files have no type in common."""
+        if mixed := set(names) & set(self.unreconciled):
+            problem = f"have no type in common for the column {min(mixed)!r}"
+            raise MpilocError(f"the files of {next(iter(self.bases))} {problem}")
+
     def warn_of_doubts(self) -> None:
         for name in (name for name in self.read_names if name in self.doubts):
             problem = f"the column {name!r} of {next(iter(self.bases))} is read as text, since {self.doubts[name]}"

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from mpiloc.errors import MpilocError
 from mpiloc.formats.split_file import SplitFile
-from mpiloc.formats.tables.base import TableFormat, known_table
+from mpiloc.formats.tables.base import TableFormat
 from mpiloc.formats.tables.table import Contents, Table
 from mpiloc.kernels.columns import binary_column
 from mpiloc.sizes import GIB, format_size
@@ -35,8 +35,8 @@ class WholeFiles(TableFormat):
     def is_splittable(self, file: StoredFile) -> bool:
         return False
 
-    def count_rows(self, split: SplitFile) -> int:
-        return super().count_rows(split) if self.filter or not known_table(self, split.survey) else 1
+    def _count_unread(self, split: SplitFile) -> int | None:
+        return 1
 
     def _with_rows(self, files: Sequence[StoredFile]) -> Sequence[StoredFile]:
         return files

@@ -33,8 +33,9 @@ def renamed(stored: Iterable[pa.Field], columns: Sequence[Column]) -> list[pa.Fi
     by_name |= {name: column for column in columns for name in column.stored_names}
     fields = []
     for number, field in enumerate(stored):
-        if by_id and id_of(field) is not None:
-            column = by_id.get(int(id_of(field) or 0))
+        field_id = id_of(field)
+        if by_id and field_id is not None:
+            column = by_id.get(field_id)
         else:
             column = by_name.get(field.name) or by_name.get(field.name.casefold())
         if column is None:

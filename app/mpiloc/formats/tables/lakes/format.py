@@ -13,7 +13,7 @@ import pyarrow as pa
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import WideFile
 from mpiloc.formats.split_file import SplitFile
-from mpiloc.formats.tables.base import TableFormat, rows_where
+from mpiloc.formats.tables.base import rows_where
 from mpiloc.formats.tables.lakes.columns import id_of, renamed
 from mpiloc.formats.tables.lakes.deletes import DeletedRows
 from mpiloc.formats.tables.lakes.snapshot import LakeTable, Snapshot
@@ -54,8 +54,8 @@ class LakeFormat(Parquet):
         files = [LakeFile(**vars(each.file), least_split=least_split, deleted=deleted[each.file.url]) for each in found]
         return files, replace(table, details=details_of(found))
 
-    def count_rows(self, split: SplitFile) -> int:
-        return TableFormat.count_rows(self, split) if _deleted_in(split) else super().count_rows(split)
+    def _count_unread(self, split: SplitFile) -> int | None:
+        return None if _deleted_in(split) else super()._count_unread(split)
 
     def _stored_batches(self, split: SplitFile, table: Table, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         bitmap = _deleted_in(split)
