@@ -27,17 +27,22 @@ from handles import COMM, MPI, RANK, UPDATE, opened
 from mpiloc.storage import Location
 assert MPI.Query_thread() == MPI.THREAD_FUNNELED
 fh = opened(Location.parse(sys.argv[1]), UPDATE)
+found = bytearray(6)
 if RANK:
     fh.Write_shared(b"shared")
-    request = fh.Iread_at_all(0, found := bytearray(6))
+    request = fh.Iread_at_all(12, found)
 COMM.Barrier()
 if not RANK:
-    request = fh.Iread_at_all(0, found := bytearray(6))
+    request = fh.Iread_at_all(12, found)
 request.Wait()
-assert (found, fh.Get_position_shared()) == (b"shared", 12)
+assert found == b"stored", found
+assert fh.Get_position_shared() == 12
 fh.Close()
 """
+    # The read lies past the writes, since MPI does not order it against those of another rank.
+    (tmp_path / "f").write_bytes(bytes(12) + b"stored")
     run(*mpiexec(3), "-c", program, tmp_path / "f", env=FUNNELED | {"PYTHONPATH": str(PROGRAMS)}, timeout=30)
+    assert (tmp_path / "f").read_bytes() == b"sharedsharedstored"
 
 
 def test_a_job_says_what_it_needs(tmp_path):
