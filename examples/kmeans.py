@@ -5,6 +5,7 @@ Each round is a job. It reads the points where their blocks are, and shuffles on
 
 import sys
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ Floats = NDArray[np.float64]
 
 def improved(centres: Floats, points: mpiloc.Format) -> Floats:
     def sums_by_nearest_centre(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        rows = np.asarray(batch["row"].flatten(), float).reshape(len(batch), -1)
+        rows = np.asarray(cast(pa.ListArray, batch["row"]).flatten(), np.float64).reshape(len(batch), -1)
         nearest = ((centres**2).sum(axis=1) - 2 * rows @ centres.T).argmin(axis=1)
         # A last column of ones counts the points.
         sums = [np.bincount(nearest, column, len(centres)) for column in (*rows.T, np.ones(len(rows)))]

@@ -19,7 +19,8 @@ weights = None
 for epoch in range(EPOCHS):
     # Every rank gets as many batches, so each Allreduce is met by all the others.
     for batch in mpiloc.scan(mpiloc.parquet(sys.argv[1]), batch_size=BATCH_SIZE, equal=True, seed=epoch):
-        features = np.column_stack([*batch.drop_columns("label").columns, np.ones(BATCH_SIZE)])
+        columns = map(np.asarray, batch.drop_columns("label").columns)
+        features = np.column_stack([*columns, np.ones(BATCH_SIZE)])
         if weights is None:
             weights = np.zeros(features.shape[1])
         errors = features @ weights - np.asarray(batch["label"])

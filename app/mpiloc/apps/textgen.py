@@ -41,8 +41,8 @@ def zipf_text(size: int, *, distinct: int, seed: int) -> Iterator[bytes]:
     places = zipf_places(distinct, seed)
     while size:
         _, offsets, data = words.take(next(places)).buffers()
-        ends = np.frombuffer(offsets, np.int32)[1 : _WORDS_A_PIECE + 1]
-        text = np.frombuffer(data, np.uint8)[: ends[-1]].copy()
+        ends = np.frombuffer(memoryview(offsets), np.int32)[1 : _WORDS_A_PIECE + 1]
+        text = np.frombuffer(memoryview(data), np.uint8)[: ends[-1]].copy()
         text[ends[_WORDS_A_LINE - 1 :: _WORDS_A_LINE] - 1] = ord("\n")
         yield text[:size].tobytes()
         size -= min(size, len(text))

@@ -183,7 +183,7 @@ def unpacked(batch: pa.RecordBatch, wanted: Sequence[str] | None = None) -> pa.R
     """
     if not is_packed(batch):
         return batch
-    columns = [to_python(column) if column.type == PACKED else column for column in batch.columns]
+    columns: list[Any] = [to_python(column) if column.type == PACKED else column for column in batch.columns]
     names = batch.schema.names
     if names == ["value"] and len(batch) and all(type(row) is dict for row in columns[0]):
         keys = dict.fromkeys(key for row in columns[0] for key in row)
@@ -201,7 +201,7 @@ def unpacked(batch: pa.RecordBatch, wanted: Sequence[str] | None = None) -> pa.R
 
 
 def _as_declared(column: pa.Array, kind: pa.DataType | None) -> pa.Array:
-    if kind is not None and pa.types.is_decimal(column.type) and column.type.scale == kind.scale:
+    if kind and pa.types.is_decimal(kind) and pa.types.is_decimal(column.type) and column.type.scale == kind.scale:
         with suppress(pa.ArrowInvalid):
             return column.cast(kind)
     return column

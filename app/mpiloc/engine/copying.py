@@ -64,7 +64,7 @@ def _addresses(column: pa.Array) -> set[int]:
 def _lies_in(column: pa.Array, addresses: Collection[int]) -> bool:
     if not (addresses and _addresses(column).issubset(addresses)):
         return False
-    return not pa.types.is_dictionary(column.type) or _lies_in(column.dictionary, addresses)
+    return not isinstance(column, pa.DictionaryArray) or _lies_in(column.dictionary, addresses)
 
 
 def _copy(column: pa.Array) -> pa.Array:

@@ -82,8 +82,10 @@ class Layout:
     def _widened_field(self, own: pa.Field, other: pa.Field) -> pa.Field:
         if own.name in self._widened:
             return common_field([own, other])
-        are_instants = all(getattr(field.type, "tz", None) for field in (own, other))
-        return common_field([own, other]) if are_instants and own.type.unit == other.type.unit else own
+        if not (pa.types.is_timestamp(own.type) and pa.types.is_timestamp(other.type)):
+            return own
+        differ_only_in_zone = own.type.tz and other.type.tz and own.type.unit == other.type.unit
+        return common_field([own, other]) if differ_only_in_zone else own
 
 
 def names_of(value: str | Sequence[str], option: str) -> list[str]:

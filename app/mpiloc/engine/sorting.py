@@ -18,7 +18,7 @@ from mpiloc.engine.batches import Batches, by_null_key, footprint, require_same_
 from mpiloc.engine.budget import Budget
 from mpiloc.engine.spool import BatchStore, SpillArea, Spool, Ticket
 from mpiloc.kernels import release_memory
-from mpiloc.kernels.columns import binary_column, fixed_width_bytes
+from mpiloc.kernels.columns import binary_column, numbers_of
 from mpiloc.kernels.row_sizes import RowSizes, cuts, row_sizes
 from mpiloc.kernels.sort import SORT_BYTES_A_ROW, comparable, inverted, sort_order
 from mpiloc.kernels.take import copied_bytes, row_taker
@@ -67,7 +67,7 @@ class Ordering:
         if all(np.max(each) <= 4 * mean for each, _ in by_batch):
             return mean
         sizes = np.concatenate([np.broadcast_to(each, rows) for each, rows in by_batch])
-        return sizes[np.frombuffer(fixed_width_bytes(self._order), np.int32)]
+        return sizes.take(numbers_of(self._order, np.int32))
 
 
 def sorting_cost(batch: pa.RecordBatch) -> int:

@@ -148,6 +148,7 @@ def _read_rows(split: SplitFile, header: _Header, first: int, count: int) -> NDA
 
 def _column(values: NDArray[Any], url: str) -> pa.Array:
     flat = np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(-1)
+    column: pa.Array
     if flat.dtype.names:
         column = pa.StructArray.from_arrays([_column(flat[name], url) for name in flat.dtype.names], flat.dtype.names)
     elif flat.dtype.kind in "iuf":
@@ -164,7 +165,7 @@ def _column(values: NDArray[Any], url: str) -> pa.Array:
 
 def _python_values(column: pa.Array) -> list[Any]:
     shape = [len(column)]
-    while pa.types.is_fixed_size_list(column.type):
+    while isinstance(column, pa.FixedSizeListArray):
         shape.append(column.type.list_size)
         column = column.flatten()
     if len(shape) == 1:

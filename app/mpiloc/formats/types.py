@@ -30,7 +30,7 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def plain(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
+    if isinstance(column, pa.DictionaryArray):
         column = column.dictionary_decode()
     kind = plain_type(column.type)
     return column if kind == column.type else column.cast(kind)
@@ -47,7 +47,8 @@ def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType])
     if pa.types.is_struct(kind):
         return pa.struct(changed)
     if pa.types.is_map(kind):
-        return pa.map_(*changed[0].type)
+        entry = changed[0].type
+        return pa.map_(entry.field(0), entry.field(1))
     return pa.list_(changed[0], getattr(kind, "list_size", -1)) if isinstance(kind, _LISTS) else kind
 
 
@@ -80,8 +81,7 @@ def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
         return one
     if one == pa.null():
         return other
-    are_labels = all(pa.types.is_dictionary(kind) and not kind.ordered for kind in (one, other))
-    if are_labels and one.value_type == other.value_type:
+    if _label_type(one) is not None and _label_type(one) == _label_type(other):
         return with_wide_indices(one)
     one, other = plain_type(one), plain_type(other)
     if one == other:
@@ -126,14 +126,20 @@ def _common_moment(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
     return _promoted(*(pa.timestamp(getattr(kind, "unit", "s"), zone) for kind in (one, other)))
 
 
+def _label_type(kind: pa.DataType) -> pa.DataType | None:
+    """Give the type of the values in a dictionary that has no order."""
+    return kind.value_type if pa.types.is_dictionary(kind) and not kind.ordered else None
+
+
 def _common_nested_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
-    kind = None
+    kind: pa.DataType | None = None
     if pa.types.is_struct(one) and pa.types.is_struct(other):
         with suppress(MpilocError):
             kind = pa.struct(common_schema([pa.schema(one), pa.schema(other)]))
     elif pa.types.is_map(one) and pa.types.is_map(other):
-        parts = [common_type(one.key_type, other.key_type), common_type(one.item_type, other.item_type)]
-        kind = None if None in parts else pa.map_(*parts)
+        key = common_type(one.key_type, other.key_type)
+        item = common_type(one.item_type, other.item_type)
+        kind = None if key is None or item is None else pa.map_(key, item)
     elif isinstance(one, _LISTS) and isinstance(other, _LISTS):
         item = common_type(one.value_type, other.value_type)
         kind = None if item is None else pa.list_(item)
@@ -222,7 +228,7 @@ def _exact_floats(column: pa.Array) -> pa.Array:
         # Arrow is quicker, but refuses all beyond 2^53.
         with suppress(pa.ArrowInvalid):
             return column.cast(pa.float64())
-    elif column.type.precision <= _DIGITS_OF_A_FLOAT:
+    elif pa.types.is_decimal(column.type) and column.type.precision <= _DIGITS_OF_A_FLOAT:
         # Arrow's own cast makes 0.35000000000000003 of 0.35.
         return column.cast(pa.string()).cast(pa.float64())
     return pa.array([None if number is None else exact_float(number) for number in column.to_pylist()], pa.float64())

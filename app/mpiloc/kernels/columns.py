@@ -12,8 +12,11 @@ from numpy.typing import DTypeLike, NDArray
 from mpiloc.kernels.extents import Extents, Ints
 
 WITH_OFFSETS, WITH_VIEWS, FIXED_WIDTH = range(3)
+_Bytes = bytes | memoryview | NDArray[Any]
 _VIEWS = (pa.binary_view(), pa.string_view())
 _WITH_OFFSETS = (pa.binary(), pa.string())
+# Maps are among them.
+AnyListArray = pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray | pa.ListViewArray | pa.LargeListViewArray
 
 
 class Column(NamedTuple):
@@ -39,7 +42,7 @@ def _values_of(column: pa.Array) -> Column:
     kind, rows, first = column.type, len(column), column.offset
     if rows == 0:
         return Column(FIXED_WIDTH, 0, None, None)
-    if isinstance(kind, pa.BaseExtensionType):
+    if isinstance(column, pa.ExtensionArray):
         return _values_of(column.storage)
     _, values, *data = column.buffers()
     if not data and kind not in _VIEWS:
@@ -59,9 +62,8 @@ def fixed_width_bytes(column: pa.Array) -> pa.Buffer:
 def leading_bytes(records: pa.Array, count: int) -> pa.Array:
     """Give the first bytes of each value of a fixed-width column."""
     whole = np.dtype({"names": ["head"], "formats": [f"V{count}"], "itemsize": records.type.byte_width})
-    return fixed_width_array(
-        pa.binary(count), memoryview(np.frombuffer(fixed_width_bytes(records), whole)["head"].tobytes())
-    )
+    heads = view_as(fixed_width_bytes(records), whole)["head"]
+    return fixed_width_array(pa.binary(count), memoryview(heads.tobytes()))
 
 
 def binary_array(buffers: tuple[memoryview, memoryview]) -> pa.Array:
@@ -85,7 +87,7 @@ def fixed_width_array(kind: pa.DataType, data: memoryview | pa.Buffer) -> pa.Arr
     return pa.Array.from_buffers(kind, len(data) // kind.byte_width, [None, pa.py_buffer(data)])
 
 
-def nullable_array(kind: pa.DataType, data: Any, has_value: Any) -> pa.Array:
+def nullable_array(kind: pa.DataType, data: _Bytes, has_value: _Bytes) -> pa.Array:
     """Wrap values of a fixed width, and a byte for each that is 0 for a null."""
     flags = np.frombuffer(has_value, np.bool_)
     validity = None if flags.all() else pa.py_buffer(np.packbits(flags, bitorder="little"))
@@ -97,9 +99,8 @@ def valid_rows(column: pa.Array) -> NDArray[np.bool_]:
     if column.null_count in (0, len(column)):
         return np.full(len(column), not column.null_count)
     first, skipped = divmod(column.offset, 8)
-    bits = np.unpackbits(
-        np.frombuffer(column.buffers()[0], np.uint8)[first:], count=skipped + len(column), bitorder="little"
-    )
+    bitmap: NDArray[np.uint8] = view_as(column.buffers()[0], np.uint8)[first:]
+    bits = np.unpackbits(bitmap, count=skipped + len(column), bitorder="little")
     return bits[skipped:].view(np.bool_)
 
 
@@ -110,9 +111,14 @@ def with_nulls(column: pa.Array, has_value: NDArray[np.bool_] | None) -> pa.Arra
     return pa.Array.from_buffers(column.type, len(column), [validity, *column.buffers()[1:]], offset=column.offset)
 
 
+def view_as(buffer: pa.Buffer, dtype: DTypeLike, count: int = -1, offset: int = 0) -> NDArray[Any]:
+    """`np.frombuffer`, whose annotations know no buffers but Python's own before Python 3.12."""
+    return np.frombuffer(memoryview(buffer), np.dtype(dtype), count, offset)
+
+
 def numbers_of(column: pa.Array, dtype: DTypeLike) -> NDArray[Any]:
     """See the bytes of a column of a fixed width, with those under its nulls."""
-    return np.frombuffer(fixed_width_bytes(column) if len(column) else b"", dtype)
+    return view_as(fixed_width_bytes(column), dtype) if len(column) else np.empty(0, dtype)
 
 
 def int32_array(numbers: NDArray[np.integer]) -> pa.Array:
@@ -131,4 +137,4 @@ def gather_column(spread: memoryview, starts: Ints, ends: Ints) -> pa.Array:
 
 
 def row_offsets(column: pa.Array) -> NDArray[np.int32]:
-    return np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
+    return view_as(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)

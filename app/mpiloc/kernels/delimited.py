@@ -45,7 +45,7 @@ def _writable(column: pa.Array) -> pa.Array:
     kind = column.type
     if kind in _CONTENTS:
         return column
-    if pa.types.is_dictionary(kind):
+    if isinstance(column, pa.DictionaryArray):
         return _writable(column.dictionary_decode())
     if pa.types.is_nested(kind) or kind == pa.uuid():
         return pack(map(_plain, python_values(column)))

@@ -85,7 +85,7 @@ def _value(scalar: pa.Scalar) -> Any:
     if isinstance(scalar, pa.StructScalar):
         return {name: _value(each) for name, each in scalar.items()}
     if isinstance(scalar, pa.MapScalar):
-        return [(_value(entry[0]), _value(entry[1])) for entry in scalar.values]
+        return [tuple(_value(entry).values()) for entry in scalar.values]
     if isinstance(scalar, pa.ListScalar):
         return list(map(_value, scalar.values))
     if isinstance(scalar, pa.DictionaryScalar):
@@ -113,11 +113,11 @@ def _with_nanoseconds(scalar: pa.Scalar) -> datetime | time | timedelta:
         duration.nanoseconds = nanoseconds
         return duration
     moment: NanoDatetime | NanoTime
-    if pa.types.is_time64(scalar.type):
-        clock = pa.scalar(microseconds, pa.time64("us")).as_py()
-        moment = NanoTime(clock.hour, clock.minute, clock.second, clock.microsecond)
-    else:
+    if pa.types.is_timestamp(scalar.type):
         whole = pa.scalar(microseconds, pa.timestamp("us", scalar.type.tz)).as_py()
         moment = NanoDatetime.combine(whole.date(), whole.timetz())
+    else:
+        clock = pa.scalar(microseconds, pa.time64("us")).as_py()
+        moment = NanoTime(clock.hour, clock.minute, clock.second, clock.microsecond)
     moment.nanosecond = nanoseconds
     return moment

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from mpiloc.kernels.columns import AnyListArray, view_as
 from mpiloc.kernels.extents import Ints
 from mpiloc.kernels.schema_cache import per_schema
 
@@ -65,18 +66,20 @@ def _value_sizes(column: pa.Array) -> RowSizes:
     kind = column.type
     if is_fixed_width(kind) or not len(column):
         return int(kind.byte_width) if len(column) else 0
-    if isinstance(kind, pa.BaseExtensionType):
+    if isinstance(column, pa.ExtensionArray):
         return _value_sizes(column.storage)
-    if pa.types.is_dictionary(kind):
-        return int(kind.index_type.byte_width + column.dictionary.nbytes // max(1, len(column.dictionary)))
-    if pa.types.is_struct(kind):
-        of_fields: RowSizes = sum(_value_sizes(column.field(number)) for number in range(kind.num_fields))
+    if isinstance(column, pa.DictionaryArray):
+        return column.type.index_type.byte_width + column.dictionary.nbytes // max(1, len(column.dictionary))
+    if isinstance(column, pa.StructArray):
+        of_fields: RowSizes = 0
+        for number in range(kind.num_fields):
+            of_fields = of_fields + _value_sizes(column.field(number))
         return of_fields
     if kind.id not in _OFFSET_TYPES:
         return int(column.nbytes // len(column)) + 1
-    offsets = np.frombuffer(column.buffers()[1], _OFFSET_TYPES[kind.id], column.offset + len(column) + 1)
+    offsets = view_as(column.buffers()[1], _OFFSET_TYPES[kind.id], column.offset + len(column) + 1)
     offsets = offsets[column.offset :].astype(np.int64)
-    if not pa.types.is_nested(kind):
+    if not isinstance(column, AnyListArray):
         return np.diff(offsets) + 4
     items = _value_sizes(column.values[offsets[0] : offsets[-1]])
     if isinstance(items, int):

@@ -59,11 +59,11 @@ class RowCodec:
                 buffers = [block.slice(values, len(rows) * stored.byte_width)]
             else:
                 buffers = list(map(pa.py_buffer, values))
-            bitmap = pa.py_buffer(validity) if nulls else None
+            bitmap = pa.py_buffer(validity) if nulls and validity else None
             column = pa.Array.from_buffers(stored, len(rows), [bitmap, *buffers], nulls)
-            columns.append(
-                column if kind is stored else pa.nulls(len(rows)) if kind == pa.null() else column.cast(kind)
-            )
+            if kind is not stored:
+                column = pa.nulls(len(rows)) if kind == pa.null() else column.cast(kind)
+            columns.append(column)
         return columns
 
 

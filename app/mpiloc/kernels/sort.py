@@ -18,7 +18,7 @@ SORT_BYTES_A_ROW = 36
 def comparable(keys: pa.Array) -> pa.Array:
     """Give each key as bytes that sort as it does. Numbers must be decimals or have 64 bits, and no key be null."""
     kind = keys.type
-    if isinstance(kind, pa.BaseExtensionType):
+    if isinstance(keys, pa.ExtensionArray):
         return keys.storage
     if kind == pa.string():
         return keys.view(pa.binary())
@@ -36,7 +36,7 @@ def comparable(keys: pa.Array) -> pa.Array:
 
 def inverted(keys: pa.Array) -> pa.Array:
     """Give each key as bytes that sort the other way round, with nulls last."""
-    keys = keys.storage if isinstance(keys.type, pa.BaseExtensionType) else keys
+    keys = keys.storage if isinstance(keys, pa.ExtensionArray) else keys
     return RowCodec([keys.type], descending=True).encode([keys])
 
 

@@ -164,7 +164,7 @@ def _result(aggregate: Aggregate, states: Sequence[pa.Array], kind: pa.DataType)
 
 
 def _floats(sums: pa.Array) -> "np.ndarray[tuple[int], np.dtype[np.float64]]":
-    if sums.type == pa.float64():
+    if not pa.types.is_decimal(sums.type):
         return numbers_of(sums, np.float64)
     low, high = numbers_of(sums, np.int64).reshape(-1, 2).T
     # The low word counts as signed, so that a small negative sum is not the difference of two large floats.

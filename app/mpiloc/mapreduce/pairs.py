@@ -47,7 +47,7 @@ class PairChecker:
         if self._accumulator and values:
             self._accumulator.check(values[0].type)
         self.layout.agree(layout)
-        if getattr(keys.type, "tz", None):
+        if pa.types.is_timestamp(keys.type) and keys.type.tz:
             # One instant is one key, in whatever zone. `in_agreed_zone` undoes this.
             keys = keys.view(pa.timestamp(keys.type.unit, "UTC"))
         checked = pa.RecordBatch.from_arrays([keys, *values], names)
@@ -98,7 +98,7 @@ def _as_keys(keys: pa.Array) -> pa.Array:
         return canonical(keys if kind == pa.float64() else keys.cast(pa.float64()))
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
         return keys
-    if pa.types.is_struct(kind):
+    if isinstance(keys, pa.StructArray):
         rows = zip(valid_rows(keys), zip(*map(python_values, keys.flatten()), strict=True), strict=True)
         return pack((row if is_valid else None for is_valid, row in rows), as_keys=True)
     return pack(python_values(keys), as_keys=True)

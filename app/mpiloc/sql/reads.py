@@ -176,8 +176,10 @@ class TableRead:
             kind = plain_type(table.field(name).type)
             wanted = known_types.get(name) or duck.sql_type(kind)
             if name not in places:
-                (values,) = table.partition_values([name], [task.file.url for task in tasks]).columns
-                value = for_each_file((values.cast(pa.string()) if pa.types.is_temporal(kind) else values).to_pylist())
+                constants = table.partition_values([name], [task.file.url for task in tasks])[name]
+                if pa.types.is_temporal(kind):
+                    constants = constants.cast(pa.string())
+                value = for_each_file(constants.to_pylist())
             elif _is_read_alike(plain_type(stored.field(places[name]).type), kind) or (
                 plain_type(stored.field(places[name]).type) == kind and types_in_file().get(places[name]) == wanted
             ):

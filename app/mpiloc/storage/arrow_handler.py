@@ -15,7 +15,7 @@ from mpiloc.storage.opening import open_file
 from mpiloc.storage.protocol import Entry
 
 
-class Handler(fs.FileSystemHandler):  # type: ignore[misc]
+class Handler(fs.FileSystemHandler):
     def __init__(self, root: Location) -> None:
         self._root = root
 

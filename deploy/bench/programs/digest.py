@@ -79,7 +79,7 @@ def _of_kmers(url: str) -> str:
         for batch in csv.open_csv(part, reading, parsing, converting):
             hashes = np.zeros(len(batch), np.uint64)
             for offset in (0, 8, 13):
-                hashes += np.ndarray(len(batch), np.uint64, fixed_width_bytes(batch["kmer"]), offset, (21,))
+                hashes += np.ndarray(len(batch), np.uint64, memoryview(fixed_width_bytes(batch["kmer"])), offset, (21,))
                 hashes *= np.uint64(0x9E3779B97F4A7C15)
                 hashes ^= hashes >> np.uint64(29)
             rows, total = rows + len(batch), total + int(hashes @ np.from_dlpack(batch["count"]))

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -46,7 +46,7 @@ def make_vectors(path: Path, rows: int) -> None:
 
 def sum_vectors(path: Path, rows: int) -> tuple[Result, bool]:
     def add_up(batch: pa.RecordBatch) -> pa.RecordBatch:
-        return totals([np.from_dlpack(batch["vector"].flatten()).sum()])
+        return totals([np.from_dlpack(cast(pa.ListArray, batch["vector"]).flatten()).sum()])
 
     return total_of(Job(map_batch=add_up, reduce={"total": SUM("n")}).run(parquet(path), **OPTIONS), rows)
 

@@ -17,14 +17,14 @@ import pyarrow as pa
 
 import mpiloc
 from mpiloc import Job, MpilocError, Result, fixed_width, to_parquet
-from mpiloc.kernels.columns import fixed_width_bytes
+from mpiloc.kernels.columns import numbers_of
 from mpiloc.storage import Location, find_files
 
 DAYS, LOADED_DAYS, WIDTH = 8, 6, 100
 
 
 def with_days(batch: pa.RecordBatch) -> pa.RecordBatch:
-    first_bytes = np.frombuffer(fixed_width_bytes(batch["record"]), np.uint8)[::WIDTH]
+    first_bytes = numbers_of(batch["record"], np.uint8)[::WIDTH]
     return batch.append_column("day", pa.array(first_bytes.astype(np.int64) % LOADED_DAYS))
 
 

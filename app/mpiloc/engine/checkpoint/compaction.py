@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mpiloc.engine.batches import Batches
-from mpiloc.kernels.columns import fixed_width_array, fixed_width_bytes, row_offsets
+from mpiloc.kernels.columns import fixed_width_array, numbers_of, row_offsets
 from mpiloc.kernels.packed import PACKED
 
 _JOINED_KEYS = "mpiloc: the keys of the next batch"
@@ -36,7 +36,7 @@ def restored(batches: Batches) -> Batches:
             yield batch
             continue
         joined, rest = batch.column(0), next(batches)
-        lengths = np.frombuffer(fixed_width_bytes(rest.column(0)), f"u{rest.column(0).type.byte_width}")
+        lengths = numbers_of(rest.column(0), f"u{rest.column(0).type.byte_width}")
         offsets = np.concatenate([row_offsets(joined)[:1], lengths]).cumsum(dtype=np.int32)
         keys = pa.Array.from_buffers(joined.type, len(rest), [None, pa.py_buffer(offsets), joined.buffers()[2]])
         values = [_transposed(column, (8, -1)) for column in rest.columns[1:]]
@@ -46,6 +46,4 @@ def restored(batches: Batches) -> Batches:
 def _transposed(column: pa.Array, shape: tuple[int, int]) -> pa.Array:
     if column.type != pa.int64() or column.null_count:
         return column
-    return fixed_width_array(
-        pa.int64(), np.frombuffer(fixed_width_bytes(column), np.uint8).reshape(shape).T.ravel().data
-    )
+    return fixed_width_array(pa.int64(), numbers_of(column, np.uint8).reshape(shape).T.ravel().data)

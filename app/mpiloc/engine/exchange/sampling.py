@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mpiloc.kernels.columns import binary_column, int32_array
+from mpiloc.kernels.columns import binary_column, int32_array, numbers_of
 from mpiloc.kernels.packed import to_python
 from mpiloc.kernels.sort import comparable, group_starts, sort_order
 from mpiloc.kernels.take import taker
@@ -64,7 +64,7 @@ def even_ranges(samples: Sequence[tuple[pa.Array, float]], count: int) -> Ranges
     keys = pa.concat_arrays([keys for keys, _ in drawn])
     order = sort_order(keys)
     weights = np.concatenate([np.full(len(keys), amount / len(keys)) for keys, amount in drawn])
-    before = np.concatenate([[0], np.cumsum(weights[np.frombuffer(order.buffers()[1], np.int32)])])
+    before = np.concatenate([[0], np.cumsum(weights[numbers_of(order, np.int32)])])
     ordered = taker(keys)(order)
     starts = np.array([*group_starts(ordered), len(ordered)])
     edges, goals = before[starts] / before[-1], np.arange(1, count) / count

@@ -19,10 +19,11 @@ def appended_schema(own: pa.Schema, table: pa.Schema, partition_by: Sequence[str
     types = {}
     for name in [*wanted, *(name for name in own.names if name in partition_by)]:
         kind = own.field(name).type
-        types[name] = _type_for(table.field(name).type, kind) if name in table.names else kind
-        if types[name] is None:
+        appended = _type_for(table.field(name).type, kind) if name in table.names else kind
+        if appended is None:
             problem = f"{path} has {name!r} as {table.field(name).type}, and the rows to append as {kind}"
             raise MpilocError(f"{problem}; schema= sets the types of an input, or of a sink")
+        types[name] = appended
     return pa.schema(types)
 
 

@@ -72,7 +72,8 @@ def _write_deflated(window_bits: int, pieces: Pieces, part: Writer) -> None:
 
 def _write_frame(codec: str, pieces: Pieces, part: Writer) -> None:
     with WritableFile("", nullcontext(part)) as file, pa.CompressedOutputStream(file, codec) as stream:
-        _write_plain(pieces, stream)
+        for piece in pieces:
+            stream.write(piece)
 
 
 def _write_bgzf(pieces: Pieces, part: Writer) -> None:

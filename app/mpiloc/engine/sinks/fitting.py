@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from typing import TypeGuard
 
 import pyarrow as pa
 
@@ -86,11 +87,11 @@ def _in_order(rows: pa.RecordBatch, schema: pa.Schema, is_by_name: bool) -> list
         columns = [item for column in columns for item in (column.flatten() if _is_tuples(column) else [column])]
     if len(columns) != len(schema):
         raise ValueError(f"they have {len(columns)} columns, and it has {len(schema)}")
-    return columns  # type: ignore[no-any-return]
+    return columns
 
 
-def _is_tuples(column: pa.Array) -> bool:
-    return bool(pa.types.is_struct(column.type) and column.type.names[:1] == ["0"])
+def _is_tuples(column: pa.Array) -> TypeGuard[pa.StructArray]:
+    return pa.types.is_struct(column.type) and column.type.names[:1] == ["0"]
 
 
 def _fit(column: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -58,6 +58,7 @@ class OldParts:
                 raise MpilocError(f"{old} has the header {old_header!r:.200}, and the new rows {new_header!r:.200}")
         elif isinstance(self._sink, ParquetSink):
             assert own is not None
+            assert table is not None
             # They differ only if another job has created the table meanwhile.
             wanted = appended_schema(own, table, self._sink.partition_by, str(old))
             if any(field.type != own.field(field.name).type for field in wanted):

@@ -199,7 +199,7 @@ class CsvSink(TableSink):
 
     def _flat(self, names: Iterable[str], columns: Iterable[pa.Array]) -> Iterable[tuple[str, pa.Array]]:
         for name, column in zip(names, columns, strict=True):
-            if pa.types.is_struct(column.type) and column.type.num_fields:
+            if isinstance(column, pa.StructArray) and column.type.num_fields:
                 yield from self._flat((f"{name}_{field}" for field in column.type.names), column.flatten())
             elif pa.types.is_nested(column.type):
                 raise MpilocError(

@@ -120,7 +120,7 @@ def known_table(source: Format, survey: Any) -> Table | None:
     return survey if is_plain and survey.names else None
 
 
-def rows_where(batch: pa.RecordBatch, mask: pa.Array) -> pa.RecordBatch:
+def rows_where(batch: pa.RecordBatch, mask: pa.BooleanArray) -> pa.RecordBatch:
     if not batch.num_columns:
         return batch[: mask.true_count]
     # Arrow cannot filter views, at any depth.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -115,12 +115,12 @@ class Filter:
         """A condition on any other column counts as met."""
         return self._combined(lambda each: each.sql(columns[each.name]) if each.name in columns else "TRUE")
 
-    def matches(self, batch: pa.RecordBatch, zone: str) -> pa.Array:
+    def matches(self, batch: pa.RecordBatch, zone: str) -> pa.BooleanArray:
         """Tell which rows meet the conditions on those columns that the batch has, of which there must be some."""
         names = [name for name in self.columns if name in batch.schema.names]
         arrays = [batch[name] for name in names]
         columns = dict(zip(names, _columns_of(arrays), strict=True))
-        return self._evaluate(lambda: self.sql(columns), arrays, zone)
+        return cast(pa.BooleanArray, self._evaluate(lambda: self.sql(columns), arrays, zone))
 
     def may_match(self, ranges: Mapping[str, tuple[pa.Array, pa.Array]], zone: str) -> pa.Array:
         """The same for the least and the greatest values of some columns in each row group. Null is unknown."""

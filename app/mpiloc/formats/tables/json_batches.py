@@ -99,7 +99,7 @@ class BatchParser:
                         raise Misfit(f"the column {key!r} was not in the sample; {advice}")
                 rows.append(row)
         except (ValueError, ArithmeticError, RecursionError):
-            raise Misfit(f"the value in the column {name!r} does not fit {self.schema.field(name).type}") from None
+            raise Misfit(f"the value in the column {name!r} does not fit {self.schema.field(str(name)).type}") from None
         columns = []
         for field, parsed in zip(self.schema, self._parsed.types, strict=True):
             name = field.name
@@ -160,9 +160,9 @@ def _has_struct(kind: pa.DataType) -> bool:
 
 
 def _may_be_rounded(column: pa.Array) -> bool:
-    if pa.types.is_struct(column.type):
+    if isinstance(column, pa.StructArray):
         return any(_may_be_rounded(column.field(number)) for number in range(column.type.num_fields))
-    if pa.types.is_list(column.type):
+    if isinstance(column, pa.ListArray):
         return _may_be_rounded(column.values)
     return column.type == pa.float64() and bool(
         (abs(numbers_of(column, np.float64)[valid_rows(column)]) >= 2**53).any()

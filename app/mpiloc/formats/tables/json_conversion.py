@@ -68,7 +68,7 @@ class Converter:
         conversions: dict[type, Convert] = dict.fromkeys(others, lambda value: checked_text(as_json(value), path))
         return conversions | {str: lambda text: checked_text(text, path)}
 
-    def _for_struct(self, kind: pa.DataType, path: str) -> Convert:
+    def _for_struct(self, kind: pa.StructType, path: str) -> Convert:
         fields = {field.name: self._for_type(field.type, f"{path}.{field.name}") for field in kind}
 
         def convert(members: Members) -> dict[str, Any]:

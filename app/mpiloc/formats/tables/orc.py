@@ -17,6 +17,7 @@ from mpiloc.formats.tables.damage import read_as
 from mpiloc.formats.tables.orc_footer import OrcFooter, Stripe, read_footer
 from mpiloc.formats.tables.spellings import respelled_schemas
 from mpiloc.formats.tables.table import Contents, Table
+from mpiloc.kernels.columns import AnyListArray
 from mpiloc.storage import StoredFile
 
 if TYPE_CHECKING:
@@ -92,9 +93,9 @@ def _refuse_julian_dates(batch: pa.RecordBatch, split: SplitFile) -> None:
 
 
 def _has_early_date(column: pa.Array) -> bool:
-    if pa.types.is_struct(column.type):
+    if isinstance(column, pa.StructArray):
         return any(map(_has_early_date, column.flatten()))
-    if pa.types.is_nested(column.type):
+    if isinstance(column, AnyListArray):
         return _has_early_date(column.values)
     if column.type != pa.date32():
         return False

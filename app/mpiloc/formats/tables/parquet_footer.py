@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from mpiloc.formats.base import straddling
 from mpiloc.formats.split_file import SplitFile
 from mpiloc.formats.tables.parquet_metadata import Metadata, open_parquet
 from mpiloc.formats.types import plain_type
+from mpiloc.kernels.columns import AnyListArray
 from mpiloc.kernels.row_sizes import row_sizes
 from mpiloc.sizes import KIB, MIB
 
@@ -71,7 +72,8 @@ class Footer:
 
     def rows_a_batch(self, split: SplitFile, number: int) -> int:
         """The footer tells the encoded size, but a few bits may stand for a long string, or a long run of numbers."""
-        chunks = list(map((group := self.metadata.row_group(number)).column, self._leaves))
+        group = self.metadata.row_group(number)
+        chunks = list(map(group.column, self._leaves))
         rows = BATCH_BYTES * group.num_rows // max(1, sum(chunk.total_uncompressed_size for chunk in chunks))
         coded = {
             each.path_in_schema: each
@@ -81,10 +83,11 @@ class Footer:
         widths = (max(8, self.metadata.schema.column(at).length or 0) for at in self._leaves)
         decoded = sum(width * chunk.num_values for width, chunk in zip(widths, chunks, strict=True))
         longest_row = 8 + decoded / group.num_rows
-        peeking: Any = coded and open_parquet(split, self.metadata, read_dictionary=list(coded), buffer_size=64 * KIB)
-        for path, chunk in coded.items():
-            (first,) = islice(peeking.iter_batches(1, [number], [path], use_threads=False), 1)
-            longest_row += max(map(_longest_entry, first.columns), default=0) * chunk.num_values / group.num_rows
+        if coded:
+            file = open_parquet(split, self.metadata, read_dictionary=list(coded), buffer_size=64 * KIB)
+            for path, chunk in coded.items():
+                first = next(file.iter_batches(1, [number], [path], use_threads=False))
+                longest_row += max(map(_longest_entry, first.columns), default=0) * chunk.num_values / group.num_rows
         return max(1, min(rows, 1 << 16, int(LARGEST_BATCH_BYTES / longest_row)))
 
 
@@ -141,8 +144,8 @@ def _range_of(chunk: "ColumnChunkMetaData") -> tuple[Any, Any]:
 
 
 def _longest_entry(column: pa.Array) -> int:
-    if pa.types.is_dictionary(column.type):
+    if isinstance(column, pa.DictionaryArray):
         return int(np.max(row_sizes(pa.record_batch([column.dictionary], ["entry"]))))
-    if pa.types.is_struct(column.type):
+    if isinstance(column, pa.StructArray):
         return max(_longest_entry(column.field(number)) for number in range(column.type.num_fields))
-    return _longest_entry(column.values) if pa.types.is_nested(column.type) else 0
+    return _longest_entry(column.values) if isinstance(column, AnyListArray) else 0

@@ -52,7 +52,7 @@ class Metadata:
 
     @cached_property
     def leaf_paths(self) -> list[str]:
-        return [column.path for column in self.parsed.schema]
+        return [self.parsed.schema.column(leaf).path for leaf in range(self.parsed.num_columns)]
 
     @cached_property
     def group_rows(self) -> list[int]:

@@ -65,12 +65,13 @@ def type_of(texts: Iterable[str | None], *, infers_more: bool = False) -> pa.Dat
 def with_partition_types(schema: pa.Schema, partitions: pa.Schema) -> pa.Schema:
     """Note in a part's schema the types of the columns that only its directories' names hold."""
     note = {"format_version": _NOTE_VERSION, "schema": b64encode(partitions.serialize()).decode()}
-    return schema.with_metadata({**(schema.metadata or {}), _NOTE: json.dumps(note)})
+    return schema.with_metadata({**(schema.metadata or {}), _NOTE: json.dumps(note).encode()})
 
 
 def noted_partition_types(schemas: Iterable[pa.Schema]) -> dict[str, pa.DataType]:
     """Give the types that the parts have noted, where they have one in common."""
-    notes = dict.fromkeys(schema.metadata[_NOTE] for schema in schemas if _NOTE in (schema.metadata or {}))
+    all_metadata = (schema.metadata or {} for schema in schemas)
+    notes = dict.fromkeys(metadata[_NOTE] for metadata in all_metadata if _NOTE in metadata)
     noted = []
     for note in map(json.loads, notes):
         if note["format_version"] == _NOTE_VERSION:

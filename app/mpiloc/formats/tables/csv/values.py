@@ -64,20 +64,25 @@ class ValueReader:
     def infer(self, texts: Sequence[pa.Array], *, is_whole: bool) -> tuple[pa.DataType, str]:
         """Give a column's type, and if that is text against appearances, the reason."""
         column = pa.concat_arrays(texts or [pa.nulls(0, pa.binary())])
+        first_misfit = 0
         for kind in _NUMBERS:
-            if not isinstance(numbers := read_numbers(column, kind, self.point), int):
-                if numbers.null_count < len(numbers):
-                    return kind, ""
-                is_empty = is_whole and column.null_count == len(column)
-                return pa.null() if is_empty else pa.string(), "" if is_whole else "the sample has no value there"
-        lines = join_lines(with_nulls(column, None))
-        for kind in _OTHERS if _MAY_BE_OTHER.match(lines.lstrip(b"\n")) and lines.count(b"\n") == len(column) else ():
-            with suppress(pa.ArrowInvalid):
-                _read_csv(
-                    lines, ["field"], {"quote_char": False}, {"field": kind}, null_values=[], **_WORDS_FOR_BOOLEANS
-                )
+            numbers = read_numbers(column, kind, self.point)
+            if isinstance(numbers, int):
+                first_misfit = numbers
+            elif numbers.null_count < len(numbers):
                 return kind, ""
-        return pa.string(), _doubt(with_nulls(column, None), numbers)
+            elif not is_whole:
+                return pa.string(), "the sample has no value there"
+            else:
+                return pa.null() if column.null_count == len(column) else pa.string(), ""
+        lines = join_lines(with_nulls(column, None))
+        if _MAY_BE_OTHER.match(lines.lstrip(b"\n")) and lines.count(b"\n") == len(column):
+            for kind in _OTHERS:
+                with suppress(pa.ArrowInvalid):
+                    types = {"field": kind}
+                    _read_csv(lines, ["field"], {"quote_char": False}, types, null_values=[], **_WORDS_FOR_BOOLEANS)
+                    return kind, ""
+        return pa.string(), _doubt(with_nulls(column, None), first_misfit)
 
     def _typed(self, text: memoryview, head: Head, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
         strict = {name for name, kind in types.items() if kind in _NUMBERS and name not in self.given}
@@ -91,9 +96,10 @@ class ValueReader:
                 if part := {name: kind for name, kind in parsed.items() if _is_text(kind) == is_text}:
                     columns |= zip(part, self._arrow(text, head, part, empty_is_null=not is_text).columns, strict=True)
         for name in strict:
-            columns[name] = read_numbers(columns[name], types[name], self.point)
-            if isinstance(columns[name], int):
+            numbers = read_numbers(columns[name], types[name], self.point)
+            if isinstance(numbers, int):
                 raise Misfit(name)
+            columns[name] = numbers
         return pa.RecordBatch.from_arrays([columns[name] for name in types], list(types))
 
     def _arrow(

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -26,10 +26,10 @@ class DeletedRows:
     def __init__(self, bitmap: bytes) -> None:
         self._bits = np.frombuffer(zlib.decompress(bitmap), np.uint8)
 
-    def survivors(self, first: int, count: int) -> pa.Array:
+    def survivors(self, first: int, count: int) -> pa.BooleanArray:
         """Tell which of so many rows are still there."""
         start, skipped = divmod(first, 8)
         is_deleted = np.zeros(count, bool)
         marked = np.unpackbits(self._bits[start : start + count // 8 + 2])[skipped : skipped + count]
         is_deleted[: len(marked)] = marked
-        return pa.array(~is_deleted)
+        return cast(pa.BooleanArray, pa.array(~is_deleted))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -67,8 +67,10 @@ class Delta(LakeFormat):
         columns = [Column.of(field, partial(_identify, mode)) for field in schema if field.name not in partition_names]
         actions = pa.table(table.get_add_actions())
         paths = list(map(unquote, actions["path"].to_pylist()))
-        partitions = actions["partition"].combine_chunks() if partition_names and paths else None
-        constants = {name: partitions.field(name) for name in partition_names} if partitions else {}
+        constants = {}
+        if partition_names and paths:
+            partitions = cast(pa.StructArray, actions["partition"].combine_chunks())
+            constants = {name: partitions.field(name) for name in partition_names}
         urls = [str(Location.parse(path) if has_scheme(path) else location / path) for path in paths]
         return Snapshot(table.version(), schema, columns, urls, _deleted(table, paths), constants, partition_names)
 
@@ -96,7 +98,8 @@ def _deleted(table: "DeltaTable", paths: Sequence[str]) -> list[bytes]:
     found = {}
     for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
         for url, is_kept in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
-            found[unquote(url).removeprefix(root)] = packed(np.flatnonzero(~np.asarray(is_kept.values, bool)))
+            is_deleted = ~np.asarray(cast(pa.ListScalar, is_kept).values, np.bool_)
+            found[unquote(url).removeprefix(root)] = packed(np.flatnonzero(is_deleted))
     deleted = [found.pop(path.removeprefix(root), b"") for path in paths]
     if found:
         raise ValueError(f"its log has a deletion vector for {min(found)}, and does not list that file")

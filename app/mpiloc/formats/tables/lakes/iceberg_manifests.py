@@ -123,7 +123,7 @@ class Manifests:
         found = (self._deletes_in(file).get(task.file.file_path) for file in task.delete_files)
         return packed(positions_in(positions for positions in found if positions is not None))
 
-    def _read_deletes(self, file: DataFile) -> Mapping[str, Any]:
+    def _read_deletes(self, file: DataFile) -> Mapping[str, pa.Array | pa.ChunkedArray]:
         """Give the deleted positions by the paths of their data files."""
         if file.content != DataFileContent.POSITION_DELETES:
             raise self._refusal("equality deletes")
@@ -135,7 +135,8 @@ class Manifests:
             raise self._refusal(f"delete files in {file.file_format.name}")
         rows = parquet.ParquetFile(pa.BufferReader(content)).read(["file_path", "pos"])
         by_file = rows.group_by("file_path", use_threads=False).aggregate([("pos", "list")])
-        return {path.as_py(): own.values for path, own in zip(by_file["file_path"], by_file["pos_list"], strict=True)}
+        positions = [cast(pa.ListScalar, each).values for each in by_file["pos_list"]]
+        return dict(zip(by_file["file_path"].to_pylist(), positions, strict=True))
 
 
 def _content_of(file: Location) -> bytes:

@@ -1,0 +1,9 @@
+import pyarrow as pa
+
+class ReadOptions:
+    def __init__(self, use_threads: bool = True, block_size: int | None = None) -> None: ...
+
+class ParseOptions:
+    def __init__(self, explicit_schema: pa.Schema, *, unexpected_field_behavior: str = "infer") -> None: ...
+
+def read_json(input_file: pa.Buffer, read_options: ReadOptions, parse_options: ParseOptions) -> pa.Table: ...
