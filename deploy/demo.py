@@ -49,8 +49,10 @@ def demo(testbed: Testbed, file: Path | None, link: str, nodes: str) -> None:
 
 def demo_of_cache(testbed: Testbed, file: Path | None, link: str, nodes: str) -> None:
     _start(testbed, file, link, nodes)
-    text, cache = f"{pfs.MOUNT}/demo/text.txt", "--cache=/scratch/demo"
-    reports, counts = {}, []
+    text = f"{pfs.MOUNT}/demo/text.txt"
+    cache = "--cache=/scratch/demo"
+    reports = {}
+    counts = []
     try:
         with TestbedLauncher(testbed) as launcher:
             if file:

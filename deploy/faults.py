@@ -35,10 +35,8 @@ def rank_killed(testbed: Testbed, node: str) -> AbstractContextManager[None]:
 
 def node_cut_off(testbed: Testbed, node: str) -> AbstractContextManager[None]:
     routes = "/run/routes"
-    begin, end = (
-        f"ip route save >{routes} && ip link set eth0 down",
-        f"ip link set eth0 up && ip route restore <{routes}",
-    )
+    begin = f"ip route save >{routes} && ip link set eth0 down"
+    end = f"ip link set eth0 up && ip route restore <{routes}"
     return _during(testbed, node, begin, end)
 
 

@@ -12,7 +12,8 @@ class Image:
     """A note under build/ has the image's id and a digest of its sources, as they were at the last build."""
 
     def __init__(self, docker: DockerClient, name: str) -> None:
-        self._docker, self._name = docker, name
+        self._docker = docker
+        self._name = name
         self._note = CHECKOUT / f"build/{name}.built"
         self._sources = _digest_of_sources()
 

@@ -69,7 +69,8 @@ class InventoryLauncher(Launcher):
             **inventory.environment,
         }
         exports = shlex.join(f"{name}={value}" for name, value in settings.items())
-        venv, work = shlex.quote(f"{self._home}/venv/bin"), shlex.quote(inventory.work)
+        venv = shlex.quote(f"{self._home}/venv/bin")
+        work = shlex.quote(inventory.work)
         prelude = (
             f'{inventory.setup} || exit; export {exports} PATH={venv}:"$PATH"; mkdir -p {work} && cd {work} || exit'
         )
@@ -86,7 +87,8 @@ class InventoryLauncher(Launcher):
     def install(self, wheels: Path | None) -> None:
         """Make one environment in the shared directory: from this checkout, or from wheels and with no index."""
         extras = ["kerberos"] * self._inventory.kerberos + ["mpich"] * self._inventory.mpich
-        extra, sftp = f"[{','.join(extras)}]" if extras else "", self.connection.sftp()
+        extra = f"[{','.join(extras)}]" if extras else ""
+        sftp = self.connection.sftp()
         with step(f"Installing mpiloc in {self._home}/venv"), self.scratch() as scratch:
             if wheels:
                 for wheel in wheels.glob("*.whl"):

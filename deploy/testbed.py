@@ -164,7 +164,8 @@ class Testbed:
 
     def _install_packages(self, image: Image) -> None:
         """Bring /shared/.packages, which is on every node's path, in line with work/requirements.txt."""
-        launcher, requirements = self.container("launcher"), self.work / "requirements.txt"
+        launcher = self.container("launcher")
+        requirements = self.work / "requirements.txt"
         if not requirements.exists():
             execute(launcher, "rm", "-rf", "/shared/.packages")
             return
@@ -175,7 +176,8 @@ class Testbed:
 
     def start_slurm(self) -> None:
         """Return once every node takes jobs."""
-        launcher, nodes = self.container("launcher"), self.nodes()
+        launcher = self.container("launcher")
+        nodes = self.nodes()
         with step("Starting Slurm"):
             for container in (launcher, *nodes.values()):
                 execute(container, "start-slurm", str(len(nodes)))
@@ -215,8 +217,9 @@ class Testbed:
         with step("Stopping the testbed and dropping its data" if drop_data else "Stopping the testbed"):
             self.compose("--profile=peers", "down", "--remove-orphans", *(["--volumes"] if drop_data else []))
             # Those of an overlay that is no longer in use.
-            for volume in self._volumes().values() if drop_data else ():
-                volume.remove()
+            if drop_data:
+                for volume in self._volumes().values():
+                    volume.remove()
 
 
 def use_own_project(name: str) -> None:

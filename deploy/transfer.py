@@ -43,7 +43,8 @@ def stage(launcher: Launcher, source: Path, dest: str, *, replication: int | str
             sys.exit(f"HDFS takes only names in UTF-8, and {os.fsencode(text)!r} is not: rename it.")
     sftp = launcher.connection.sftp()
     with launcher.scratch() as scratch:
-        landing, moves = f"{scratch}/{name}", []
+        landing = f"{scratch}/{name}"
+        moves = []
         for entry in entries:
             remote = landing + entry.path.removeprefix(top.path)
             if entry.is_directory:
@@ -66,13 +67,13 @@ def get(launcher: Launcher, source: str, dest: Path) -> None:
         tree = StagedTree.begin(Location.parse(dest.absolute()).canonical(), is_directory)
         try:
             moves = [
-                (f"{landing}/{name}".rstrip("/"), tree.drafts[name].path, found[name].st_size or 0)
+                (f"{landing}/{name}".rstrip("/"), tree.staged_files[name].path, found[name].st_size or 0)
                 for name in sorted(found, key=is_marker)
                 if not is_directory[name]
             ]
             _move_all("download", sftp.get, moves)
-            for _, draft, _ in moves:
-                Location.parse(draft).fs.flush(draft)
+            for _, staged, _ in moves:
+                Location.parse(staged).fs.flush(staged)
             tree.publish()
         except BaseException:
             tree.discard()
@@ -96,7 +97,8 @@ def _move_all(
 ) -> None:
     columns = (title, BarColumn(), DownloadColumn(binary_units=True), TransferSpeedColumn(), TimeRemainingColumn())
     with Progress(*columns, console=console) as progress:
-        task, before = progress.add_task(title, total=sum(size for *_, size in moves)), 0
+        task = progress.add_task(title, total=sum(size for *_, size in moves))
+        before = 0
 
         def show(done: int, _: int) -> None:
             progress.update(task, completed=before + done)

@@ -44,7 +44,8 @@ def first_rows(path: str, count: int) -> Floats:
 
 centres = first_rows(sys.argv[1], int(sys.argv[2]))
 for _ in range(MOST_ROUNDS):
-    centres, before = improved(centres, mpiloc.npy(sys.argv[1])), centres
+    before = centres
+    centres = improved(centres, mpiloc.npy(sys.argv[1]))
     if np.allclose(centres, before):
         break
 if MPI.COMM_WORLD.rank == 0:

@@ -29,6 +29,7 @@ with mpiloc.open(path) as file:
             total += pc.sum(parquet.read_row_group(group, [column])[column], min_count=0).as_py()
             groups += 1
 
-total, groups = comm.allreduce(total), comm.allreduce(groups)
+total = comm.allreduce(total)
+groups = comm.allreduce(groups)
 if comm.rank == 0:
     print(f"sum of {column} over {groups} row groups: {total}")

@@ -36,7 +36,10 @@ class Lab:
     def __init__(
         self, launcher: Launcher, testbed: Testbed | None, profile: Profile, ledger: Ledger | None = None
     ) -> None:
-        self._launcher, self._testbed, self.profile, self._ledger = launcher, testbed, profile, ledger
+        self._launcher = launcher
+        self._testbed = testbed
+        self.profile = profile
+        self._ledger = ledger
         self.folder = f"{launcher.shared}/bench"
         # On a cluster of their own, users may write only in their homes.
         user = self.run("sh", "-c", 'echo "${HADOOP_USER_NAME:-$(id -un)}"').strip()
@@ -74,7 +77,8 @@ class Lab:
         """Give a command's output; show its messages only if it fails."""
         if on_peers:
             return execute(self.testbed.containers()["peers"], *map(str, words), user="mpi")
-        output, messages = io.BytesIO(), io.BytesIO()
+        output = io.BytesIO()
+        messages = io.BytesIO()
         status = self._launcher.run(shlex.join(map(str, words)), stdout=output, stderr=messages)
         if status == INTERRUPTED:
             raise KeyboardInterrupt
@@ -203,10 +207,8 @@ class Lab:
         needs = {"HDFS": self.profile.hdfs_bytes, "the shared directory": self.profile.shared_bytes}
         if self._testbed:
             # There both lie on the engine's one disk, which each DataNode reports as its own.
-            needs, free = (
-                {"Docker's disk": sum(needs.values())},
-                {"Docker's disk": free["the shared directory"] + free["staged"]},
-            )
+            needs = {"Docker's disk": sum(needs.values())}
+            free = {"Docker's disk": free["the shared directory"] + free["staged"]}
         for place, need in needs.items():
             if free[place] < need:
                 sys.exit(
@@ -216,7 +218,8 @@ class Lab:
 
 
 def figures_of(report: dict[str, Any]) -> dict[str, float]:
-    ranks, size = report["ranks"], report["input_bytes"]
+    ranks = report["ranks"]
+    size = report["input_bytes"]
     read_bytes = report["local_bytes"] + report["remote_bytes"] + report["cache_bytes"] or 1
     read_seconds = sum(rank["read_seconds"] for rank in ranks) / len(ranks)
     return {

@@ -45,10 +45,10 @@ class Ledger:
 
     def save(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        draft = self.folder / ".results.json"
+        staged = self.folder / ".results.json"
         content = {"format_version": FORMAT_VERSION, "machine": self.machine, "experiments": self.experiments}
-        draft.write_text(json.dumps(content, indent=1))
-        draft.replace(self.folder / "results.json")
+        staged.write_text(json.dumps(content, indent=1))
+        staged.replace(self.folder / "results.json")
 
     def write_csv(self) -> None:
         with (self.folder / "results.csv").open("w", newline="") as file:

@@ -28,9 +28,11 @@ def bar_chart(groups: Runs, metric: str, average: Callable[[Sequence[float]], fl
     colours = {name: _COLOURS[at % len(_COLOURS)] for at, name in enumerate(dict.fromkeys(bar[1] for bar in bars))}
     names = list(dict.fromkeys(bar[0] for bar in bars))
     picture = Figure(figsize=(9, 1.1 + 0.2 * (len(bars) + len(names))), layout="constrained")
-    axes, places = picture.subplots(), dict[str, list[int]]()
+    axes = picture.subplots()
+    places = dict[str, list[int]]()
     for index, (group, series, values) in enumerate(bars):
-        place, middle = index + names.index(group), average(values)
+        place = index + names.index(group)
+        middle = average(values)
         places.setdefault(group, []).append(place)
         axes.barh(place, middle, 0.9, color=colours[series])
         axes.plot([min(values), max(values)], [place, place], color="#222", linewidth=1)
@@ -50,7 +52,8 @@ def timelines(traces: Mapping[str, Any]) -> str:
         events = trace["traceEvents"]
         began = min(event["ts"] for event in events if event["name"] == "map")
         for split in (event for event in events if event["name"] in _SPLIT_COLOURS):
-            left, colour = (split["ts"] - began) / 1e6, _SPLIT_COLOURS[split["name"]]
+            left = (split["ts"] - began) / 1e6
+            colour = _SPLIT_COLOURS[split["name"]]
             axes.barh(split["pid"] - 1, split["dur"] / 1e6, 0.8, left, color=colour, edgecolor="white", linewidth=0.3)
         ranks = max(event["pid"] for event in events)
         axes.set_yticks(range(0, ranks, -(-ranks // 8)))

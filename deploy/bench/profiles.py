@@ -4,7 +4,8 @@ import sys
 from dataclasses import dataclass, replace
 
 KIB = 1 << 10
-MIB, GIB = 1 << 20, 1 << 30
+MIB = 1 << 20
+GIB = 1 << 30
 
 
 @dataclass(frozen=True, kw_only=True)

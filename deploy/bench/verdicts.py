@@ -50,8 +50,10 @@ def _judge(claim: Claim, experiment: Experiment, ledger: Ledger) -> Verdict:
 
     middle = claim.value(average)
     extremes = [value_with(runs) for runs in product(*map(_quartiles, used.values()))]
-    low, high = min(extremes), max(extremes)
-    least, most = low if claim.least is None else claim.least, high if claim.most is None else claim.most
+    low = min(extremes)
+    high = max(extremes)
+    least = low if claim.least is None else claim.least
+    most = high if claim.most is None else claim.most
     bounds = [f"{sign} {bound:g}" for sign, bound in (("≥", claim.least), ("≤", claim.most)) if bound is not None]
     verdict = Verdict(claim.source, claim.text, ", ".join(bounds), with_spread(middle, low, high), "inconclusive")
     if claim.source == "paper" and min(map(len, used.values())) < LEAST_RUNS:
@@ -63,5 +65,6 @@ def _judge(claim: Claim, experiment: Experiment, ledger: Ledger) -> Verdict:
 
 def _quartiles(values: list[float]) -> tuple[float, float]:
     """Of up to four runs, the least and the greatest. Those of many would only drift apart with more."""
-    ordered, outer = sorted(values), (len(values) - 1) // 4
+    ordered = sorted(values)
+    outer = (len(values) - 1) // 4
     return ordered[outer], ordered[-1 - outer]

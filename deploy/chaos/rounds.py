@@ -86,7 +86,9 @@ def _round(
     lab: Lab, launcher: Launcher, jobs: list[tuple[Job, float]], seed: int, hang_seconds: int
 ) -> tuple[str, str]:
     random = Random(seed)
-    (job, length), fault, node = random.choice(jobs), random.choice(_FAULTS), random.choice(lab.hosts)
+    (job, length) = random.choice(jobs)
+    fault = random.choice(_FAULTS)
+    node = random.choice(lab.hosts)
     retries = random.random() < 0.25
     # Most rounds wait less than the default for a frozen DataNode.
     settings = "MPILOC_WRITE_TIMEOUT=20" * (random.random() < 0.75)
@@ -97,7 +99,8 @@ def _round(
     words = job.command(output, random)
     command = shlex.join([*words[:2], *["--retries=2"] * retries, *words[2:]])
     # The ranks run for about half of a command's time; ssh and the launcher take the rest.
-    messages, delay = io.BytesIO(), random.uniform(0, 0.55) * length
+    messages = io.BytesIO()
+    delay = random.uniform(0, 0.55) * length
     with ThreadPoolExecutor(1) as pool:
         line = f"{settings} timeout -k 5 {hang_seconds} {command}"
         running = pool.submit(launcher.run, line, stdout=messages, stderr=messages)
@@ -105,7 +108,8 @@ def _round(
         with suppress(TimeoutError):
             running.result(delay)
         with fault(lab.testbed, node):
-            struck, too_late = time.monotonic(), running.done()
+            struck = time.monotonic()
+            too_late = running.done()
             status = running.result()
             seconds = time.monotonic() - struck
             text = messages.getvalue().decode(errors="replace")

@@ -51,7 +51,7 @@ def many_descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
-@pytest.mark.parametrize("listener", [1, 2], ids=["store", "lifeline"])
+@pytest.mark.parametrize("listener", [1, 2], ids=["store", "liveness"])
 def test_a_write_finishes_beside_idle_connections(tmp_path, many_descriptors, listener):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = ["timeout", 40, *mpiexec(3), "-c", PROGRAM, listener]

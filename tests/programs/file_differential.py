@@ -17,7 +17,7 @@ import mpiloc
 from mpiloc import File
 from mpiloc.comm.waiting import wait
 from mpiloc.storage import Location
-from mpiloc.storage.drafts import writer
+from mpiloc.storage.staged import writer
 
 SUBJECT, REFERENCE = sys.argv[1:]
 RANK, RANKS = WORLD.rank, WORLD.size

@@ -8,7 +8,7 @@ from random import Random
 import mpiloc
 
 DATA = Random(1).randbytes(3_000_000)
-URL, DRAFT = f"{sys.argv[1]}/data", f"{sys.argv[1]}/draft"
+URL, STAGED = f"{sys.argv[1]}/data", f"{sys.argv[1]}/draft"
 
 
 def load(url):
@@ -25,8 +25,8 @@ def work(number):
 
 with mpiloc.open(URL, "wb", block_size="1MiB") as file:
     file.write(DATA)
-draft = mpiloc.open(DRAFT, "wb")
-draft.write(DATA)
+staged = mpiloc.open(STAGED, "wb")
+staged.write(DATA)
 inherited = mpiloc.open(URL)
 assert (inherited.read(1_000_000), load(URL)) == (DATA[:1_000_000], DATA)
 
@@ -37,6 +37,6 @@ if not (child := os.fork()):
     sys.exit(load(URL) != DATA)
 assert os.waitpid(child, 0)[1] == 0
 
-draft.close()
-assert (inherited.read(), load(DRAFT)) == (DATA[1_000_000:], DATA)
+staged.close()
+assert (inherited.read(), load(STAGED)) == (DATA[1_000_000:], DATA)
 print("all is whole")

@@ -20,9 +20,9 @@ from mpiloc.engine.checkpoint.identity import digest_of_input
 from mpiloc.storage import HostNames, find_files
 from mpiloc.storage.commit import Staging
 from mpiloc.storage.commit.names import move
-from mpiloc.storage.drafts import recording
-from mpiloc.storage.drafts.joining import Joining, put_together
 from mpiloc.storage.recovery import Recovery
+from mpiloc.storage.staged import recording
+from mpiloc.storage.staged.joining import Joining, put_together
 from mpiloc.storage.synced.layout import MARK
 from mpiloc.storage.synced.peers import has_live_peer
 

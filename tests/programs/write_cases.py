@@ -28,7 +28,7 @@ def full_disk(on):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-def case_a_failure_at_a_bytes_home_fails_all_and_keeps_the_old_file(folder):
+def case_a_failure_at_a_bytes_owner_fails_all_and_keeps_the_old_file(folder):
     store(folder / "f", DATA)
     fh = opened(folder / "f", UPDATE)
     fh.Write_at_all(0, b"home" * (RANK == 1))
@@ -51,7 +51,7 @@ def case_a_failed_request_keeps_its_class_and_message(folder):
 
 
 def case_atomic_accesses_are_never_mixed(folder):
-    """Every other cell has another home, so an access takes many steps."""
+    """Every other cell has another owner, so an access takes many steps."""
     fh, cells = opened(folder / "f", UPDATE), 12
     for cell in range(RANK, cells, RANKS):
         fh.Write_at(4096 * cell, b"\0")

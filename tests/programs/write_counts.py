@@ -6,12 +6,12 @@ from unittest.mock import patch
 
 from resident import WORLD
 
-from mpiloc.storage.drafts import Target
+from mpiloc.storage.staged import Target
 
 
 @contextmanager
 def counting_stored_bytes():
-    """Count what goes into the parts of a draft, whichever thread sends it."""
+    """Count what goes into the parts of a staged file, whichever thread sends it."""
     counts, create = [], Target.create
 
     @contextmanager

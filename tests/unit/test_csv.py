@@ -225,7 +225,7 @@ def test_text_that_looks_like_numbers_or_dates_is_pointed_out(tmp_path, texts, p
     source = {0: csv(tmp_path / "in")}
     table = survey_inputs(source, locate_inputs(source, ["here"]))[1][0]
     with pytest.warns(MpilocWarning, match=f"the column 'v' .* {phrase}") as warned:
-        table.warn_of_doubts()
+        table.warn_of_text_fallbacks()
     assert len(warned) == 1
 
 

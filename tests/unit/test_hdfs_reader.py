@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiloc import MpilocWarning
-from mpiloc.storage.hdfs.reader import HdfsReader, LocalWay
+from mpiloc.storage.hdfs.reader import HdfsReader, LocalReadPath
 from mpiloc.storage.hdfs.remote import DataNodeStream
 from mpiloc.storage.hdfs.replica import open_in_folders, replica_path
 from mpiloc.storage.protocol import Block, BlockId, StoredFile
@@ -54,7 +54,7 @@ class Cluster:
 
     def reader(self, direct=True, file=FILE):
         stream = DataNodeStream(FILE, lambda: self)
-        ways = [LocalWay("direct", lambda block, _: open_in_folders([self.folder], block))] * direct
+        ways = [LocalReadPath("direct", lambda block, _: open_in_folders([self.folder], block))] * direct
         return HdfsReader(file, "here", ways, stream, lambda at, size: DATA[at : at + size], self.check_version)
 
 
@@ -63,9 +63,9 @@ def cluster(tmp_path):
     return Cluster(tmp_path)
 
 
-def read(reader, offset, length, horizon=0):
+def read(reader, offset, length, read_ahead_end=0):
     buffer = memoryview(bytearray(length))
-    count = reader.read_into(offset, buffer, horizon)
+    count = reader.read_into(offset, buffer, read_ahead_end)
     assert buffer[: count.total] == DATA[offset : offset + length]
     return count
 
@@ -74,8 +74,8 @@ def read(reader, offset, length, horizon=0):
 def test_any_reads_give_the_bytes_and_count_the_local_ones(cluster, reads, direct):
     local = {*range(2048), *range(2700, 4748)}
     with closing(cluster.reader(direct)) as reader:
-        for offset, length, horizon in reads:
-            assert read(reader, offset, length, horizon).local == len(
+        for offset, length, read_ahead_end in reads:
+            assert read(reader, offset, length, read_ahead_end).local == len(
                 local.intersection(range(offset, offset + length))
             )
 
@@ -125,7 +125,7 @@ def test_a_damaged_replica_is_read_elsewhere_with_one_warning(cluster, damage):
 
 def test_a_replica_that_is_not_in_the_clients_folders_is_read_by_short_circuit(cluster):
     ways = [
-        LocalWay(name, lambda block, _, folder=folder: open_in_folders([folder], block))
+        LocalReadPath(name, lambda block, _, folder=folder: open_in_folders([folder], block))
         for name, folder in (("direct", cluster.folder / "other"), ("short_circuit", cluster.folder))
     ]
     with closing(HdfsReader(FILE, "here", ways, DataNodeStream(FILE, lambda: cluster), None, None)) as reader:

@@ -134,7 +134,7 @@ def test_a_column_that_is_given_as_text_takes_any_value(read):
 def test_dates_that_would_sort_wrongly_are_pointed_out(tmp_path):
     (tmp_path / "in").write_text('{"day": "14 Feb 2031", "iso": "2031-02-14", "zip": "10115"}\n')
     with pytest.warns(MpilocWarning, match="the column 'day' .* dates") as warned:
-        table_in(json_lines(tmp_path / "in")).warn_of_doubts()
+        table_in(json_lines(tmp_path / "in")).warn_of_text_fallbacks()
     assert len(warned) == 1
 
 
@@ -153,7 +153,7 @@ def test_sparse_structs_come_in_short_batches(tmp_path):
 def test_numbers_in_quotes_are_pointed_out_and_can_be_given_a_type(tmp_path):
     (tmp_path / "in").write_text('{"n": "9", "price": "12.5"}\n{"n": "10", "price": "7"}\n')
     with pytest.warns(MpilocWarning, match="its numbers are in quotes") as warned:
-        table_in(json_lines(tmp_path / "in")).warn_of_doubts()
+        table_in(json_lines(tmp_path / "in")).warn_of_text_fallbacks()
     assert len(warned) == 2
     typed = json_lines(tmp_path / "in", schema={"n": "int64", "price": "float64"})
     assert records_of(typed) == [{"n": 9, "price": 12.5}, {"n": 10, "price": 7.0}]

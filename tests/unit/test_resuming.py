@@ -136,7 +136,7 @@ def test_every_byte_arrives_once(failures, cuts, way, reread, web):
     assert [len(client.files[path]) for path in writer.paths[:-1]] == [64] * 6 * (way == "concat")
 
 
-def test_a_full_quota_is_not_tried_again_and_spoils_the_file():
+def test_a_full_quota_is_not_tried_again_and_fails_the_file():
     client = FailingClient({0}, errno.EDQUOT)
     with closing(ResumingWriter(client, client.relay, "/f", None, client.open_new)) as writer:
         for step in (lambda: writer.write(DATA), writer.finish):

@@ -1,4 +1,4 @@
-"""The store of a draft against a plain model, here and over TCP."""
+"""The store of a staged file against a plain model, here and over TCP."""
 
 import errno
 import socket
@@ -45,7 +45,7 @@ def test_every_byte_is_its_last_write(steps, reads, readable):
             if kind == "put":
                 (local, remote)[number % 2].put_extents(extents, data)
             else:
-                local.settle()
+                local.release_part()
                 local.begin_part(ranges[0][0], readable=readable)
                 local.stream(ranges[0][0], data)
                 parts.append((ranges[0][0], data))
@@ -68,12 +68,12 @@ def test_the_first_claim_of_a_byte_stands(claims, size):
     with closing(LocalStore()) as store:
         for start, length, rank in claims:
             expected = [model.setdefault(at, rank) for at in range(start, start + length)]
-            homes = store.claim(start, start + length, rank)
-            assert [home.rank for home in homes for _ in range(home.start, home.end)] == expected
+            owners = store.claim(start, start + length, rank)
+            assert [owner.rank for owner in owners for _ in range(owner.start, owner.end)] == expected
         store.truncate(size)
         runs = [(rank, list(offsets)) for rank, offsets in groupby(range(size), model.get) if rank is not None]
-        homes = [(offsets[0], offsets[-1] + 1, rank) for rank, offsets in runs]
-        assert (store.homes(), store.last_home()) == (homes, homes[-1] if homes else None)
+        owners = [(offsets[0], offsets[-1] + 1, rank) for rank, offsets in runs]
+        assert (store.owners(), store.last_owner()) == (owners, owners[-1] if owners else None)
 
 
 def test_a_lock_waits_only_for_one_that_overlaps(served):
@@ -93,11 +93,11 @@ def test_a_lock_waits_only_for_one_that_overlaps(served):
     assert events == [20, "unlocked", 9]
 
 
-def test_strangers_and_bad_requests_change_nothing(served):
+def test_wrong_tokens_and_bad_requests_change_nothing(served):
     local, port = served
     local.put(0, memoryview(b"kept"))
-    with connected(port, "guess") as stranger, pytest.raises(ConnectionError, match="the test's store"):
-        stranger.put(0, memoryview(b"lost"))
+    with connected(port, "guess") as unknown, pytest.raises(ConnectionError, match="the test's store"):
+        unknown.put(0, memoryview(b"lost"))
     for put in ([1 << 40, 1, 0], [1, 0, 0, 0, 4], [1, 0, 0, -8, 0]):
         with socket.create_connection(("127.0.0.1", port), 10) as line:
             line.sendall(b"token" + struct.pack(f"{1 + len(put)}q", 0, *put))

@@ -100,7 +100,8 @@ def list_contents(settings: CacheSettings) -> list[str]:
         return {url: size for _, url, size in cache.contents() if url and size}, cache.used_and_limit()
 
     answers = _on_each_host(settings, look)
-    sizes, holders = Counter[str](), Counter[str]()
+    sizes = Counter[str]()
+    holders = Counter[str]()
     for files, _ in answers.values():
         sizes.update(files)
         holders.update(files.keys())

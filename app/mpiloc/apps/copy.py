@@ -37,7 +37,7 @@ class _Copy(NamedTuple):
     name: str
     source: StoredFile
     # The first piece, to which the others are joined.
-    draft: Location
+    staged: Location
     pieces: list[_Piece]
     old_file: str | None
 
@@ -68,7 +68,7 @@ def copy_in_parallel(
                 _write_pieces(group, chosen, meter, replication, block_size)
                 group.barrier()
                 for copy in chosen[group.rank :: group.size]:
-                    copy.draft.fs.concat(copy.draft.path, [piece.path for piece in copy.pieces[1:]])
+                    copy.staged.fs.concat(copy.staged.path, [piece.path for piece in copy.pieces[1:]])
                 group.barrier()
             if group.rank == 0:
                 tree.publish()
@@ -78,11 +78,13 @@ def _write_pieces(
     group: Group, copies: Sequence[_Copy], meter: Meter, replication: int | None, block_size: int | None
 ) -> None:
     pieces = [(copy, piece) for copy in copies for piece in copy.pieces]
-    closer, closes, done = ThreadPoolExecutor(CLOSES_AT_ONCE), deque[Future[None]](), 0
+    closer = ThreadPoolExecutor(CLOSES_AT_ONCE)
+    closes = deque[Future[None]]()
+    done = 0
     for copy, (start, end, path) in pieces[group.rank :: group.size]:
         with ExitStack() as stack:
             # No other host could flush what this one has cached.
-            creating = copy.draft.fs.create(
+            creating = copy.staged.fs.create(
                 path, replication=replication, block_size=block_size, like=copy.old_file, durable=True
             )
             part = stack.enter_context(creating)
@@ -103,9 +105,11 @@ def _prepare(
 ) -> tuple[StagedTree, list[_Copy]]:
     if block_size is not None and (block_size == 0 or block_size % BLOCK_SIZE_UNIT):
         raise MpilocError(f"a block size must be a multiple of {BLOCK_SIZE_UNIT} bytes, and {block_size} is not")
-    source, target = Location.parse(source_url), Location.parse(url)
+    source = Location.parse(source_url)
+    target = Location.parse(url)
     target.check_writable()
-    top, existing = source.readable.stat(source.path), target.find()
+    top = source.readable.stat(source.path)
+    existing = target.find()
     if (url.endswith("/") or (existing and existing.is_directory)) and not top.is_directory:
         target /= source.name
     if holds(source, target):
@@ -121,12 +125,18 @@ def _prepare(
         file_names = [name for name, is_directory in names.items() if not is_directory]
         step = None
         if target.fs.concats_blocks and file_names:
-            step = block_size or _default_block_size(tree.drafts[file_names[0]].parent / "probe")
+            step = block_size or _default_block_size(tree.staged_files[file_names[0]].parent / "probe")
     except BaseException:
         tree.discard()
         raise
     return tree, [
-        _Copy(name, file, tree.drafts[name], _pieces(file.size, step, tree.drafts[name].path), tree.old_file(name))
+        _Copy(
+            name,
+            file,
+            tree.staged_files[name],
+            _pieces(file.size, step, tree.staged_files[name].path),
+            tree.old_file(name),
+        )
         for name, file in zip(file_names, files, strict=True)
     ]
 

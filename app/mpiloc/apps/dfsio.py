@@ -74,7 +74,8 @@ class _Verified(Format):
             raise MpilocError(f"{file.url} has only {file.size} bytes: run dfsio write with this --size first")
 
     def read(self, split: SplitFile) -> Iterator[pa.RecordBatch]:
-        began, number = time.perf_counter(), int(split.name.rpartition("_")[2])
+        began = time.perf_counter()
+        number = int(split.name.rpartition("_")[2])
         split.claim(0, self._size)
         for offset in range(0, self._size, MIB):
             expected = _content(number, offset)
@@ -97,7 +98,8 @@ def _content(number: int, offset: int) -> Ints:
 
 def _figures(tasks: Result, size: int) -> dict[str, float]:
     """In TestDFSIO's words and units, where MB is MiB."""
-    seconds, megabytes = tasks.gather(everywhere=True), size / MIB
+    seconds = tasks.gather(everywhere=True)
+    megabytes = size / MIB
     rates = [megabytes / each for each in seconds]
     return {
         "Number of files": len(seconds),

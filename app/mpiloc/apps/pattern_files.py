@@ -23,7 +23,8 @@ class Pattern(NamedTuple):
 
 def read_patterns(url: str) -> list[Pattern]:
     """Warn of the entries that are profiles. Raise MpilocError, with its line, for a pattern that is malformed."""
-    patterns, skipped = [], 0
+    patterns = []
+    skipped = 0
     try:
         with mpiloc.open(url, "r", encoding="utf-8-sig") as file:
             for number, line in (lines := enumerate(file, 1)):
@@ -72,7 +73,8 @@ def _entry(lines: Iterator[str]) -> Pattern | None:
         if code in ("ID", "AC") and code in fields:
             raise MpilocError("this entry has no // at its end")
         fields[code] = fields.get(code, "") + value
-    name, text = fields.get("AC", fields.get("ID", "")).partition(";")[0], fields.get("PA", "")
+    name = fields.get("AC", fields.get("ID", "")).partition(";")[0]
+    text = fields.get("PA", "")
     if ("PATTERN" in fields.get("ID", "").partition(";")[2] or text) and not (
         text.endswith(".") or (text and "//" in fields)
     ):

@@ -65,8 +65,12 @@ class _Process:
             **pipes,
         )
         assert child.stdin and child.stdout and child.stderr
-        self._input, self._output, self._errors = child.stdin, child.stdout, child.stderr
-        self._pieces, self._unsent, self._unfinished_line = pieces, memoryview(b""), b""
+        self._input = child.stdin
+        self._output = child.stdout
+        self._errors = child.stderr
+        self._pieces = pieces
+        self._unsent = memoryview(b"")
+        self._unfinished_line = b""
         self.last_words = deque[str](maxlen=LAST_LINES)
         self._selector = selectors.DefaultSelector()
         for end in (self._input, self._output, self._errors):
@@ -117,7 +121,8 @@ class _Process:
         data = os.read(self._errors.fileno(), 64 * KIB)
         *lines, self._unfinished_line = (self._unfinished_line + data).split(b"\n")
         if self._unfinished_line and (not data or len(self._unfinished_line) > 64 * KIB):
-            lines, self._unfinished_line = [*lines, self._unfinished_line], b""
+            lines = [*lines, self._unfinished_line]
+            self._unfinished_line = b""
         for line in (line.decode(errors="replace") for line in lines):
             if counter := _COUNTER.fullmatch(line):
                 mpiloc.count(f"{counter[1].strip()}.{counter[2].strip()}", int(counter[3]))

@@ -27,7 +27,8 @@ def parse_motif(text: str) -> Motif:
     Raise MpilocError with the position of a fault.
     """
     body = text.removesuffix(".")
-    at_start, at_end = body.startswith("<"), body.endswith(">")
+    at_start = body.startswith("<")
+    at_end = body.endswith(">")
     elements = []
     for found in _elements(text, at_start, len(body) - at_end):
         elements.append(element := _element(found[0]))

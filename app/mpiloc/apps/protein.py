@@ -30,7 +30,8 @@ def protein_job(patterns: Sequence[Pattern], *, scanprosite: bool = False) -> mp
 
 class Matcher:
     def __init__(self, patterns: Sequence[Pattern], *, scanprosite: bool) -> None:
-        self._motifs, self._keeps_included = [parse_motif(pattern.text) for pattern in patterns], not scanprosite
+        self._motifs = [parse_motif(pattern.text) for pattern in patterns]
+        self._keeps_included = not scanprosite
         self._names = binary_column(pattern.name.encode() for pattern in patterns)
         if scanprosite:
             self._motifs = list(map(with_ambiguous_residues, self._motifs))

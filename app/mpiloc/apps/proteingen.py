@@ -22,7 +22,8 @@ def protein_fasta(size: int, *, seed: int) -> Iterator[bytes]:
         residues = by_chance[random.integers(0, len(by_chance), lengths.sum(), np.uint16)]
         ends = lengths.cumsum()
         residues[ends - lengths] = ord("M")
-        text, records = residues.tobytes(), []
+        text = residues.tobytes()
+        records = []
         for start, end in zip((ends - lengths).tolist(), ends.tolist(), strict=True):
             number += 1
             header = b">syn|S%09d|GEN%d_SYNTH Generated protein of %d residues" % (number, number % 9973, end - start)

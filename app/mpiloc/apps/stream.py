@@ -86,7 +86,8 @@ class _Mapped(NumberedFormat):
 
     def read(self, split: mpiloc.SplitFile) -> Iterator[pa.RecordBatch]:
         variables = self._variables.of_mapper(split, self.number_of(split), self.split_count)
-        role, longest = f"the mapper of {split.name}", self._source.max_record
+        role = f"the mapper of {split.name}"
+        longest = self._source.max_record
         return map(as_row, piped(self._command, self._records(split), role, longest, variables))
 
     def _records(self, split: mpiloc.SplitFile) -> Iterator[bytes | memoryview]:

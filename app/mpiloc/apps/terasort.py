@@ -60,7 +60,8 @@ def teravalidate(path: str, *, checksum: int | None = None, order_only: bool = F
 
 
 def _own_records(rows: int) -> Iterator[pa.RecordBatch]:
-    rank, ranks = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
+    rank = MPI.COMM_WORLD.rank
+    ranks = MPI.COMM_WORLD.size
     end = rows * (rank + 1) // ranks
     for first in range(rows * rank // ranks, end, ROWS_A_BATCH):
         yield pa.RecordBatch.from_arrays([tera_records(first, min(ROWS_A_BATCH, end - first))], ["record"])
@@ -68,7 +69,8 @@ def _own_records(rows: int) -> Iterator[pa.RecordBatch]:
 
 def _check_batch(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Give the batch's place, and its first and last key."""
-    (file, offset), keys = input_position(), leading_bytes(batch.column(0), KEY_BYTES)
+    (file, offset) = input_position()
+    keys = leading_bytes(batch.column(0), KEY_BYTES)
     if (row := first_descent(keys)) is not None:
         raise _disorder(file, offset + row * RECORD_BYTES)
     _tally(batch)

@@ -120,9 +120,11 @@ def _hdfs_checks(origin: str, here: str, facts: Facts, nodes: Facts) -> Iterator
     if facts.get(here, {}).get("namenode"):
         return
     try:
-        state, problem = Hdfs(origin).state(), None
+        state = Hdfs(origin).state()
+        problem = None
     except (OSError, MpilocError) as error:
-        state, problem = {}, describe(error)
+        state = {}
+        problem = describe(error)
     yield Check(
         "WebHDFS answers",
         {here: problem},

@@ -22,7 +22,8 @@ T = TypeVar("T")
 
 def ls(paths: Sequence[str], *, recursive: bool, directory: bool, human: bool) -> None:
     def show(path: str) -> None:
-        location, entries = Location.parse(path), list[Entry]()
+        location = Location.parse(path)
+        entries = list[Entry]()
         for top in _matches(path):
             if directory or not top.is_directory:
                 entries.append(top)
@@ -42,9 +43,11 @@ def cat(paths: Sequence[str]) -> None:
         sys.stdout.flush()
 
     def show_matches(path: str) -> bool:
-        location, files = Location.parse(path), set[str]()
+        location = Location.parse(path)
+        files = set[str]()
         for top in _matches(path):
-            files.update(entry.path for entry in (find_files(location.at(top.path)) if top.is_directory else [top]))
+            entries = find_files(location.at(top.path)) if top.is_directory else [top]
+            files.update(entry.path for entry in entries)
         return try_each(map(location.at, sorted(files, key=lambda name: name.split("/"))), show)
 
     finish(try_each(paths, show_matches))
@@ -52,7 +55,8 @@ def cat(paths: Sequence[str]) -> None:
 
 def du(paths: Sequence[str], *, summary: bool, human: bool) -> None:
     def show(path: str) -> None:
-        location, rows = Location.parse(path), []
+        location = Location.parse(path)
+        rows = []
         for top in _matches(path):
             if top.is_directory and not summary:
                 rows += [
@@ -90,7 +94,8 @@ def rm(paths: Sequence[str], *, recursive: bool, force: bool, skip_trash: bool) 
 
 
 def mv(paths: Sequence[str], target: str) -> None:
-    (sources, all_found), place = _to_take_away(paths), Location.parse(target)
+    (sources, all_found) = _to_take_away(paths)
+    place = Location.parse(target)
     is_into = bool((old := place.find()) and old.is_directory)
     if not is_into and (max(len(sources), len(paths)) > 1 or target.endswith("/")):
         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), str(place))

@@ -21,14 +21,16 @@ def watch_logins(launcher: subprocess.Popen[bytes], hosts: Collection[str]) -> l
 
 
 def _watch(launcher: subprocess.Popen[bytes], hosts: set[str], lost: list[str]) -> None:
-    logged_in, gone = set[str](), set[str]()
+    logged_in = set[str]()
+    gone = set[str]()
     # A login also ends with its job, so a host is asked only if the launcher outlives that by a second.
     while launcher.returncode is None:
         if gone and (silent := silent_hosts(gone)):
             lost += silent
             launcher.terminate()
             return
-        before, logged_in = logged_in, hosts & _arguments_of_children(launcher.pid)
+        before = logged_in
+        logged_in = hosts & _arguments_of_children(launcher.pid)
         gone = before - logged_in
         time.sleep(1)
 

@@ -126,7 +126,8 @@ def _run_relay(command: list[str]) -> bool:
 
 def _child_settings() -> Callable[[], None]:
     """Give a function for the child, after which Linux sends it SIGTERM if this process dies, even of SIGKILL."""
-    prctl, parent = getattr(ctypes.CDLL(None), "prctl", None), os.getpid()
+    prctl = getattr(ctypes.CDLL(None), "prctl", None)
+    parent = os.getpid()
 
     def apply() -> None:
         # To a terminal it is a background job, which `stty tostop` would stop at its first line.

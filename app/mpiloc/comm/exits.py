@@ -152,7 +152,8 @@ def _abort_unless_all_fail(status: int) -> None:
     # mpi4py aborts in place of MPI_Finalize, once Python has closed its files. A signal may cut the wait short.
     set_abort_status(status)
     unlink_shared_memory()
-    barrier, deadline = failing_ranks.Ibarrier() if failing_ranks else None, time.monotonic() + GRACE_SECONDS
+    barrier = failing_ranks.Ibarrier() if failing_ranks else None
+    deadline = time.monotonic() + GRACE_SECONDS
     while time.monotonic() < deadline:
         if barrier is not None and barrier.Test():
             MPI._set_abort_status(0)

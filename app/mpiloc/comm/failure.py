@@ -13,7 +13,7 @@ from mpiloc.comm import departures
 from mpiloc.comm.aborting import abort
 from mpiloc.comm.exits import INTERRUPTED
 from mpiloc.comm.group import Group
-from mpiloc.comm.lifeline import Lifeline
+from mpiloc.comm.liveness import LivenessMonitor
 from mpiloc.comm.service import Service
 from mpiloc.comm.waiting import threads_may_call_mpi
 from mpiloc.errors import MpilocError, describe
@@ -60,11 +60,11 @@ def supervised(
     service.start(fail=end_job, **handlers)
     _reporters.append(report)
     try:
-        lifeline = Lifeline(group, hosts, report)
+        monitor = LivenessMonitor(group, hosts, report)
         with departures.suspended():
             yield service
         service.close()
-        lifeline.release()
+        monitor.release()
     except BaseException as error:
         if group.size == 1:
             cleanup.briefly(clean_up)

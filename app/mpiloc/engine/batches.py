@@ -65,15 +65,20 @@ def gathered(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.R
     for whole in batches:
         if waiting and whole.schema != waiting[0].schema:
             yield waiting
-            waiting, held = [], 0
+            waiting = []
+            held = 0
         limit = worthwhile(size, whole.schema)
-        # Copies, since each slice would hold on to the whole.
-        pieces = (pa.concat_batches([piece]) for piece in in_pieces(whole, limit))
-        for batch in [whole] if footprint(whole) <= 2 * limit else pieces:
+        pieces: Iterable[pa.RecordBatch] = [whole]
+        if footprint(whole) > 2 * limit:
+            # Copies, since each slice would hold on to the whole.
+            pieces = (pa.concat_batches([piece]) for piece in in_pieces(whole, limit))
+        for batch in pieces:
             waiting.append(batch)
-            if (held := held + footprint(batch)) >= limit:
+            held += footprint(batch)
+            if held >= limit:
                 yield waiting
-                waiting, held = [], 0
+                waiting = []
+                held = 0
     if waiting:
         yield waiting
 

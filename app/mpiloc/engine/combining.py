@@ -45,7 +45,8 @@ class Combining:
 
     def push(self, pairs: pa.RecordBatch) -> Batches:
         if self._combiner and not self._combiner.has_room(pairs):
-            rows_in, rows_out = self._rows_in, 0
+            rows_in = self._rows_in
+            rows_out = 0
             for partial in self.flush():
                 rows_out += len(partial)
                 yield partial

@@ -37,7 +37,8 @@ def copied(batches: Iterable[pa.RecordBatch], source: pa.RecordBatch | None = No
             continue
         shared = safe if safe and any(_lies_in(column, safe) for column in batch.columns) else set()
         is_large = batch.get_total_buffer_size() > PIECE_BYTES
-        for piece in in_pieces(batch, PIECE_BYTES) if is_large else [batch]:
+        pieces = in_pieces(batch, PIECE_BYTES) if is_large else [batch]
+        for piece in pieces:
             yield _copy_of_batch(piece, shared)
 
 

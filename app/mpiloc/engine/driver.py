@@ -76,7 +76,8 @@ class _Job:
         self._area = SpillArea(options.scratch)
 
     def execute(self) -> Report:
-        group, timeline = self._group, self._timeline
+        group = self._group
+        timeline = self._timeline
         current.reset_counters()
         with ExitStack() as resources:
             with timeline.phase("plan"):
@@ -96,7 +97,9 @@ class _Job:
         return report
 
     def save_reports(self, report: Report) -> None:
-        group, options, folders = self._group, self._options, self._folders
+        group = self._group
+        options = self._options
+        folders = self._folders
         if options.report:
             group.from_root(lambda: save(folders.report, report.to_json()))
         if options.trace:
@@ -107,7 +110,10 @@ class _Job:
 
     def _prepare(self, resources: ExitStack) -> None:
         """An error is raised on all the ranks, and leaves nothing staged."""
-        request, sink, options, group = self._request, self._sink, self._options, self._group
+        request = self._request
+        sink = self._sink
+        options = self._options
+        group = self._group
         self._hosts = group.allgather(group.host)
         scans, found = find_inputs(request.formats, self._hosts, group)
         # A sink that sorts its rows has a quarter of the budget.
@@ -143,7 +149,9 @@ class _Job:
         if not self._folders.bad_rows:
             return
         splits = [split for each in self._group.gather(own.splits) for split in each]
-        for path, claim in self._folders.bad_rows.items() if self._group.rank == 0 else ():
+        if self._group.rank:
+            return
+        for path, claim in self._folders.bad_rows.items():
             lines = list(json_lines_of(split for split in splits if split.target == path))
             current.count("bad rows", len(lines))
             save(claim, "".join(lines))

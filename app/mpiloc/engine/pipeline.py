@@ -30,7 +30,7 @@ class Pipeline:
         self._limit = stage.output.limit if isinstance(stage.output, Output) else None
         self._given_rows = self._given_bytes = self.scanned_bytes = 0
         for state in work.restored.states:
-            stage.operator.layout.agree(state.layout)
+            stage.operator.stage_schema.include(state.stage_schema)
         # A later run may have other rows in its Results, so those are read when the recording is over.
         before = self._emitted(work.restored.rows(scanner.host), records=False) if work.recorder else self._rest()
         self._own_steps = chain(before, self._scan(work.queue.planned))
@@ -96,7 +96,8 @@ class Pipeline:
         for task in sorted(tasks, key=lambda task: task.split[:2]):
             if size >= most_bytes:
                 yield some
-                some, size = [], 0
+                some = []
+                size = 0
             some.append(task)
             size += task.split.length
         if self._stage.scans:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from mpiloc.engine.batches import Batches
 from mpiloc.engine.combining import Combiner
 from mpiloc.engine.scheduling.scanning import Splits
-from mpiloc.engine.schemas import Layout
+from mpiloc.engine.schemas import StageSchema
 from mpiloc.engine.spool import SpillArea, Spool
 from mpiloc.formats.base import Format
 from mpiloc.placement.optimal import LEAST_GAIN_BYTES
@@ -64,7 +64,7 @@ Steps = Iterator[pa.RecordBatch | int]
 class Operator:
     """Makes one rank's rows of a stage. Nothing that it does is collective.
 
-    `layout` has the columns that it has given, on which the ranks agree at the end of the stage.
+    `stage_schema` has the columns that it has given, on which the ranks agree at the end of the stage.
     """
 
     # Whether `scan` should get as many splits at a time as can be, and be called at least once.
@@ -76,7 +76,7 @@ class Operator:
     # Whether the plan has fixed its columns, so that the ranks need not agree on them.
     has_fixed_columns: ClassVar[bool] = False
 
-    layout: Layout = field(default_factory=Layout, kw_only=True)
+    stage_schema: StageSchema = field(default_factory=StageSchema, kw_only=True)
 
     def describe(self) -> Sequence[str]:
         """Give a line for each thing that it does."""
@@ -168,7 +168,7 @@ class Receiver(Protocol):
         """Start anew, and give back all that it had, in a form that `add` takes."""
 
     def rows(self, schema: pa.Schema | None) -> Batches:
-        """`schema` is the layout on which the senders have agreed."""
+        """`schema` is the schema on which the senders have agreed."""
 
 
 class Reducer(Protocol):
@@ -235,7 +235,7 @@ class Stage:
 
 
 class Outcome(NamedTuple):
-    """What a stage's exchange has brought to each rank, if it is measured, and the layout on which they have agreed."""
+    """What a stage's exchange has brought to each rank, if it is measured, and the schema on which they have agreed."""
 
     rows: Sequence[int]
     sizes: Sequence[int]

@@ -45,7 +45,9 @@ class Result:
     """
 
     def __init__(self, spool: Spool, comm: "MPI.Intracomm | None", report: Report, *, is_table: bool = False) -> None:
-        self.spool, self.report, self.is_table = spool, report, is_table
+        self.spool = spool
+        self.report = report
+        self.is_table = is_table
         self._comm = comm
 
     @classmethod
@@ -57,11 +59,11 @@ class Result:
         """
         if isinstance(rows, str | bytes | dict):
             raise TypeError(f"Result.of takes rows or an Arrow table, not {rows!r:.80}; put a single row in a list")
-        budget, tables = Budget(DEFAULT_MEMORY), _tables_in(rows)
+        budget = Budget(DEFAULT_MEMORY)
+        tables = _tables_in(rows)
         spool = Spool(SpillArea(None), budget.result)
-        for batch in (
-            coalesce(_batches_of(tables), budget.batch) if tables else pack_batches(iter(rows), Shape.VALUES, MIB)
-        ):
+        batches = coalesce(_batches_of(tables), budget.batch) if tables else pack_batches(iter(rows), Shape.VALUES, MIB)
+        for batch in batches:
             spool.put(batch)
         return cls(
             spool, comm, Report(placement="", seconds={"total": 0.0}, counters={}, ranks=[]), is_table=bool(tables)

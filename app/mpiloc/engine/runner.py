@@ -53,7 +53,8 @@ class Runner:
             self._release_all_but(plan.stages[len(self._outcomes) :])
 
     def _run_stage(self, stage: Stage) -> None:
-        began, idle_before = time.monotonic(), idle_seconds()
+        began = time.monotonic()
+        idle_before = idle_seconds()
         self._meter.begin_stage(len(self._outcomes))
         with self._scheduler.assigned(stage, self._service) as work:
             pipeline = Pipeline(stage, work, self._scanner, self._rows_of, self._group.rank)
@@ -73,7 +74,7 @@ class Runner:
             router.send(router.sampled(pipeline.first_rows, input_bytes))
             router.send(pipeline.rows())
             if not stage.operator.has_fixed_columns:
-                self._agree_on_layout(stage)
+                self._agree_on_schema(stage)
         with self._timeline.phase("shuffle"):
             router.finish(pipeline.last_rows())
             own = router.received_rows, router.received_bytes
@@ -81,7 +82,7 @@ class Runner:
         received = Received(len(self._outcomes))
         self._receivers[received] = router.receiver
         self._received_bytes[received] = router.received_bytes
-        return Outcome([rows for rows, _ in counts], [size for _, size in counts], stage.operator.layout.schema)
+        return Outcome([rows for rows, _ in counts], [size for _, size in counts], stage.operator.stage_schema.schema)
 
     def _output(self, stage: Stage, output: Output, pipeline: Pipeline) -> Outcome:
         with self._timeline.phase(stage.phase):
@@ -91,17 +92,19 @@ class Runner:
                 rows = self._meter.counting("reduce", pipeline.rows())
             self._destination.deliver(rows, output, self._routers.move)
             self._scheduler.await_checkpoint()
-            self._agree_on_layout(stage)
+            self._agree_on_schema(stage)
         return Outcome((), (), None)
 
-    def _agree_on_layout(self, stage: Stage) -> None:
+    def _agree_on_schema(self, stage: Stage) -> None:
         """Only schemas that differ from this rank's are decoded, since a wide one is costly."""
-        layout = stage.operator.layout
-        if not self._group.any(layout.schema is not None):
+        stage_schema = stage.operator.stage_schema
+        if not self._group.any(stage_schema.schema is not None):
             return
-        own = None if layout.schema is None else layout.schema.serialize().to_pybytes()
+        own = None if stage_schema.schema is None else stage_schema.schema.serialize().to_pybytes()
         schemas = dict.fromkeys(self._group.allgather(own))
-        layout.settle([pa.ipc.read_schema(pa.py_buffer(each)) for each in schemas if each] if len(schemas) > 1 else [])
+        stage_schema.unify(
+            [pa.ipc.read_schema(pa.py_buffer(each)) for each in schemas if each] if len(schemas) > 1 else []
+        )
 
     def _rows_of(self, source: Held | Received) -> Batches:
         if isinstance(source, Held):
@@ -123,7 +126,8 @@ class Runner:
         return self._scanner.bad_rows
 
     def report(self) -> Report:
-        scheduler, scanner = self._scheduler, self._scanner
+        scheduler = self._scheduler
+        scanner = self._scanner
         own = RankReport(
             host=self._group.host,
             input_bytes=scanner.input_bytes,

@@ -84,7 +84,8 @@ class Scheduler:
         """Plan the next stage ahead, while an error can still be raised on all the ranks. Collective."""
         if not stage.scans:
             return
-        group, directory = self._group, self._directory_of(stage)
+        group = self._group
+        directory = self._directory_of(stage)
         restored = Restored.find(directory, group, self._hosts) if directory else Restored()
         formats = {number: scan.format for number, scan in stage.scans.items()}
         files = [(number, file) for number, scan in stage.scans.items() for file in scan.files]
@@ -113,7 +114,8 @@ class Scheduler:
         """Collective."""
         if self._prepared is None:
             self.prepare(stage)
-        prepared, self._prepared = self._prepared, None
+        prepared = self._prepared
+        self._prepared = None
         if prepared is None:
             yield Work(TaskQueue([], self._group.host))
             return
@@ -163,7 +165,7 @@ class Scheduler:
             prepared.directory.stem(self._group.rank),
             prepared.assignment.own_bytes,
             prepared.split_count,
-            stage.operator.layout,
+            stage.operator.stage_schema,
             Observer(vouches=self._checkpoint.is_vouched_for),
             self.options,
             self.timeline,

@@ -30,7 +30,8 @@ def as_table(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Batches:
     """For the batches that `schema_of` has seen, or some of their columns. The first one is empty."""
     yield empty_batch(schema)
     for batch in batches:
-        for piece in for_python([batch]) if is_packed(batch) else [batch]:
+        pieces = for_python([batch]) if is_packed(batch) else [batch]
+        for piece in pieces:
             yield cast_batch(unpacked(piece), schema)
 
 
@@ -44,7 +45,7 @@ def require_columns(schema: pa.Schema, names: Iterable[str], owner: str) -> None
             raise MpilocError(f"{owner} has no column {name!r}, only {schema.names}{advice}")
 
 
-class Layout:
+class StageSchema:
     """The columns that every batch of a stage must have, as far as this rank has seen any.
 
     Instants may be in any zone. The types of the columns that are `widened` may differ, and `schema` then has their
@@ -56,7 +57,7 @@ class Layout:
         self._is_open = is_open
         self.schema: pa.Schema | None = None
 
-    def agree(self, schema: pa.Schema | None) -> None:
+    def include(self, schema: pa.Schema | None) -> None:
         """Raise MpilocError if it differs."""
         if self.schema is None or schema is None or schema == self.schema:
             self.schema = schema if self.schema is None else self.schema
@@ -67,12 +68,12 @@ class Layout:
             require_same_columns(widened, self._widened_to(schema, self.schema))
             self.schema = widened
 
-    def settle(self, everyones: Sequence[pa.Schema]) -> None:
+    def unify(self, everyones: Sequence[pa.Schema]) -> None:
         """Take all the ranks' schemas in one order, so that all end with the same."""
         if everyones:
             self.schema = None
         for schema in everyones:
-            self.agree(schema)
+            self.include(schema)
 
     def _widened_to(self, own: pa.Schema, other: pa.Schema) -> pa.Schema:
         if own.names != other.names:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from mpiloc.engine.batches import Batches, by_null_key, footprint, require_same_columns
 from mpiloc.engine.budget import Budget
-from mpiloc.engine.spool import BatchStore, SpillArea, Spool, Ticket
+from mpiloc.engine.spool import BatchHandle, BatchStore, SpillArea, Spool
 from mpiloc.kernels import release_memory
 from mpiloc.kernels.columns import binary_column, numbers_of
 from mpiloc.kernels.row_sizes import RowSizes, cuts, row_sizes
@@ -41,7 +41,8 @@ class Ordering:
 
     def __init__(self, batches: Sequence[pa.RecordBatch]) -> None:
         keys = [batch.column(0) for batch in batches]
-        self._keys, self._order = pa.chunked_array(keys), sort_order(*keys)
+        self._keys = pa.chunked_array(keys)
+        self._order = sort_order(*keys)
         self._take = row_taker(batches)
         self._sizes = self._sizes_in_order(batches)
 
@@ -79,8 +80,8 @@ def sorting_cost(batch: pa.RecordBatch) -> int:
 class _Run:
     def __init__(self, store: BatchStore, blocks: Iterable[pa.RecordBatch]) -> None:
         self._store = store
-        self._blocks = deque[Ticket]()
-        self._least_keys = deque[bytes | Ticket]()
+        self._blocks = deque[BatchHandle]()
+        self._least_keys = deque[bytes | BatchHandle]()
         self.rows = self.longest_key = 0
         for block in blocks:
             key = comparable(block.column(0)[:1])[0].as_py()
@@ -103,7 +104,8 @@ class _Run:
 
 class Sorter:
     def __init__(self, area: SpillArea, budget: Budget) -> None:
-        self._area, self._budget = area, budget
+        self._area = area
+        self._budget = budget
         self._merge_bytes = max(LEAST_MERGE_BYTES, budget.sorting)
         self._block_bytes = min(MIB, self._merge_bytes // (BLOCKS_A_RUN * FAN_IN), max(4 * KIB, budget.batch))
         self._piece_bytes = max(self._block_bytes, budget.batch)
@@ -111,7 +113,8 @@ class Sorter:
         # Each batch with its sorting cost.
         self._waiting = deque[tuple[pa.RecordBatch, int]]()
         self._held = self._evicted = 0
-        self._disk, self._runs = BatchStore(area), list[_Run]()
+        self._disk = BatchStore(area)
+        self._runs = list[_Run]()
         self._null_keys = Spool(area, budget.batch)
 
     def add(self, batch: pa.RecordBatch) -> None:
@@ -127,10 +130,15 @@ class Sorter:
             self._sort_oldest(self._disk, stays_in_memory=False)
 
     def evict(self) -> Batches:
-        waiting, runs, null_keys = self._waiting, self._runs, self._null_keys
+        waiting = self._waiting
+        runs = self._runs
+        null_keys = self._null_keys
         self._null_keys = Spool(self._area, self._budget.batch)
-        self._waiting, self._runs, self._disk = deque(), [], BatchStore(self._area)
-        self._held, self._evicted = 0, self._held
+        self._waiting = deque()
+        self._runs = []
+        self._disk = BatchStore(self._area)
+        self._evicted = self._held
+        self._held = 0
 
         def batches() -> Batches:
             while waiting:
@@ -145,12 +153,14 @@ class Sorter:
     def finish(self) -> Batches:
         yield from self._null_keys.drain()
         if not self._runs and sum(cost for _, cost in self._waiting) <= self._budget.sorting:
-            batches, self._waiting = [batch for batch, _ in self._waiting], deque()
+            batches = [batch for batch, _ in self._waiting]
+            self._waiting = deque()
             yield from Ordering(batches).pieces(self._piece_bytes) if batches else ()
             return
         while self._waiting:
             self._sort_oldest(BatchStore(self._area, sys.maxsize), stays_in_memory=True)
-        runs, self._runs = self._runs, []
+        runs = self._runs
+        self._runs = []
         longest_key = max(run.longest_key for run in runs)
         fan_in = max(2, self._merge_bytes // (BLOCKS_A_RUN * self._block_bytes + longest_key))
         while len(runs) > fan_in:
@@ -161,7 +171,8 @@ class Sorter:
         yield from self._merge(runs, self._piece_bytes)
 
     def _sort_oldest(self, store: BatchStore, *, stays_in_memory: bool) -> None:
-        batches, room = list[pa.RecordBatch](), self._budget.sorting
+        batches = list[pa.RecordBatch]()
+        room = self._budget.sorting
         while self._waiting:
             batch, cost = self._waiting[0]
             room -= cost + footprint(batch) * stays_in_memory
@@ -179,13 +190,15 @@ class Sorter:
         The rest is carried over, and is at most a block of each run.
         """
         step_bytes = max(len(runs), LEAST_BLOCKS_A_STEP) * self._block_bytes
-        loaded, fresh_bytes = list[pa.RecordBatch](), 0
+        loaded = list[pa.RecordBatch]()
+        fresh_bytes = 0
         for least_key, blocks in heapq.merge(*(run.index() for run in runs), key=itemgetter(0)):
             if fresh_bytes >= step_bytes:
                 ordering = Ordering(loaded)
                 final = ordering.count_up_to(least_key)
                 yield from ordering.pieces(piece_bytes, final)
-                loaded, fresh_bytes = ordering.rest(final), 0
+                loaded = ordering.rest(final)
+                fresh_bytes = 0
                 del ordering
             loaded.append(next(blocks))
             fresh_bytes += footprint(loaded[-1])

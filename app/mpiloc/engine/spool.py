@@ -13,7 +13,7 @@ import pyarrow as pa
 from mpiloc.engine.batches import Batches, footprint, from_frames, new_frame, to_frame
 
 # A batch itself, or its offset and length in the store's file.
-Ticket: TypeAlias = pa.RecordBatch | tuple[int, int]
+BatchHandle: TypeAlias = pa.RecordBatch | tuple[int, int]
 
 
 class SpillArea:
@@ -25,7 +25,7 @@ class SpillArea:
 
 
 class BatchStore:
-    """Gives a ticket for each batch. Those that exceed `memory` go to one file."""
+    """Gives a handle for each batch. Those that exceed `memory` go to one file."""
 
     def __init__(self, area: SpillArea, memory: int = 0) -> None:
         self._area = area
@@ -44,31 +44,32 @@ class BatchStore:
         weakref.finalize(self, os.close, descriptor)
         return descriptor
 
-    def put(self, batch: pa.RecordBatch) -> Ticket:
+    def put(self, batch: pa.RecordBatch) -> BatchHandle:
         if (size := footprint(batch)) > self._room:
             return self._write(to_frame(batch))
         self._room -= size
         return batch
 
-    def get(self, ticket: Ticket) -> pa.RecordBatch:
-        if not isinstance(ticket, tuple):
-            return ticket
-        offset, length = ticket
+    def get(self, handle: BatchHandle) -> pa.RecordBatch:
+        if not isinstance(handle, tuple):
+            return handle
+        offset, length = handle
         rest = memoryview(frame := new_frame(length))
         while rest:
             rest = rest[os.preadv(self._file, [rest], offset + length - len(rest)) :]
         (batch,) = from_frames(frame, length)
         return batch
 
-    def drain(self, tickets: deque[Ticket]) -> Batches:
+    def drain(self, handles: deque[BatchHandle]) -> Batches:
         """Give the batches once, and let go of each."""
-        while tickets:
-            ticket = tickets.popleft()
-            self._room += 0 if isinstance(ticket, tuple) else footprint(ticket)
-            yield self.get(ticket)
+        while handles:
+            handle = handles.popleft()
+            self._room += 0 if isinstance(handle, tuple) else footprint(handle)
+            yield self.get(handle)
 
     def _write(self, frame: pa.Buffer) -> tuple[int, int]:
-        offset, rest = self._file_size, memoryview(frame)
+        offset = self._file_size
+        rest = memoryview(frame)
         try:
             while rest:
                 rest = rest[os.pwrite(self._file, rest, offset + len(frame) - len(rest)) :]
@@ -86,7 +87,7 @@ class Spool:
 
     def __init__(self, area: SpillArea, memory: int = 0) -> None:
         self._store = BatchStore(area, memory)
-        self._tickets: deque[Ticket] = deque()
+        self._handles: deque[BatchHandle] = deque()
         self.rows = self.bytes = 0
         self.schemas: list[pa.Schema] = []
 
@@ -99,13 +100,13 @@ class Spool:
             self.schemas.append(batch.schema)
         if not len(batch):
             return
-        self._tickets.append(self._store.put(batch))
+        self._handles.append(self._store.put(batch))
         self.rows += len(batch)
         self.bytes += batch.get_total_buffer_size()
 
     def __iter__(self) -> Batches:
-        return map(self._store.get, self._tickets)
+        return map(self._store.get, self._handles)
 
     def drain(self) -> Batches:
         """Give the batches once, and let go of each."""
-        return self._store.drain(self._tickets)
+        return self._store.drain(self._handles)

@@ -10,7 +10,8 @@ from mpiloc.file.errors import FileError
 from mpiloc.sizes import GIB, MIB, parse_size
 from mpiloc.storage.protocol import BLOCK_SIZE_UNIT
 
-WRITE_ON_CLOSE, HFLUSH = "WRITE_ON_CLOSE", "HFLUSH"
+WRITE_ON_CLOSE = "WRITE_ON_CLOSE"
+HFLUSH = "HFLUSH"
 
 # For each hint: its field, how to read it, what it must satisfy, and that in words.
 _RULES: dict[str, tuple[str, Callable[[str], Any], Callable[[Any], bool], str]] = {

@@ -22,7 +22,7 @@ from mpiloc.file.read.two_phase import Demand, interleaved_range, plan_windows, 
 from mpiloc.file.views.view import View
 from mpiloc.file.write import GroupWriter
 from mpiloc.file.write.flushing import FlushingWriter
-from mpiloc.file.write.shared import SharedDraft
+from mpiloc.file.write.shared import SharedStagedFile
 from mpiloc.runtime import cleanup
 from mpiloc.storage import Entry, HostNames, Location, Reader, StoredFile
 from mpiloc.storage.cache.entries import BLOCK_BYTES
@@ -30,10 +30,10 @@ from mpiloc.storage.cache.local import cache_of_process
 from mpiloc.storage.cache.reader import open_through
 from mpiloc.storage.cache.settings import CacheSettings
 from mpiloc.storage.commit import Claim, Staging, claim_file, remove_file
-from mpiloc.storage.drafts import LayoutError, Target
-from mpiloc.storage.drafts.joining import put_together
-from mpiloc.storage.drafts.recording import restore_mark
 from mpiloc.storage.posix.following import FollowedFile, FollowingReader
+from mpiloc.storage.staged import LayoutError, Target
+from mpiloc.storage.staged.joining import put_together
+from mpiloc.storage.staged.recording import restore_mark
 from mpiloc.storage.synced.layout import has_journal
 from mpiloc.storage.synced.peers import has_live_peer, other_writers, registered, remove_dead_writers, writers_lock
 
@@ -53,11 +53,13 @@ class OpenFile:
         self, comm: MPI.Intracomm, location: Location, amode: int, info: MPI.Info | None, *, catch_signals: bool
     ) -> None:
         self.group = Group(comm)
-        self.location, self.amode = location, amode
-        self.is_readable, self.is_writable = not amode & MPI.MODE_WRONLY, not amode & MPI.MODE_RDONLY
+        self.location = location
+        self.amode = amode
+        self.is_readable = not amode & MPI.MODE_WRONLY
+        self.is_writable = not amode & MPI.MODE_RDONLY
         self.is_atomic = False
         self._writer: GroupWriter | None = None
-        self._draft: SharedDraft | None = None
+        self._staged: SharedStagedFile | None = None
         self._followed: FollowedFile | None = None
         self._failure: Exception | None = None
         self._until_close = ExitStack()
@@ -84,7 +86,7 @@ class OpenFile:
             hints = Hints().updated(info)
             (self.location.fs if self.is_writable else self.location.readable).log_in()
             settings = None if self.is_writable else CacheSettings.of()
-        self._cache = settings and cache_of_process(settings)
+        self._cache = cache_of_process(settings) if settings else None
         everyone = self.group.allgather((self.group.host, hints, bool(settings), self.amode, self.location))
         self._has_caches = any(has_cache for _, _, has_cache, *_ in everyone)
         # Each rank opens a mounted file by its own name for it, as the MPI library would.
@@ -123,7 +125,8 @@ class OpenFile:
         self.coordinator = Coordinator(self.group, self.first_position)
 
     def _open_for_writing(self, on_error: ExitStack) -> None:
-        group, target = self.group, self.from_root(lambda: self._prepare_target(on_error))
+        group = self.group
+        target = self.from_root(lambda: self._prepare_target(on_error))
         self.hints = replace(self.hints, block_size=target.block_size, replication=target.replication)
         self._old = target.old or StoredFile(str(self.location), 0)
         self.first_position = target.old_size if self.amode & MPI.MODE_APPEND else 0
@@ -132,8 +135,10 @@ class OpenFile:
         if self.hints.write_mode == HFLUSH:
             self._writer = FlushingWriter(target, group, self.coordinator.claim)
         else:
-            self._draft = SharedDraft(target, group, self.hosts, self.hints.buffer_size, readable=self.is_readable)
-            self._writer = self._draft
+            self._staged = SharedStagedFile(
+                target, group, self.hosts, self.hints.buffer_size, readable=self.is_readable
+            )
+            self._writer = self._staged
         # Other programs may be waiting for this file, so a lost host must not leave it open for ever.
         self._until_close.enter_context(supervised(group, self.hosts, self.discard))
 
@@ -144,7 +149,8 @@ class OpenFile:
             location.fs.stat(location.path)
         if entry and self._is_exclusive:
             raise self._exists()
-        entry = entry and self._with_journal(entry)
+        if entry:
+            entry = self._with_journal(entry)
         if self.hints.write_mode == HFLUSH:
             if entry and entry.journal:
                 put_together(location)
@@ -176,7 +182,8 @@ class OpenFile:
         return bool(self.amode & MPI.MODE_CREATE and self.amode & MPI.MODE_EXCL)
 
     def _claim_target(self, staging: Staging | None) -> Target:
-        location, is_exclusive = self.location, self._is_exclusive
+        location = self.location
+        is_exclusive = self._is_exclusive
         if is_exclusive and (has_live_peer(location, staging) or location.find()):
             raise self._exists()
         claim = Claim(location, None) if is_exclusive else claim_file(location)
@@ -243,8 +250,9 @@ class OpenFile:
         return size
 
     def write(self, view: View, position: int, data: memoryview) -> int:
-        writer, size = self.check_writable(), len(data)
-        with self._spoiling_on_error(), self._atomically(view, position, size):
+        writer = self.check_writable()
+        size = len(data)
+        with self._failing_on_error(), self._atomically(view, position, size):
             if view.is_contiguous and size:
                 writer.write(view.offset_of(position), data)
                 return size
@@ -266,15 +274,15 @@ class OpenFile:
     def persist(self) -> None:
         """Make what was written durable, and take in what other handles have synced. It follows a `sync`."""
         writer = self.check_writable()
-        with self._spoiling_on_error():
-            # They read the draft that now ends.
+        with self._failing_on_error():
+            # They read the staged file that now ends.
             self._close_sieves()
             writer.persist()
         _syncs[self.location] += 1
 
     def resize(self, size: int) -> None:
         """It follows a `sync`."""
-        with self._spoiling_on_error():
+        with self._failing_on_error():
             self.check_writable().resize(size)
 
     def close(self) -> None:
@@ -306,14 +314,14 @@ class OpenFile:
         return self._latest
 
     def _open_reader(self) -> Reader:
-        if self._draft:
-            return self._draft.open_reader()
+        if self._staged:
+            return self._staged.open_reader()
         open_latest = partial(open_through, self._cache, self._latest, self.group.host)
         return FollowingReader(self._followed, open_latest) if self._followed else open_latest()
 
     def _sieve(self, use: str) -> Sieve:
         """It follows `available`, which has looked for a later version."""
-        file = None if self._draft else self._latest
+        file = None if self._staged else self._latest
         if use in self._sieves and self._sieves[use][1] is not file:
             self._sieves.pop(use)[0].close()
         if use not in self._sieves:
@@ -326,8 +334,8 @@ class OpenFile:
             sieve.close()
 
     def _atomically(self, view: View, position: int, size: int) -> AbstractContextManager[None]:
-        if self.is_atomic and self._draft and size and view.tile_size:
-            return self._draft.locked(*view.span(position, size))
+        if self.is_atomic and self._staged and size and view.tile_size:
+            return self._staged.locked(*view.span(position, size))
         return nullcontext()
 
     def _delete(self) -> None:
@@ -346,11 +354,11 @@ class OpenFile:
                     self.group.from_root(writer.discard)
                 raise
             writer.release()
-            if self._draft and self._draft.has_journal:
+            if self._staged and self._staged.has_journal:
                 _syncs[self.location] += 1
 
     @contextmanager
-    def _spoiling_on_error(self) -> Iterator[None]:
+    def _failing_on_error(self) -> Iterator[None]:
         """After a failed write the file would be wrong, so Close must not show it."""
         if self._failure:
             raise self._failure

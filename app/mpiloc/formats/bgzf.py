@@ -40,7 +40,9 @@ class BgzfSplit:
     """`length` is the number of bytes to which the split's own members inflate."""
 
     def __init__(self, file: IO[bytes], start: int, end: int) -> None:
-        self._file, self._offset, self.length = file, start, 0
+        self._file = file
+        self._offset = start
+        self.length = 0
         file.seek(start)
         self._data = file.read(end - start + HEADER_BYTES)
         first = BGZF_HEADER.search(self._data)

@@ -51,7 +51,8 @@ def codec_named_by(url: str) -> str | None:
 
 def codec_in(read_at: ReadAt, url: str) -> str:
     """Give the codec of a file of text, or "" for none. The name counts where the content does not tell."""
-    head, named = read_at(0, 512), codec_named_by(url) or ""
+    head = read_at(0, 512)
+    named = codec_named_by(url) or ""
     for magic, codec in _MAGIC.items():
         if re.match(magic, head, re.DOTALL):
             return codec
@@ -72,7 +73,8 @@ class Decompressed(io.RawIOBase):
     """Reads a file from where it stands. Data that is cut short or damaged raises MpilocError."""
 
     def __init__(self, file: Any, codec: str, name: str) -> None:
-        self._codec, self._name = codec, name
+        self._codec = codec
+        self._name = name
         self._stream = _OPENERS[codec](file)
 
     def readable(self) -> bool:
@@ -92,7 +94,8 @@ class ChunkStream(io.RawIOBase):
     """A stream of what an iterator gives."""
 
     def __init__(self, pieces: Iterator[Any]) -> None:
-        self._pieces, self._rest = pieces, memoryview(b"")
+        self._pieces = pieces
+        self._rest = memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -103,7 +106,8 @@ class ChunkStream(io.RawIOBase):
                 return 0
             self._rest = memoryview(piece).cast("B")
         count = min(len(self._rest), len(target := memoryview(buffer).cast("B")))
-        target[:count], self._rest = self._rest[:count], self._rest[count:]
+        target[:count] = self._rest[:count]
+        self._rest = self._rest[count:]
         return count
 
 

@@ -81,7 +81,8 @@ class _Window:
     """
 
     def __init__(self, read_into: ReadInto, offset: int, delimiter: Delimiter) -> None:
-        self._read_into, self._delimiter = read_into, delimiter
+        self._read_into = read_into
+        self._delimiter = delimiter
         self.offset = self._origin = offset
         self._data = memoryview(b"")
 
@@ -90,7 +91,8 @@ class _Window:
         return self._origin + len(self._data)
 
     def take(self, stop: int) -> memoryview:
-        start, self.offset = self.offset, stop
+        start = self.offset
+        self.offset = stop
         return self._data[start - self._origin : stop - self._origin]
 
     def skip_through(self, start: int, end: int, longest: int) -> bool:
@@ -113,7 +115,8 @@ class _Window:
     def next_delimiter(self, goal: int, give_up: int) -> tuple[int, int]:
         """Give both ends of the first delimiter from `goal` on, or the stream's end, or just past `give_up`."""
         # What decides about a delimiter may be most of the next record.
-        searched, ahead = goal, give_up - goal if self._delimiter.undecided else self._delimiter.ahead
+        searched = goal
+        ahead = give_up - goal if self._delimiter.undecided else self._delimiter.ahead
         while not (found := self._search(searched)):
             searched = self._undecided_from(searched)
             if not self._grow(min(goal + max(SLACK_BYTES, 2 * (self._end - goal)), give_up + ahead)):
@@ -150,9 +153,11 @@ class _Window:
             return False
         origin = max(self._origin, self.offset - self._delimiter.behind)
         kept = self._data[origin - self._origin :]
-        grown, filled = memoryview(pa.allocate_buffer(stop - origin)).cast("B"), len(kept)
+        grown = memoryview(pa.allocate_buffer(stop - origin)).cast("B")
+        filled = len(kept)
         grown[:filled] = kept
         while filled < len(grown) and (count := self._read_into(grown[filled:])):
             filled += count
-        self._origin, self._data = origin, grown[:filled]
+        self._origin = origin
+        self._data = grown[:filled]
         return filled > len(kept)

@@ -15,7 +15,8 @@ from mpiloc.kernels.fastq import NotFastq, split_fastq
 from mpiloc.kernels.packed import decode
 from mpiloc.sizes import MIB
 
-_TEXT, _BREAK = rb"[^\r\n]*+", rb"(?>\r\n|[\r\n])"
+_TEXT = rb"[^\r\n]*+"
+_BREAK = rb"(?>\r\n|[\r\n])"
 _WRAPPED = re.compile(rb"@%s%s%s%s[A-Za-z]" % (_TEXT, _BREAK, _TEXT, _BREAK))
 
 

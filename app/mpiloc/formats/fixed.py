@@ -28,7 +28,8 @@ class FixedWidth(Format):
         super().__init__(*paths)
         if not 0 < width <= GIB:
             raise MpilocError("a record's width must lie between 1 byte and 1GiB")
-        self.width, self.header = width, parse_size(header)
+        self.width = width
+        self.header = parse_size(header)
         if self.header < 0:
             raise MpilocError("a header's length cannot be negative")
 
@@ -42,7 +43,9 @@ class FixedWidth(Format):
     def read(self, split: SplitFile) -> Iterator[pa.RecordBatch]:
         if codec_named_by(split.name):
             # Records may begin with any bytes, so only a file whose name says so is looked into.
-            read_into, start, end = Decompressed(split, split.codec, split.name).readinto, self.header, sys.maxsize
+            read_into = Decompressed(split, split.codec, split.name).readinto
+            start = self.header
+            end = sys.maxsize
             if (skipped := sum(map(len, buffers_of(read_into, self.header, BATCH_BYTES)))) < self.header:
                 self._check_size(split.name, skipped)
         else:
@@ -51,7 +54,8 @@ class FixedWidth(Format):
             split.claim(split.seek(start), end)
             read_into = split.readinto
         for buffer in buffers_of(read_into, end - start, max(1, BATCH_BYTES // self.width) * self.width):
-            split.batch_offset, start = start, start + len(buffer)
+            split.batch_offset = start
+            start = start + len(buffer)
             self._check_size(split.name, start)
             yield pa.RecordBatch.from_arrays([fixed_width_array(pa.binary(self.width), buffer)], ["record"])
 
@@ -71,7 +75,8 @@ def record_edge(offset: int, header: int, width: int) -> int:
 def buffers_of(read_into: ReadInto, length: int, size: int) -> Iterator[pa.Buffer]:
     """Read `length` bytes, or up to the stream's end, in buffers of which all but the last have `size`."""
     while length > 0:
-        view, filled = memoryview(buffer := pa.allocate_buffer(min(length, size))), 0
+        view = memoryview(buffer := pa.allocate_buffer(min(length, size)))
+        filled = 0
         while filled < len(view) and (count := read_into(view[filled:])):
             filled += count
         if not filled:

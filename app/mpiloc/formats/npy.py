@@ -65,7 +65,8 @@ class Npy(Format):
         # In Fortran's order a batch takes a read for each column, which must be worth its cost.
         step = width * max(1, (8 * BATCH_BYTES if header.is_fortran else BATCH_BYTES) // width)
         for split.batch_offset in range(start, end, step):
-            first, count = (split.batch_offset - header.length) // width, min(step, end - split.batch_offset) // width
+            first = (split.batch_offset - header.length) // width
+            count = min(step, end - split.batch_offset) // width
             rows = _read_rows(split, header, first, count)
             fields = {name: rows[name] for name in rows.dtype.names} if rows.dtype.names else {"row": rows}
             yield pa.RecordBatch.from_arrays([_column(each, split.name) for each in fields.values()], list(fields))
@@ -135,7 +136,8 @@ def _as_arrow_times(times: NDArray[Any], url: str) -> NDArray[Any]:
 
 
 def _read_rows(split: SplitFile, header: _Header, first: int, count: int) -> NDArray[Any]:
-    order, size = ("F" if header.is_fortran else "C"), header.dtype.itemsize
+    order = "F" if header.is_fortran else "C"
+    size = header.dtype.itemsize
     data = np.empty(count * header.row_bytes, np.uint8)
     for number, run in enumerate(data.reshape(-1, count * size) if header.is_fortran else [data]):
         split.seek(

@@ -37,7 +37,8 @@ class TextReader:
         max_record: int | str = DEFAULT_MAX_RECORD,
         decodes_first: bool = False,
     ) -> None:
-        self._delimiter, self._record_name = delimiter, record_name
+        self._delimiter = delimiter
+        self._record_name = record_name
         self.max_record = parse_size(max_record)
         if not 0 < self.max_record <= GIB:
             raise MpilocError("the limit on a record's length must lie between 1 byte and 1GiB")
@@ -68,7 +69,8 @@ class TextReader:
         try:
             for text in self.raw_runs(split, start, end, chunk, check_head or self.check_head):
                 if split.batch_offset == 0 and bytes(text[:3]) == codecs.BOM_UTF8:
-                    split.batch_offset, text = 3, text[3:]
+                    split.batch_offset = 3
+                    text = text[3:]
                 if self.encoding and not self._stream_encoding:
                     text = memoryview(str(text, self.encoding).encode())
                 yield text
@@ -108,7 +110,8 @@ class TextReader:
 
     def _stream(self, split: SplitFile, start: int, end: int) -> tuple[ReadInto, int, int]:
         """Give a stream, and the range that the split has in it."""
-        codec, encoding = split.codec, self._stream_encoding
+        codec = split.codec
+        encoding = self._stream_encoding
         split.seek(start)
         if not (codec or encoding):
             return split.readinto, start, end

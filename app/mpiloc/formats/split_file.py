@@ -48,8 +48,10 @@ class SplitFile(ReadableFile):
         self, file: StoredFile, reader: Reader, start: int, end: int, tally: ReadTally, survey: Any = None
     ) -> None:
         super().__init__(file, reader)
-        self.stored, self.survey = file, survey
-        self.start, self.end = start, end
+        self.stored = file
+        self.survey = survey
+        self.start = start
+        self.end = end
         self.batch_offset = start
         # Without one, the rows that a format sets aside are only skipped, as in a sample.
         self.bad_rows: BadRowLog | None = None
@@ -76,7 +78,8 @@ class SplitFile(ReadableFile):
     @contextmanager
     def looking_around(self) -> Iterator[None]:
         """What is read in this block is not counted as the split's, since it is another's or will be read again."""
-        own, self._own = self._own, range(0)
+        own = self._own
+        self._own = range(0)
         try:
             yield
         finally:

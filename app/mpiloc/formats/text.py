@@ -33,7 +33,8 @@ class DelimitedText(Format):
     ) -> None:
         super().__init__(*paths)
         self._reader = TextReader(self.delimiter, self.record_name, encoding=encoding, max_record=max_record)
-        self.encoding, self.max_record = self._reader.encoding, self._reader.max_record
+        self.encoding = self._reader.encoding
+        self.max_record = self._reader.max_record
 
     @abstractmethod
     def parse(self, text: memoryview, split: SplitFile) -> pa.RecordBatch:

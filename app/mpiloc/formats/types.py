@@ -83,7 +83,8 @@ def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
         return other
     if _label_type(one) is not None and _label_type(one) == _label_type(other):
         return with_wide_indices(one)
-    one, other = plain_type(one), plain_type(other)
+    one = plain_type(one)
+    other = plain_type(other)
     if one == other:
         return one
     if pa.types.is_nested(one) and pa.types.is_nested(other):

@@ -39,7 +39,9 @@ def column_with_nulls(column: pa.Array) -> tuple[Column, pa.Buffer | None, int]:
 
 
 def _values_of(column: pa.Array) -> Column:
-    kind, rows, first = column.type, len(column), column.offset
+    kind = column.type
+    rows = len(column)
+    first = column.offset
     if rows == 0:
         return Column(FIXED_WIDTH, 0, None, None)
     if isinstance(column, pa.ExtensionArray):

@@ -58,5 +58,5 @@ class Dialect(NamedTuple):
 def read_numbers(texts: pa.Array, kind: pa.DataType, point: str = ".") -> pa.Array | int:
     """Give int64 or float64, or else the first row that is no such number or would lose something as one."""
     read = native.read_integers if kind == pa.int64() else native.read_floats
-    values, has_value, misfit = read(column_with_nulls(texts), point)
-    return int(misfit) if misfit >= 0 else nullable_array(kind, values, has_value)
+    values, has_value, bad_row = read(column_with_nulls(texts), point)
+    return int(bad_row) if bad_row >= 0 else nullable_array(kind, values, has_value)

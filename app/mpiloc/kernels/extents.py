@@ -52,7 +52,8 @@ class Extents(NamedTuple):
 
     def by_interval(self, step: int, packed: memoryview) -> Iterator[tuple[int, "Extents", memoryview]]:
         """Cut at the multiples of a step. Give each row of extents in one interval, with its number and their bytes."""
-        first, last = self.offsets // step, (self.ends - 1) // step
+        first = self.offsets // step
+        last = (self.ends - 1) // step
         return self._cut(first, last, lambda intervals: intervals * step, packed)
 
     def by_bounds(self, bounds: Ints, packed: memoryview) -> Iterator[tuple[int, "Extents", memoryview]]:
@@ -63,7 +64,8 @@ class Extents(NamedTuple):
     def _cut(
         self, first: Ints, last: Ints, start_of: Callable[[Ints], Ints], packed: memoryview
     ) -> Iterator[tuple[int, "Extents", memoryview]]:
-        cut, intervals = self, first
+        cut = self
+        intervals = first
         if (first != last).any():
             origin = np.repeat(np.arange(len(first)), last - first + 1)
             intervals = first[origin] + ramps(last - first + 1)

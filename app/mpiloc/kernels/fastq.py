@@ -16,7 +16,8 @@ _PROBLEMS = (
 
 class NotFastq(Exception):
     def __init__(self, offset: int, problem: str) -> None:
-        self.offset, self.problem = offset, problem
+        self.offset = offset
+        self.problem = problem
 
 
 def split_fastq(text: bytes | memoryview) -> list[pa.Array]:

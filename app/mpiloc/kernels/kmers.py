@@ -24,7 +24,8 @@ Entries = NDArray[np.uint64]
 
 def binned_kmers(sequences: pa.Array, k: int) -> Iterator[pa.RecordBatch]:
     """Give rows of a `bin` and some `kmers`, packed. Both strands of a k-mer always have the same bin."""
-    column, offsets = as_column(sequences), row_offsets(sequences)
+    column = as_column(sequences)
+    offsets = row_offsets(sequences)
     for start in range(0, offsets[-1] - offsets[0], BASES_A_BATCH):
         bins, kmers = native.bin_kmers(column, k, start, start + BASES_A_BATCH)
         yield pa.RecordBatch.from_arrays([fixed_width_array(pa.int64(), bins), binary_array(kmers)], ["bin", "kmers"])
@@ -37,7 +38,9 @@ class KmerCounter:
     """
 
     def __init__(self, k: int, *, canonical: bool, table_bytes: int, spill_dir: str | None = None) -> None:
-        self._k, self._columns, self._spill_dir = k, 2 if k <= 32 else 3, spill_dir
+        self._k = k
+        self._columns = 2 if k <= 32 else 3
+        self._spill_dir = spill_dir
         self._table = (native.ShortKmerTable if k <= 32 else native.LongKmerTable)(k, canonical, table_bytes)
 
     def count(self, packed: Iterable[pa.Array]) -> Iterator[Entries]:

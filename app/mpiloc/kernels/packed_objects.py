@@ -75,7 +75,8 @@ def _ordered_decimal(value: Decimal) -> tuple[Any, ...]:
     if not value:
         return 0, "0"
     is_negative, digits, _ = value.as_tuple()
-    significant, text = bytes(digits).rstrip(b"\0"), f"{value:f}"
+    significant = bytes(digits).rstrip(b"\0")
+    text = f"{value:f}"
     text = text.rstrip("0").rstrip(".") if "." in text else text
     if is_negative:
         return -1, -value.adjusted(), significant.translate(_NINES) + b"\xff", text

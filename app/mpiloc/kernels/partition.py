@@ -32,7 +32,9 @@ def divide(
     if not len(chosen):
         return
     order, ends = native.order_by_partition(fixed_width_bytes(chosen), partitions)
-    rows, take, start = fixed_width_array(pa.int32(), order), row_taker(batches), 0
+    rows = fixed_width_array(pa.int32(), order)
+    take = row_taker(batches)
+    start = 0
     for partition, end in enumerate(ends.cast("i")):
         if end > start:
             yield partition, take(rows[start:end])

@@ -55,7 +55,8 @@ def cuts(sizes: RowSizes, rows: int, limit: int) -> Iterator[tuple[int, int]]:
         step = max(1, limit // max(1, sizes))
         yield from ((start, min(rows, start + step)) for start in range(0, rows, step))
         return
-    ends, start = np.cumsum(sizes), 0
+    ends = np.cumsum(sizes)
+    start = 0
     while start < rows:
         end = max(start + 1, int(ends.searchsorted(ends[start] - sizes[start] + limit, "right")))
         yield start, min(end, rows)

@@ -35,7 +35,8 @@ class RowCodec:
     """For columns of types that it `can_encode`. `row_type` has a fixed size if all of those have."""
 
     def __init__(self, types: Sequence[pa.DataType], *, descending: bool = False) -> None:
-        self._types, self._stored = types, [_STAND_INS.get(kind, kind) for kind in types]
+        self._types = types
+        self._stored = [_STAND_INS.get(kind, kind) for kind in types]
         self._fields = [
             (_kind_of(kind), kind.byte_width if is_fixed_width(kind) else 0, descending) for kind in self._stored
         ]

@@ -19,17 +19,19 @@ import numpy as np
 import _mpiloc_native as native
 from mpiloc.kernels.extents import Extents
 
-_PUT, _GET, _END, _CLAIM, _HOMES, _LAST_HOME, _LOCK, _UNLOCK = range(8)
-_INT, _REQUEST, _REPLY = struct.Struct("q"), struct.Struct("4q"), struct.Struct("2q")
+_PUT, _GET, _END, _CLAIM, _OWNERS, _LAST_OWNER, _LOCK, _UNLOCK = range(8)
+_INT = struct.Struct("q")
+_REQUEST = struct.Struct("4q")
+_REPLY = struct.Struct("2q")
 LARGEST_OFFSET = 1 << 62
 # The most bytes in one put or get over TCP.
 LARGEST_MESSAGE = 64 << 20
 CONNECT_SECONDS = 10
-# A store that is crowded with strangers may drop a connection before its token has come: see src/gate.hpp.
+# A store that is crowded with unknown peers may drop a connection before its token has come: see src/gate.hpp.
 CONNECT_TRIES = 100
 
 
-class Home(NamedTuple):
+class OwnedRange(NamedTuple):
     """A range of the file, and the process whose store holds it."""
 
     start: int
@@ -83,15 +85,15 @@ class Store(ABC):
         """Give the offset behind the last byte that was written here."""
         return self._ask(_END).cast("q")[0]
 
-    def claim(self, start: int, end: int, rank: int) -> list[Home]:
-        """Make a rank the home of whatever has none in a range, and give the range's homes."""
-        return _homes(self._ask(_CLAIM, start, end, rank))
+    def claim(self, start: int, end: int, rank: int) -> list[OwnedRange]:
+        """Make a rank the owner of whatever has none in a range, and give the range's owners."""
+        return _owners(self._ask(_CLAIM, start, end, rank))
 
-    def homes(self, start: int = 0, end: int = LARGEST_OFFSET) -> list[Home]:
-        return _homes(self._ask(_HOMES, start, end))
+    def owners(self, start: int = 0, end: int = LARGEST_OFFSET) -> list[OwnedRange]:
+        return _owners(self._ask(_OWNERS, start, end))
 
-    def last_home(self, up_to: int = LARGEST_OFFSET) -> Home | None:
-        return next(iter(_homes(self._ask(_LAST_HOME, up_to))), None)
+    def last_owner(self, up_to: int = LARGEST_OFFSET) -> OwnedRange | None:
+        return next(iter(_owners(self._ask(_LAST_OWNER, up_to))), None)
 
     @contextmanager
     def locked(self, start: int, end: int) -> Iterator[None]:
@@ -133,8 +135,8 @@ class LocalStore(Store):
         self._native.copy(offset, data := bytearray(length), for_part)
         return memoryview(data)
 
-    def settle(self) -> None:
-        self._native.settle()
+    def release_part(self) -> None:
+        self._native.release_part()
 
     def changed_parts(self) -> list[bool]:
         return [bool(flag) for flag in self._native.changed_parts()]
@@ -152,7 +154,7 @@ class LocalStore(Store):
         return Extents(bounds[::2].copy(), bounds[1::2] - bounds[::2])
 
     def truncate(self, size: int) -> None:
-        """Drop the bytes from an offset on, and their homes."""
+        """Drop the bytes from an offset on, and their owners."""
         self._native.truncate(size)
 
     def close(self) -> None:
@@ -174,7 +176,9 @@ class RemoteStore(Store):
     """Another process's store, which `name` names in errors. It connects at the first call."""
 
     def __init__(self, host: str, port: int, token: str, name: str) -> None:
-        self._address, self._token, self._name = (host, port), token, name
+        self._address = (host, port)
+        self._token = token
+        self._name = name
         self._line: socket.socket | None = None
         self._turn = threading.Lock()
 
@@ -192,7 +196,8 @@ class RemoteStore(Store):
     def _exchange(self, request: bytes) -> memoryview:
         with self._turn:
             # A line on which a request was cut short, by Ctrl-C too, is not used again.
-            line, self._line = self._line, None
+            line = self._line
+            self._line = None
             try:
                 line = line or self._connect()
                 failure, reply = _round_trip(line, request)
@@ -223,8 +228,8 @@ def _round_trip(line: socket.socket, request: bytes) -> tuple[int, memoryview]:
     return failure, _receive(line, length)
 
 
-def _homes(reply: memoryview) -> list[Home]:
-    return list(map(Home._make, struct.iter_unpack("3q", reply)))
+def _owners(reply: memoryview) -> list[OwnedRange]:
+    return list(map(OwnedRange._make, struct.iter_unpack("3q", reply)))
 
 
 def _receive(line: socket.socket, length: int) -> memoryview:

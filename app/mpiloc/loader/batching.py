@@ -80,7 +80,8 @@ class Rows:
             yield joined(pieces)
             # Most lie within one batch, and cost only a slice.
             if self._rest:
-                whole, end = self._rest, len(self._rest) // size * size
+                whole = self._rest
+                end = len(self._rest) // size * size
                 self._rest = whole.slice(end)
                 for start in range(0, end, size):
                     yield whole.slice(start, size)

@@ -10,8 +10,8 @@ import pyarrow as pa
 from mpiloc.engine.batches import Batches, by_null_key, coalesce, gathered
 from mpiloc.engine.budget import Budget
 from mpiloc.engine.plan import PARTITIONS_A_RANK
-from mpiloc.engine.schemas import Layout
-from mpiloc.engine.spool import BatchStore, Ticket
+from mpiloc.engine.schemas import StageSchema
+from mpiloc.engine.spool import BatchHandle, BatchStore
 from mpiloc.errors import MpilocError
 from mpiloc.formats.types import common_schema
 from mpiloc.kernels.columns import fixed_width_array
@@ -26,10 +26,13 @@ class PartialTable:
     """Merges the partial rows of each key. If a state's type differs between batches, it takes one that holds both."""
 
     def __init__(self, states: Sequence[State], budget: Budget, *, seed: int = 0) -> None:
-        self._states, self._budget, self._seed = states, budget, seed
+        self._states = states
+        self._budget = budget
+        self._seed = seed
         self._names = list(map(str, states))
-        self._key_type, self._types = pa.binary(), list[pa.DataType]()
-        self._keys = Layout()
+        self._key_type = pa.binary()
+        self._types = list[pa.DataType]()
+        self._keys = StageSchema()
         self._ready: pa.Schema | None = None
         # Rows with a null key have a table of their own.
         self._tables: dict[bool, CountTable | GroupTable] = {}
@@ -47,7 +50,7 @@ class PartialTable:
     def add(self, pairs: pa.RecordBatch) -> None:
         self._batches += 1
         if pairs.schema != self._ready:
-            pairs = self._fitted(pairs)
+            pairs = self._cast(pairs)
         for is_null, rows in by_null_key(pairs):
             keys, *states = rows.columns
             if is_null:
@@ -60,7 +63,9 @@ class PartialTable:
                 raise MpilocError(f"{error}; give it floats") from None
 
     def flush(self) -> Batches:
-        tables, self._tables, self._batches = self._tables, {}, 0
+        tables = self._tables
+        self._tables = {}
+        self._batches = 0
         return self._rows(tables, keep=False)
 
     def snapshot(self) -> Batches:
@@ -73,11 +78,11 @@ class PartialTable:
             key_type, [(state.operation, kind) for state, kind in zip(self._states, self._types, strict=True)]
         )
 
-    def _fitted(self, pairs: pa.RecordBatch) -> pa.RecordBatch:
+    def _cast(self, pairs: pa.RecordBatch) -> pa.RecordBatch:
         keys, *columns = pairs.columns
         self._key_type = pa.binary() if keys.type == pa.binary_view() else keys.type
         # Another rank's rows come before the ranks have compared their columns.
-        self._keys.agree(pa.schema({"key": self._key_type}))
+        self._keys.include(pa.schema({"key": self._key_type}))
         own = [state_type(state.operation, column.type) for state, column in zip(self._states, columns, strict=False)]
         if columns and own != self._types:
             known = [pa.schema(zip(self._names, types, strict=False)) for types in (self._types, own)]
@@ -92,8 +97,10 @@ class PartialTable:
 
     def _widen(self, types: list[pa.DataType]) -> None:
         if types != self._types:
-            batches, held = self._batches, self.flush()
-            self._types, self._ready = types, None
+            batches = self._batches
+            held = self.flush()
+            self._types = types
+            self._ready = None
             for rows in held:
                 self.add(rows)
             self._batches = batches
@@ -122,9 +129,13 @@ class OverflowingTable:
         choose: Callable[[pa.Array], pa.Array],
         depth: int,
     ) -> None:
-        self._states, self._budget, self._store, self._choose, self._depth = states, budget, store, choose, depth
+        self._states = states
+        self._budget = budget
+        self._store = store
+        self._choose = choose
+        self._depth = depth
         self._table = PartialTable(states, budget, seed=depth)
-        self._partitions: dict[int, deque[Ticket]] = {}
+        self._partitions: dict[int, deque[BatchHandle]] = {}
 
     def add(self, pairs: pa.RecordBatch) -> None:
         # Dividing a single key, however long, would never end.
@@ -142,9 +153,9 @@ class OverflowingTable:
             return
         self._empty_table()
         choose = partial(hash_partitions, partitions=PARTITIONS_A_RANK, salt=self._depth + 1)
-        for _, tickets in sorted(self._partitions.items()):
+        for _, handles in sorted(self._partitions.items()):
             inner = OverflowingTable(self._states, self._budget, self._store, choose, self._depth + 1)
-            for pairs in coalesce(self._store.drain(tickets), self._budget.batch):
+            for pairs in coalesce(self._store.drain(handles), self._budget.batch):
                 inner.add(pairs)
             yield chain.from_iterable(inner.by_partition())
 

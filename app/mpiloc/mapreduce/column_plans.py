@@ -14,7 +14,7 @@ from mpiloc.engine.batches import Batches, Mapper, empty_batch, for_python, is_p
 from mpiloc.engine.inputs import Site
 from mpiloc.engine.plan import Exchange, Keep, Outcome, Output, PlanBuilder, Received, Stage
 from mpiloc.engine.result import Result
-from mpiloc.engine.schemas import Layout, require_columns
+from mpiloc.engine.schemas import StageSchema, require_columns
 from mpiloc.formats.base import Format
 from mpiloc.formats.tables.base import known_table
 from mpiloc.formats.types import cast_batch
@@ -61,17 +61,18 @@ class ColumnPlanner(Planner):
 
     def _aggregating(self, builder: PlanBuilder, grouping: Grouping) -> Stage | None:
         """Give the stage that makes the groups, or None while that cannot be planned yet."""
-        source, compiler = self._input, self._sources.compiler
+        source = self._input
+        compiler = self._sources.compiler
         if source is not None and (
             not isinstance(source, Format) or known_table(source, self._site.scan_of(source).survey)
         ):
             self._query = self._query or compiler.compile(source, grouping.of_rows)
             return self._query.last_stage(builder)
-        layout = Layout(is_open=True)
-        mappers = self._sources.mappers(Shape.VALUES, partial(_partial_rows, grouping, layout), may_lend=True)
+        stage_schema = StageSchema(is_open=True)
+        mappers = self._sources.mappers(Shape.VALUES, partial(_partial_rows, grouping, stage_schema), may_lend=True)
         origins = self._sources.origins(builder, None if self._job.has_map else grouping.columns)
         step = ", and ".join(filter(None, [self._step, "aggregate each batch"]))
-        received = builder.add(map_stage(builder, origins, mappers, step, layout, Exchange(Keep())))
+        received = builder.add(map_stage(builder, origins, mappers, step, stage_schema, Exchange(Keep())))
         outcome = self._outcome_or_placeholder(builder, received)
         if outcome is None:
             return None
@@ -99,9 +100,9 @@ class ColumnPlanner(Planner):
                 builder, origins, self._sources.mappers(Shape.VALUES, unchanged), self._sources.schema_of_rows()
             )
             return
-        layout = Layout(is_open=True)
-        mappers = self._sources.mappers(Shape.VALUES, partial(_typed_rows, layout, None))
-        received = builder.add(map_stage(builder, origins, mappers, self._step, layout, Exchange(Keep())))
+        stage_schema = StageSchema(is_open=True)
+        mappers = self._sources.mappers(Shape.VALUES, partial(_typed_rows, stage_schema, None))
+        received = builder.add(map_stage(builder, origins, mappers, self._step, stage_schema, Exchange(Keep())))
         if outcome := self._outcome_or_placeholder(builder, received):
             schema = outcome.schema or pa.schema(dict.fromkeys(self._by, pa.null()))
             self._add_sort(builder, [received], [lambda batch: iter([cast_batch(batch, schema)])], schema)
@@ -110,7 +111,8 @@ class ColumnPlanner(Planner):
         self, builder: PlanBuilder, origins: Sequence[Origin], mappers: Sequence[Mapper], schema: pa.Schema | None
     ) -> None:
         """`schema` is that of the mappers' rows, if it is known. With no mappers, the rows are taken as they come."""
-        job, layout = self._job, Layout()
+        job = self._job
+        stage_schema = StageSchema()
         # A `partition` function must see the key's columns.
         sort = self._sort(is_descending=False, has_final_rows=job.reduce is None)
         sort = replace(sort, are_narrowed=job.partition is None, tells_schema=True)
@@ -121,7 +123,7 @@ class ColumnPlanner(Planner):
             rows = without_views(batch)
             columns = [sort_keys(rows, self._by, self._direction), *rows.columns]
             with_keys = pa.RecordBatch.from_arrays(columns, ["key", *rows.schema.names])
-            layout.agree(with_keys.schema)
+            stage_schema.include(with_keys.schema)
             kept = top_k(iter([with_keys] if len(rows) else []))
             return mapped(narrowed, kept) if sort.are_narrowed else kept
 
@@ -131,30 +133,31 @@ class ColumnPlanner(Planner):
         exchange = Exchange(self._distribution(self._by, partial(keys_of_rows, self._by), sort), sort)
         keying = [partial(one_after_other, mapper, keyed) for mapper in mappers or [unchanged]]
         step = ", and ".join(filter(None, [self._step, f"make a key of {', '.join(self._by) or 'no column'}"]))
-        received = builder.add(map_stage(builder, origins, keying, step, layout, exchange))
+        received = builder.add(map_stage(builder, origins, keying, step, stage_schema, exchange))
         if job.reduce_function:
             self._add_reduce(builder, received, partial(reduce_rows, job.reduce_function, self._by, self._budget.batch))
         else:
             self._add_reduce(builder, received, lambda ordered: (batch.remove_column(0) for batch in ordered))
 
 
-def _typed_rows(layout: Layout, wanted: Sequence[str] | None, batch: pa.RecordBatch) -> Batches:
-    for piece in for_python([batch]) if is_packed(batch) else [batch]:
+def _typed_rows(stage_schema: StageSchema, wanted: Sequence[str] | None, batch: pa.RecordBatch) -> Batches:
+    pieces = for_python([batch]) if is_packed(batch) else [batch]
+    for piece in pieces:
         rows = unpacked(piece, wanted)
         if wanted is None:
-            layout.agree(pa.schema(zip(rows.schema.names, rows.schema.types, strict=True)))
+            stage_schema.include(pa.schema(zip(rows.schema.names, rows.schema.types, strict=True)))
         yield rows
 
 
-def _partial_rows(grouping: Grouping, layout: Layout, batch: pa.RecordBatch) -> Batches:
-    """A batch may lack a column, since dicts do. If all lack it, the layout has those that there are instead."""
+def _partial_rows(grouping: Grouping, stage_schema: StageSchema, batch: pa.RecordBatch) -> Batches:
+    """A batch may lack a column, since dicts do. If all lack it, the schema has those that there are instead."""
     wanted = grouping.columns
-    for rows in _typed_rows(layout, wanted, batch):
+    for rows in _typed_rows(stage_schema, wanted, batch):
         names = rows.schema.names
         present = [name for name in wanted if name in names]
         require_columns(rows.schema, present, "a batch")
         others = [] if len(present) == len(wanted) else [(name, pa.null()) for name in names if name not in wanted]
-        layout.agree(pa.schema([*((name, rows[name].type) for name in present), *others]))
+        stage_schema.include(pa.schema([*((name, rows[name].type) for name in present), *others]))
         if len(rows):
             schema = pa.schema((name, rows[name].type if name in present else pa.null()) for name in wanted)
             yield grouping.partial_rows(cast_batch(rows, schema))

@@ -72,18 +72,22 @@ def _runs(
     for piece in for_python(ordered):
         # In a descending sort the null keys come last.
         for is_null, batch in sorted(by_null_key(piece), key=lambda each: each[0] == piece.column(0)[0].is_valid):
-            keys, values = batch.column(0), values_of(batch)
+            keys = batch.column(0)
+            values = values_of(batch)
             if is_null:
                 yield None, None, values
                 continue
-            starts, raw, objects = group_starts(keys), to_python(comparable(keys)), keys_of(batch)
+            starts = group_starts(keys)
+            raw = to_python(comparable(keys))
+            objects = keys_of(batch)
             for start, end in zip(starts, [*starts[1:], len(keys)], strict=True):
                 yield raw[start], objects[start], values[start:end]
 
 
 class FunctionCombiner:
     def __init__(self, function: ReduceFunction, budget: Budget) -> None:
-        self._function, self._budget = function, budget
+        self._function = function
+        self._budget = budget
         self._waiting: list[pa.RecordBatch] = []
         self._held = 0
 
@@ -100,7 +104,9 @@ class FunctionCombiner:
 
     def flush(self) -> Batches:
         if self._waiting:
-            ordered, self._waiting, self._held = Ordering(self._waiting).pieces(self._budget.batch), [], 0
+            ordered = Ordering(self._waiting).pieces(self._budget.batch)
+            self._waiting = []
+            self._held = 0
             yield from reduce_sorted(self._function, ordered, self._budget.batch)
 
     def snapshot(self) -> Batches:

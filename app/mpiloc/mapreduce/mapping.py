@@ -36,7 +36,10 @@ def reduce_in_batches(function: BatchReduce, ordered: Iterator[pa.RecordBatch]) 
 
 def batches_in(result: Any, function_name: str) -> Iterator[pa.RecordBatch]:
     """Take what a user's function gives: nothing, a batch or a table, or many."""
-    for each in () if result is None else [result] if isinstance(result, pa.RecordBatch | pa.Table) else result:
+    if result is None:
+        return
+    results = [result] if isinstance(result, pa.RecordBatch | pa.Table) else result
+    for each in results:
         if not isinstance(each, pa.RecordBatch | pa.Table) or not each.num_columns:
             raise TypeError(f"{function_name} must give Arrow batches or tables with columns, not {each!r:.80}")
         yield from each.to_batches() if isinstance(each, pa.Table) else [each]

@@ -33,7 +33,9 @@ class Map(Operator):
     def rest(self, rows_of: RowsOf) -> Steps:
         yield from self.first_batches
         for source, mapper in zip(self.inputs, self.mappers, strict=True):
-            for batch in () if isinstance(source, Scan) else rows_of(source):
+            if isinstance(source, Scan):
+                continue
+            for batch in rows_of(source):
                 yield from _mapped(mapper, batch)
 
 

@@ -25,7 +25,7 @@ from mpiloc.engine.plan import (
     Stage,
 )
 from mpiloc.engine.result import Result
-from mpiloc.engine.schemas import Layout
+from mpiloc.engine.schemas import StageSchema
 from mpiloc.formats.base import Format
 from mpiloc.kernels.packed import Shape, to_python
 from mpiloc.mapreduce.accumulators import Accumulator, Aggregate
@@ -103,15 +103,17 @@ class PairPlanner(Planner):
             self._add_map(builder)
 
     def _add_map(self, builder: PlanBuilder) -> None:
-        layout, origins = Layout(), self._sources.origins(builder)
-        mappers = self._sources.mappers(Shape.VALUES, lambda batch: _with_like_names(layout, [batch]))
+        stage_schema = StageSchema()
+        origins = self._sources.origins(builder)
+        mappers = self._sources.mappers(Shape.VALUES, lambda batch: _with_like_names(stage_schema, [batch]))
         schema = self._sources.schema_of_rows()
         first_batches = list(mappers[0](empty_batch(schema))) if schema else []
         output = Output(self._job.limit, is_uniform=bool(first_batches) and self._has_files)
-        builder.add(map_stage(builder, origins, mappers, self._step, layout, output, first_batches))
+        builder.add(map_stage(builder, origins, mappers, self._step, stage_schema, output, first_batches))
 
     def _add_aggregation(self, builder: PlanBuilder, accumulator: Accumulator) -> None:
-        job, checker = self._job, PairChecker(accumulator, packing=False)
+        job = self._job
+        checker = PairChecker(accumulator, packing=False)
 
         def partial_rows(pairs: pa.RecordBatch) -> Batches:
             return iter([accumulator.partial(checker.check(pairs))] if len(pairs) else [])
@@ -126,12 +128,13 @@ class PairPlanner(Planner):
         exchange = Exchange(
             self._distribution(["key"], _first_column, sort), Aggregation(accumulator, self._budget, own_sort)
         )
-        stage = map_stage(builder, self._sources.origins(builder), mappers, self._step, checker.layout, exchange)
+        stage = map_stage(builder, self._sources.origins(builder), mappers, self._step, checker.stage_schema, exchange)
         combiner = PartialTable(accumulator.states, self._budget)
         self._add_reduce(builder, builder.add(replace(stage, combiner=combiner, lends_rows=lends_rows)), iter)
 
     def _add_sort(self, builder: PlanBuilder) -> None:
-        job, checker = self._job, PairChecker(None, packing=self._job.combine is not None)
+        job = self._job
+        checker = PairChecker(None, packing=self._job.combine is not None)
         sort = replace(
             self._sort(is_descending=job.sort == "descending", has_final_rows=not job.reduces), are_narrowed=True
         )
@@ -145,14 +148,14 @@ class PairPlanner(Planner):
 
         exchange = Exchange(self._distribution(["key"], _first_column, sort), sort)
         mappers = self._sources.mappers(Shape.PAIRS, checked)
-        stage = map_stage(builder, self._sources.origins(builder), mappers, self._step, checker.layout, exchange)
+        stage = map_stage(builder, self._sources.origins(builder), mappers, self._step, checker.stage_schema, exchange)
         combiner = FunctionCombiner(job.combine, self._budget) if job.combine else None
         self._add_reduce(builder, builder.add(replace(stage, combiner=combiner)), self._reduce_step())
 
     def _reduce_step(self) -> Step:
         job = self._job
         if function := job.reduce_batches:
-            return lambda rows: _with_like_names(Layout(), reduce_in_batches(function, rows))
+            return lambda rows: _with_like_names(StageSchema(), reduce_in_batches(function, rows))
         return partial(reduce_sorted, job.reduce_function, size=self._budget.batch) if job.reduce_function else iter
 
 
@@ -160,8 +163,8 @@ def _first_column(pairs: pa.RecordBatch) -> list[Any]:
     return to_python(pairs.column(0))
 
 
-def _with_like_names(layout: Layout, batches: Iterable[pa.RecordBatch]) -> Batches:
+def _with_like_names(stage_schema: StageSchema, batches: Iterable[pa.RecordBatch]) -> Batches:
     """Fields that changed places from batch to batch would make nonsense of a TSV."""
     for batch in batches:
-        layout.agree(pa.schema((name, pa.null()) for name in batch.schema.names))
+        stage_schema.include(pa.schema((name, pa.null()) for name in batch.schema.names))
         yield batch

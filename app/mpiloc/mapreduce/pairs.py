@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from mpiloc.engine.batches import python_rows, typed_values
-from mpiloc.engine.schemas import Layout
+from mpiloc.engine.schemas import StageSchema
 from mpiloc.errors import MpilocError
 from mpiloc.formats.types import exact_float, plain, type_without_views
 from mpiloc.kernels.columns import valid_rows
@@ -26,27 +26,30 @@ class PairChecker:
     def __init__(self, accumulator: Accumulator | None, *, packing: bool) -> None:
         self._accumulator = accumulator
         self._packing = packing
-        self.layout = Layout(["value"] if accumulator else ())
+        self.stage_schema = StageSchema(["value"] if accumulator else ())
         # A schema that has passed unchanged, so that most batches cost one comparison.
         self._ready: pa.Schema | None = None
 
     def check(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         if batch.schema == self._ready:
             return batch
-        names, keys, values = batch.schema.names, _as_keys(batch.column(0)), batch.columns[1:]
+        names = batch.schema.names
+        keys = _as_keys(batch.column(0))
+        values = batch.columns[1:]
         if self._accumulator:
             values = [_measured(values, self._accumulator)] if self._accumulator.takes_values else []
             names = ["key", "value"][: 1 + len(values)]
         elif self._packing and batch.schema.types != [PACKED, PACKED]:
             # A combiner gives Python values, and pairs that pass it by must match them.
-            keys, names = pack(to_python(keys), as_keys=True), ["key", "value"]
+            keys = pack(to_python(keys), as_keys=True)
+            names = ["key", "value"]
             values = [pack(python_rows(values) if values else [None] * len(keys))]
-        layout = pa.schema(
+        stage_schema = pa.schema(
             (name, type_without_views(each.type)) for name, each in zip(names, [keys, *values], strict=True)
         )
         if self._accumulator and values:
             self._accumulator.check(values[0].type)
-        self.layout.agree(layout)
+        self.stage_schema.include(stage_schema)
         if pa.types.is_timestamp(keys.type) and keys.type.tz:
             # One instant is one key, in whatever zone. `in_agreed_zone` undoes this.
             keys = keys.view(pa.timestamp(keys.type.unit, "UTC"))
@@ -56,8 +59,8 @@ class PairChecker:
         return checked
 
 
-def in_agreed_zone(pairs: pa.RecordBatch, layout: pa.Schema) -> pa.RecordBatch:
-    kind = layout.field(0).type
+def in_agreed_zone(pairs: pa.RecordBatch, stage_schema: pa.Schema) -> pa.RecordBatch:
+    kind = stage_schema.field(0).type
     if not (getattr(kind, "tz", None) and pa.types.is_timestamp(pairs.column(0).type)):
         return pairs
     return pairs.set_column(0, pairs.schema.names[0], pairs.column(0).view(kind))

@@ -67,7 +67,9 @@ class _Sorting:
         if self._sort.tells_schema:
             yield empty_batch(schema)
         ordered = self._sorter.finish()
-        for batch in widened(ordered, schema) if self._sort.are_narrowed else ordered:
+        if self._sort.are_narrowed:
+            ordered = widened(ordered, schema)
+        for batch in ordered:
             yield in_agreed_zone(batch, schema)
 
 
@@ -94,7 +96,8 @@ class _Aggregating:
         self._sort = aggregation.sort
         self._area = area
         self._is_ordered = partitions.is_ordered
-        states, budget = aggregation.accumulator.states, aggregation.budget
+        states = aggregation.accumulator.states
+        budget = aggregation.budget
         store = BatchStore(area, budget.held)
         self._new_table = partial(OverflowingTable, states, budget, store, partitions.partitions, depth=1)
         self._table = self._new_table()
@@ -103,7 +106,8 @@ class _Aggregating:
         self._table.add(batch)
 
     def evict(self) -> Batches:
-        old, self._table = self._table, self._new_table()
+        old = self._table
+        self._table = self._new_table()
         return old.drain()
 
     def rows(self, schema: pa.Schema | None) -> Batches:

@@ -13,7 +13,7 @@ from mpiloc.engine.copying import is_users
 from mpiloc.engine.inputs import Site
 from mpiloc.engine.plan import Exchange, Held, Input, Keep, Output, PlanBuilder, Stage
 from mpiloc.engine.result import Result
-from mpiloc.engine.schemas import Layout
+from mpiloc.engine.schemas import StageSchema
 from mpiloc.formats.base import Format
 from mpiloc.formats.tables.base import known_table
 from mpiloc.kernels.packed import Shape
@@ -93,7 +93,7 @@ class Sources:
             table = table.only(columns)
             scan = replace(scan, survey=table)
         if table and self._site.group.rank == 0 and not builder.outcomes:
-            table.warn_of_doubts()
+            table.warn_of_text_fallbacks()
         return scan
 
     def _compiled(self, source: Source) -> "Compiled":
@@ -119,20 +119,20 @@ def map_stage(
     origins: Sequence[Origin],
     mappers: Sequence[Mapper],
     step: str,
-    layout: Layout,
+    stage_schema: StageSchema,
     output: Exchange | Output,
     first_batches: Sequence[pa.RecordBatch] = (),
 ) -> Stage:
     """A single query's rows are mapped as they are made. Among several inputs, they wait on their ranks."""
     if len(origins) == 1 and isinstance(query := origins[0], Stage):
-        operator = MapAfterQuery(step, query.operator, mappers[0], first_batches, layout=layout)
+        operator = MapAfterQuery(step, query.operator, mappers[0], first_batches, stage_schema=stage_schema)
         return replace(query, operator=operator, output=output, phase="map", schema=())
     inputs = [
         builder.add(replace(each, output=Exchange(Keep()))) if isinstance(each, Stage) else each for each in origins
     ]
     return Stage(
         inputs=inputs,
-        operator=Map(step, inputs, mappers, first_batches, layout=layout),
+        operator=Map(step, inputs, mappers, first_batches, stage_schema=stage_schema),
         output=output,
         phase="map",
         checkpoint_key="map",

@@ -18,7 +18,9 @@ class TopK:
     """
 
     def __init__(self, limit: int, memory: int, sort_keys: Callable[[pa.Array], pa.Array]) -> None:
-        self._limit, self._memory, self._sort_keys = max(1, limit), memory, sort_keys
+        self._limit = max(1, limit)
+        self._memory = memory
+        self._sort_keys = sort_keys
         self._least: list[pa.Array] = []
         self._rows = self._bytes = self._new_rows = 0
         self._bound: pa.Array | None = None
@@ -30,7 +32,8 @@ class TopK:
                     yield kept
 
     def _candidates(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        keys, rows = comparable(self._sort_keys(batch.column(0))), np.arange(len(batch))
+        keys = comparable(self._sort_keys(batch.column(0)))
+        rows = np.arange(len(batch))
         if self._bound is not None:
             rows = np.flatnonzero(numbers_of(range_partitions(keys, self._bound, [0], 0), np.int32) == 0)
         if len(rows) and self._bytes <= self._memory:
@@ -41,16 +44,16 @@ class TopK:
         """Give which of these keys are still among the least. Sorting waits for as many new keys as it will keep."""
         before = self._rows
         self._least.append(keys)
-        self._rows, self._bytes, self._new_rows = (
-            before + len(keys),
-            self._bytes + keys.nbytes,
-            self._new_rows + len(keys),
-        )
+        self._rows = before + len(keys)
+        self._bytes = self._bytes + keys.nbytes
+        self._new_rows = self._new_rows + len(keys)
         if self._new_rows < self._limit:
             return slice(None)
         order = sort_order(*self._least)[: self._limit]
         self._least = [least := taker(*self._least)(order)]
-        self._rows, self._bytes, self._new_rows = len(least), least.nbytes, 0
+        self._rows = len(least)
+        self._bytes = least.nbytes
+        self._new_rows = 0
         self._bound = binary_column([least[-1].as_py()])
         chosen = numbers_of(order, np.int32)
         return np.sort(chosen[chosen >= before] - before)

@@ -23,7 +23,8 @@ def name_of(placement: str | Planner) -> str:
 
 def load_planner(name: str) -> Planner:
     """Import `module:function`. The module may lie in the working directory."""
-    known, folder = len(sys.path), str(Path.cwd())
+    known = len(sys.path)
+    folder = str(Path.cwd())
     sys.path.append(folder)
     try:
         planner: Planner = resolve_name(name)
@@ -38,7 +39,8 @@ def load_planner(name: str) -> Planner:
 
 def checked_plan(planner: Planner, blocks: Sequence[Split], rank_hosts: Sequence[str]) -> Plan:
     """Run a planner, and cut its splits at the blocks' edges. Raise MpilocError unless it has each byte once."""
-    name, answer = name_of(planner), planner(list(blocks), list(rank_hosts))
+    name = name_of(planner)
+    answer = planner(list(blocks), list(rank_hosts))
     try:
         ranges = [[(index(split[0]), index(split[1]), index(split[2])) for split in splits] for splits in answer]
     except (TypeError, IndexError):

@@ -34,7 +34,8 @@ def optimal(
 
     `busy` is the load that each rank has already.
     """
-    loads, hosts = list(busy) or [0] * len(rank_hosts), set(rank_hosts)
+    loads = list(busy) or [0] * len(rank_hosts)
+    hosts = set(rank_hosts)
     work = sum(block.length * (REMOTE_COST if hosts.isdisjoint(block.hosts) else 1) for block in blocks)
     # A rank that would end last even with no split gets none.
     even_load = _level(loads, work, 1)
@@ -68,8 +69,10 @@ class _Problem:
     def __init__(self, blocks: Sequence[Split], loads_on: dict[str, list[int]]) -> None:
         node_of = {host: node for node, host in enumerate(loads_on)}
         self._blocks = blocks
-        self._ranks, self._busy = list(map(len, loads_on.values())), list(map(sum, loads_on.values()))
-        self._first_edge, self._node_of_edge = [0], []
+        self._ranks = list(map(len, loads_on.values()))
+        self._busy = list(map(sum, loads_on.values()))
+        self._first_edge = [0]
+        self._node_of_edge = []
         self._total = self._held = 0
         for block in blocks:
             holders = [node_of[host] for host in block.hosts if host in node_of]
@@ -87,7 +90,8 @@ class _Problem:
         return self._held - self._placed
 
     def advance_until_all_fits(self) -> int:
-        ranks, busy = sum(self._ranks), sum(self._busy)
+        ranks = sum(self._ranks)
+        busy = sum(self._busy)
         # No plan beats an even share, and starting there lets most blocks go whole to one host.
         self._advance(busy + self._held + REMOTE_COST * (self._total - self._held), ranks)
         while (excess := busy + self._placed + REMOTE_COST * (self._total - self._placed) - self._deadline * ranks) > 0:
@@ -126,7 +130,8 @@ class _Problem:
 
 def _level(loads: Sequence[int], size: int, cost: int) -> int:
     """The highest load up to which so many bytes, of this cost each, can fill the ranks that are below it."""
-    low, high = min(loads), max(loads) + cost * size + cost
+    low = min(loads)
+    high = max(loads) + cost * size + cost
     if low == max(loads):
         return low + cost * (size // len(loads)) + cost - 1
     while low < high:

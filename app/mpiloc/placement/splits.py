@@ -105,7 +105,8 @@ def merged(splits: Iterable[Split]) -> list[Split]:
 
 def without(splits: Iterable[Split], holes: Iterable[Split]) -> list[Split]:
     """Give what is left of the splits outside the holes."""
-    ordered, left = merged(holes), list[Split]()
+    ordered = merged(holes)
+    left = list[Split]()
     if not ordered:
         return [split for split in splits if split.length]
     for split in splits:
@@ -114,7 +115,8 @@ def without(splits: Iterable[Split], holes: Iterable[Split]) -> list[Split]:
         while at < len(ordered) and (hole := ordered[at]).file == split.file and hole.offset < split.end:
             if start < hole.offset:
                 left.append(split.part(start - split.offset, hole.offset - start))
-            start, at = hole.end, at + 1
+            start = hole.end
+            at = at + 1
         if start < split.end:
             left.append(split.part(start - split.offset, split.end - start))
     return left
@@ -132,9 +134,11 @@ def cut_into_runs(splits: Iterable[Split], shares: Iterable[int]) -> Plan:
     for share in shares:
         run = []
         while share:
-            split, rest = rest or next(waiting), None
+            split = rest or next(waiting)
+            rest = None
             if split.length > share:
-                split, rest = split.part(0, share), split.part(share, split.length - share)
+                rest = split.part(share, split.length - share)
+                split = split.part(0, share)
             run.append(split)
             share -= split.length
         runs.append(run)

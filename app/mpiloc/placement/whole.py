@@ -12,7 +12,8 @@ WHOLE_COST = 4
 
 def as_one(blocks: Sequence[Split]) -> Split:
     """Join a file's blocks. Its hosts are those that hold at least half of it."""
-    size, held = sum(block.length for block in blocks), dict[str, int]()
+    size = sum(block.length for block in blocks)
+    held = dict[str, int]()
     for block in blocks:
         for host in block.hosts:
             held[host] = held.get(host, 0) + block.length

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 @contextmanager
 def without_collection() -> Iterator[None]:
     """Imports make no garbage, and looking for some among their objects only slows them."""
-    was_collecting, modules = gc.isenabled(), len(sys.modules)
+    was_collecting = gc.isenabled()
+    modules = len(sys.modules)
     gc.disable()
     try:
         yield

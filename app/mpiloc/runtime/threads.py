@@ -76,7 +76,7 @@ def in_thread(call: Callable[[], T]) -> Future[T]:
         with suppress(RuntimeError):
             return on_helper(call)
     outcome = Future[T]()
-    settle(call, outcome)
+    run_into_future(call, outcome)
     return outcome
 
 
@@ -104,7 +104,7 @@ def sleep(seconds: float) -> None:
     collector_paused.add(1)
 
 
-def settle(call: Callable[[], T], outcome: Future[T]) -> None:
+def run_into_future(call: Callable[[], T], outcome: Future[T]) -> None:
     try:
         outcome.set_result(call())
     except BaseException as error:
@@ -123,10 +123,10 @@ def _free_thread() -> _Inbox:
 def _serve(inbox: _Inbox) -> None:
     """Each call comes with a pause of the collector, which ends here."""
     _helpers.add(threading.get_ident())
-    settle(*inbox.get())
+    run_into_future(*inbox.get())
     while len(_idle) < MOST_IDLE:
         _idle.append(inbox)
         collector_paused.add(-1)
-        settle(*inbox.get())
+        run_into_future(*inbox.get())
     _helpers.remove(threading.get_ident())
     collector_paused.add(-1)

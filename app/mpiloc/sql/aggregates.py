@@ -58,7 +58,8 @@ def _halves(name: str, call: Expression, argument_types: list[str], kind: str, c
         return Halves(state, call.sql, f"CAST({_MERGED_BY[name]}({state}) AS {kind})")
     if name not in _WITH_STATE or len(argument_types) > 2 or any(map(is_sent_as_text, argument_types)):
         return None
-    connection, partial = columns.connection, f"{call.sql} EXPORT_STATE"
+    connection = columns.connection
+    partial = f"{call.sql} EXPORT_STATE"
     try:
         # The type of a state is known only by what arrives.
         sent = connection.sql(f"SELECT {partial} FROM ({columns.nulls(call.columns)}) LIMIT 0").to_arrow_table()

@@ -64,8 +64,9 @@ class Compiled:
         if not self._is_checked:
             self._is_checked = True
             with group.sharing_errors():
-                for read in distributor.table_reads if group.rank == 0 else ():
-                    read.table.check_columns(read.fields.names)
+                if group.rank == 0:
+                    for read in distributor.table_reads:
+                        read.table.check_columns(read.fields.names)
         return stage
 
 

@@ -21,7 +21,8 @@ from mpiloc.sql.instances import Limits, borrowed
 # Up to here, what the allocators keep of earlier stages would be much of the budget.
 _SMALL_BUDGET = 256 * MIB
 # From version 1.5 on, a decimal of up to 18 digits takes 8 bytes and not 16.
-_ARROW_BETWEEN_STAGES, _ARROW_OUTSIDE = "1.5", "1.0"
+_ARROW_BETWEEN_STAGES = "1.5"
+_ARROW_OUTSIDE = "1.0"
 # A stage's joins have their order and their sides already, and DuckDB knows no size of an Arrow stream.
 # The other optimisers would scan a split twice.
 _DISABLED_IN_STAGES = (

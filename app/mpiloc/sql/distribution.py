@@ -26,7 +26,9 @@ FEW_ROWS = 100_000
 # The greatest LIMIT that DuckDB takes.
 MOST_ROWS = 2**63 - 1
 # Guesses for the share of its rows that an equality, a range or another condition keeps, and that grouping does.
-EQUAL_SHARE, OTHER_SHARE, GROUPS_SHARE = 0.1, 0.5, 0.25
+EQUAL_SHARE = 0.1
+OTHER_SHARE = 0.5
+GROUPS_SHARE = 0.25
 
 Needed = AbstractSet[str]
 
@@ -102,7 +104,8 @@ class Distributor:
         raise TypeError(node)
 
     def _scan(self, node: r.TableScan, needed: Needed, *, has_positions: bool) -> Fragment:
-        cutter, table = self._cutter, self._tables[node.table]
+        cutter = self._cutter
+        table = self._tables[node.table]
         columns = [name for name in node.columns if name in needed]
         fields = pa.schema(table.sql_schema.field(node.columns[name]) for name in columns)
         positions = [cutter.new_column(hint, "BIGINT") for hint in ("file", "split", "row") if has_positions]
@@ -171,7 +174,8 @@ class Distributor:
         return windowed.unordered() if node.partition else windowed
 
     def _aggregate(self, node: r.Aggregate) -> Fragment:
-        cutter, calls = self._cutter, node.calls
+        cutter = self._cutter
+        calls = node.calls
         wanted = max(
             (Order.OF_FILES if each.lists_rows else Order(each.picks_row) for each in calls), default=Order.NONE
         )
@@ -254,7 +258,8 @@ class Distributor:
         return self._plan(selection.relation, set(selection.columns), order).renamed(selection.columns, names)
 
     def _set_operation(self, node: r.SetOperation, order: Order) -> Fragment:
-        cutter, columns = self._cutter, node.columns
+        cutter = self._cutter
+        columns = node.columns
         inputs = [self._selected(each, columns, min(order, Order.OF_ORDER_BY)) for each in node.inputs]
         if all(each.is_on_one_rank for each in inputs) or any(each.recursions for each in inputs):
             inputs = [cutter.gathered(each, "it recurses").sorted() for each in inputs]

@@ -13,7 +13,7 @@ from mpiloc.formats.types import is_number, plain_type
 from mpiloc.sql.views import View
 
 
-class Measure(Protocol):
+class AggregateCall(Protocol):
     """One of the built-in aggregates."""
 
     @property
@@ -31,19 +31,19 @@ class Grouping:
     """
 
     by: Sequence[str]
-    measures: Mapping[str, Measure]
+    aggregates: Mapping[str, AggregateCall]
     direction: str
     limit: int | None
 
     @property
     def columns(self) -> list[str]:
-        measured = (each.column for each in self.measures.values() if each.column is not None)
-        return list(dict.fromkeys([*self.by, *measured]))
+        aggregated = (each.column for each in self.aggregates.values() if each.column is not None)
+        return list(dict.fromkeys([*self.by, *aggregated]))
 
     def of_rows(self, rows: View) -> View:
         rows = rows.with_null_columns(self.columns)
         self.check(rows.schema, "the input")
-        values = [_aggregate(each, rows) for each in self.measures.values()]
+        values = [_aggregate(each, rows) for each in self.aggregates.values()]
         return self._grouped(rows, list(map(rows.column, self.by)), values, rows.schema)
 
     def partial_rows(self, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -72,43 +72,43 @@ class Grouping:
             state = partial.column(f"{function} of {name}")
             return f"coalesce(sum({state}), 0)" if function == "count" else f"{function}({state})"
 
-        def final(measure: Measure) -> str:
-            if measure.name == "count_distinct":
-                return f"count(DISTINCT {partial.column(f'key {measure.column}')})"
-            if measure.name == "mean":
-                return f"CAST({merged('sum', measure.column)} AS DOUBLE) / nullif({merged('count', measure.column)}, 0)"
-            return merged(measure.name, measure.column)
+        def final(call: AggregateCall) -> str:
+            if call.name == "count_distinct":
+                return f"count(DISTINCT {partial.column(f'key {call.column}')})"
+            if call.name == "mean":
+                return f"CAST({merged('sum', call.column)} AS DOUBLE) / nullif({merged('count', call.column)}, 0)"
+            return merged(call.name, call.column)
 
-        return self._grouped(partial, duck.numbered(len(self.by)), list(map(final, self.measures.values())), rows)
+        return self._grouped(partial, duck.numbered(len(self.by)), list(map(final, self.aggregates.values())), rows)
 
     def check(self, schema: pa.Schema, owner: str) -> None:
         require_columns(schema, self.columns, owner)
         for name in self.by:
             _refuse_too_wide(name, schema.field(name).type)
-        for measure in self.measures.values():
-            kind = _type_in(schema, measure.column)
+        for call in self.aggregates.values():
+            kind = _type_in(schema, call.column)
             can_be_summed = is_number(kind) or pa.types.is_duration(kind) or kind in (pa.bool_(), pa.null())
-            if measure.name in ("sum", "mean") and not can_be_summed:
-                raise MpilocError(f"{measure!r} takes numbers, and that column is {kind}")
-            if measure.name != "count":
-                _refuse_too_wide(str(measure.column), kind)
+            if call.name in ("sum", "mean") and not can_be_summed:
+                raise MpilocError(f"{call!r} takes numbers, and that column is {kind}")
+            if call.name != "count":
+                _refuse_too_wide(str(call.column), kind)
 
     @property
     def _partial_keys(self) -> list[str]:
-        counted = (str(each.column) for each in self.measures.values() if each.name == "count_distinct")
+        counted = (str(each.column) for each in self.aggregates.values() if each.name == "count_distinct")
         return list(dict.fromkeys([*self.by, *counted]))
 
     @property
     def _states(self) -> list[tuple[str, str | None]]:
         functions = {"mean": ["sum", "count"], "count_distinct": []}
         states = (
-            (name, each.column) for each in self.measures.values() for name in functions.get(each.name, [each.name])
+            (name, each.column) for each in self.aggregates.values() for name in functions.get(each.name, [each.name])
         )
         return list(dict.fromkeys(states))
 
     def _grouped(self, source: View, keys: Sequence[str], values: Sequence[str], rows: pa.Schema) -> View:
-        types = [_result_type(each, _type_in(rows, each.column)) for each in self.measures.values()]
-        results = list(map(_as_result, self.measures.values(), values, types))
+        types = [_result_type(each, _type_in(rows, each.column)) for each in self.aggregates.values()]
+        results = list(map(_as_result, self.aggregates.values(), values, types))
         items = ", ".join(f"{value} AS r{at}" for at, value in enumerate([*keys, *results]))
         sql = f"SELECT {items} FROM ({source.sql}) GROUP BY {', '.join(keys) or '()'}"
         if self.direction and keys:
@@ -116,7 +116,7 @@ class Grouping:
         if self.limit is not None:
             sql += f" LIMIT {int(self.limit)}"
         fields = [(name, _type_in(rows, name)) for name in self.by]
-        return View(sql, pa.schema([*fields, *zip(self.measures, types, strict=True)]))
+        return View(sql, pa.schema([*fields, *zip(self.aggregates, types, strict=True)]))
 
 
 def sort_keys(batch: pa.RecordBatch, names: Sequence[str], direction: str) -> pa.Array:
@@ -141,19 +141,20 @@ def _type_in(schema: pa.Schema, name: str | None) -> pa.DataType:
 
 
 def _summand(rows: View, name: str) -> str:
-    kind, column = rows.schema.field(name).type, rows.column(name)
+    kind = rows.schema.field(name).type
+    column = rows.column(name)
     if pa.types.is_floating(kind):
         return f"CAST({column} AS DOUBLE)"
     return f"CAST({column} AS BIGINT)" if kind in (pa.bool_(), pa.null()) else column
 
 
-def _aggregate(measure: Measure, rows: View) -> str:
-    if measure.column is None:
+def _aggregate(call: AggregateCall, rows: View) -> str:
+    if call.column is None:
         return "count(*)"
-    if measure.name in ("sum", "mean"):
-        return f"{'avg' if measure.name == 'mean' else 'sum'}({_summand(rows, measure.column)})"
-    column = rows.column(measure.column)
-    return f"count(DISTINCT {column})" if measure.name == "count_distinct" else f"{measure.name}({column})"
+    if call.name in ("sum", "mean"):
+        return f"{'avg' if call.name == 'mean' else 'sum'}({_summand(rows, call.column)})"
+    column = rows.column(call.column)
+    return f"count(DISTINCT {column})" if call.name == "count_distinct" else f"{call.name}({column})"
 
 
 def _state(function: str, rows: View, name: str | None) -> str:
@@ -170,28 +171,33 @@ def _state_type(function: str, kind: pa.DataType) -> pa.DataType:
     return pa.float64() if pa.types.is_floating(kind) else pa.decimal128(38, getattr(kind, "scale", 0))
 
 
-def _result_type(measure: Measure, kind: pa.DataType) -> pa.DataType:
-    if measure.name.startswith("count"):
+def _result_type(call: AggregateCall, kind: pa.DataType) -> pa.DataType:
+    if call.name.startswith("count"):
         return pa.int64()
-    if measure.name in ("min", "max") or pa.types.is_duration(kind):
+    if call.name in ("min", "max") or pa.types.is_duration(kind):
         return kind
-    if measure.name == "mean":
+    if call.name == "mean":
         return pa.float64()
     is_wide = pa.types.is_floating(kind) or pa.types.is_decimal(kind) or kind == pa.uint64()
     return _state_type("sum", kind) if is_wide else pa.int64()
 
 
-def _as_result(measure: Measure, value: str, kind: pa.DataType) -> str:
-    if measure.name in ("min", "max") or kind == pa.float64():
+def _as_result(call: AggregateCall, value: str, kind: pa.DataType) -> str:
+    if call.name in ("min", "max") or kind == pa.float64():
         return value
-    if measure.name != "sum":
+    if call.name != "sum":
         return f"CAST({value} AS BIGINT)"
     if pa.types.is_decimal(kind):
         digits = "9" * (38 - kind.scale) + "." + "9" * kind.scale
-        name, least, most, problem = f"DECIMAL(38, {kind.scale})", f"-{digits}", digits, "has more than 38 digits"
+        name = f"DECIMAL(38, {kind.scale})"
+        least = f"-{digits}"
+        most = digits
+        problem = "has more than 38 digits"
     else:
-        name, least, most = "BIGINT", str(-(2**63)), str(2**63 - 1)
+        name = "BIGINT"
+        least = str(-(2**63))
+        most = str(2**63 - 1)
         problem = "does not fit in 64 bits; give it floats or decimals"
     bounds = f"CAST('{least}' AS {name}) AND CAST('{most}' AS {name})"
-    message = duck.literal(f"{measure!r}: a sum {problem}")
+    message = duck.literal(f"{call!r}: a sum {problem}")
     return f"CASE WHEN {value} NOT BETWEEN {bounds} THEN error({message}) ELSE CAST({value} AS {name}) END"

@@ -57,7 +57,10 @@ class Sides:
         if self.kind in _ONLY_RIGHT and not self.keys:
             # DuckDB has these kinds only as hash joins.
             return self.flipped().joined()
-        node, kind, left, right = self.node, self.kind, self.left, self.right
+        node = self.node
+        kind = self.kind
+        left = self.left
+        right = self.right
         columns = (
             right.columns
             if kind in _ONLY_RIGHT
@@ -93,7 +96,8 @@ class Sides:
 
     def estimates(self) -> dict[str, Any]:
         """As if each row of the larger table had one match in the other."""
-        left, right = self.left, self.right
+        left = self.left
+        right = self.right
         if self.kind in (*_ONLY_LEFT, "SINGLE", *_ONLY_RIGHT):
             own, other = (right, left) if self.kind in _ONLY_RIGHT else (left, right)
             share = other.selectivity if self.kind.endswith("SEMI") else 1
@@ -188,8 +192,10 @@ class JoinPlanner:
 
     def _broadcast_and_track(self, sides: Sides) -> Fragment:
         """For a join that gives the right rows by whether any rank has matched them. They are numbered for that."""
-        cutter, kind = self._cutter, sides.kind
-        number, found = cutter.new_column("number", "BIGINT"), cutter.new_column("found", "BIGINT")
+        cutter = self._cutter
+        kind = sides.kind
+        number = cutter.new_column("number", "BIGINT")
+        found = cutter.new_column("found", "BIGINT")
         numbering = {number: f"row_number() OVER () * {cutter.ranks} + getvariable('rank')"}
         with cutter.for_join():
             numbered = cutter.kept(sides.right).then("number the rows", numbering, is_repeatable=False)
@@ -226,9 +232,12 @@ class JoinPlanner:
 
     def _shuffled(self, sides: Sides) -> Sides:
         """A side that lies by some of the keys stays, and the other is shuffled by those."""
-        cutter, left, right = self._cutter, sides.left, sides.right
+        cutter = self._cutter
+        left = sides.left
+        right = sides.right
         swapped = [key.flipped() for key in sides.keys]
-        of_left, of_right = self._keys_by_which_lies(left, sides.keys), self._keys_by_which_lies(right, swapped)
+        of_left = self._keys_by_which_lies(left, sides.keys)
+        of_right = self._keys_by_which_lies(right, swapped)
         if of_right and not (of_left and cutter.size_of(left) > cutter.size_of(right)):
             return replace(sides, left=cutter.hashed(left, [key.right for key in of_right]))
         if sides.kind == "MARK":
@@ -241,12 +250,15 @@ class JoinPlanner:
 
     def _marked(self, sides: Sides) -> Fragment:
         """An IN that finds no match is null if any rank has a null to offer, or if it looks for one among any rows."""
-        cutter, key, marker = self._cutter, sides.keys[0], sides.node.marker
+        cutter = self._cutter
+        key = sides.keys[0]
+        marker = sides.node.marker
         if key.matches_nulls:
             return sides.joined()
         assert marker
         right = cutter.kept(sides.right)
-        has_rows, has_null = cutter.new_column("has_rows", "BOOLEAN"), cutter.new_column("has_null", "BOOLEAN")
+        has_rows = cutter.new_column("has_rows", "BOOLEAN")
+        has_null = cutter.new_column("has_null", "BOOLEAN")
         flags = {has_rows: "count(*) > 0", has_null: f"count(*) > count({key.right})"}
         own = right.select("look for nulls", flags, hashed_by=(), rows=cutter.ranks, most_rows=cutter.ranks)
         everyones = cutter.broadcast(own).select("", {name: f"bool_or({name})" for name in flags})
@@ -280,7 +292,8 @@ class JoinPlanner:
 
     def _hot_keys(self, sides: Sides) -> Fragment:
         """Give their hashes, on their own ranks. None is expected until they have been looked for."""
-        right, keys = sides.right, sides.keys
+        right = sides.right
+        keys = sides.keys
         # DuckDB drops the rows that can match nothing, unless the join keeps them.
         not_null = [
             f"{key.right} IS NOT NULL" for key in keys if not (key.matches_nulls or sides.kind in _KEEPING_RIGHT)

@@ -116,8 +116,8 @@ class TableRead:
         def batches() -> Batches:
             for task in filter(splits.claim, tasks):
                 with splits.opened(task) as split:
-                    fitting = (cast_batch(batch, self.fields) for batch in splits.batches(task, split))
-                    yield from self._carried(fitting, task.split.file, task.split.offset)
+                    typed = (cast_batch(batch, self.fields) for batch in splits.batches(task, split))
+                    yield from self._carried(typed, task.split.file, task.split.offset)
 
         with self._streamed(database, batches) as select:
             yield select
@@ -157,7 +157,8 @@ class TableRead:
 
     def _decoded_by_duckdb(self, database: Database, tasks: Sequence[Task], paths: list[str]) -> Definition | None:
         """Give None if DuckDB would read a column otherwise than Arrow does, or has no type for it."""
-        details, table = self._parquet_files, self.table.files
+        details = self._parquet_files
+        table = self.table.files
         assert details and table
         stored = details.schemas[details.schema_numbers.get(tasks[0].file.url, 0)]
         if stored is None or not len(stored) or _VIRTUAL_COLUMNS & {name.lower() for name in stored.names}:

@@ -15,10 +15,12 @@ from mpiloc.sql.tables import Table
 
 def with_lookup_first(node: Join, tables: Sequence[Table]) -> Join:
     """Give a join with the same rows."""
-    earlier, lookup = node.left, node.right
+    earlier = node.left
+    lookup = node.right
     if not (_is_inner(node) and _is_inner(earlier) and _is_filtered(lookup)):
         return node
-    own_scans, right_scans = _scans_in(lookup), _scans_in(earlier.right)
+    own_scans = _scans_in(lookup)
+    right_scans = _scans_in(earlier.right)
     if not (own_scans and right_scans and _most_rows(own_scans, tables) < _most_rows(right_scans, tables)):
         return node
     if _reads_only(node, [*own_scans, *right_scans]):

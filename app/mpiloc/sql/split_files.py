@@ -56,12 +56,14 @@ class SplitFileSystem(AbstractFileSystem):  # type: ignore[misc]
                     recent[path] = ParquetSplit(split, footer, groups), opened.pop_all()
             return recent[path][0]
 
-        self._open_split, self._guarded = open_split, guarded
+        self._open_split = open_split
+        self._guarded = guarded
         try:
             yield list(by_path)
         finally:
             with self._lock:
-                self._open_split, self._guarded = None, nullcontext
+                self._open_split = None
+                self._guarded = nullcontext
                 for _, opened in recent.values():
                     opened.close()
 

@@ -82,7 +82,8 @@ class Table:
 
     def pruned(self, scan: TableScan, conditions: Sequence[Expression], zone: str) -> TableScan:
         """Leave out the files whose directories fail a condition. Only rank 0 can."""
-        table, schema = self.files, self.sql_schema
+        table = self.files
+        schema = self.sql_schema
         if table is None or not isinstance(self.source, Scan):
             return scan
         in_paths = {column: schema.names[at] for column, at in scan.columns.items()}
@@ -106,7 +107,7 @@ class Table:
         if table is None:
             return
         table.require_one_type(names)
-        table.only(names).warn_of_doubts()
+        table.only(names).warn_of_text_fallbacks()
 
 
 def plain_schema(schema: pa.Schema) -> pa.Schema:

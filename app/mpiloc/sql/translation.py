@@ -119,7 +119,7 @@ class Translator:
         if table["type"] != "TABLE_FUNCTION":
             raise Unsupported("it reads one of DuckDB's own tables")
         path = next((node for node in syntax.expressions_in(table["function"]) if node["class"] == "CONSTANT"), None)
-        scan = path and self._scan(path["literal"].get("text", ""))
+        scan = self._scan(path["literal"].get("text", "")) if path else None
         return Selection(scan, list(scan.columns)) if scan else self._constant(table, _GENERATED_ROWS)
 
     def _constant(self, table: Node, rows: float) -> Selection:
@@ -145,7 +145,8 @@ class Translator:
             return Lateral(left, select, names), {**left_scope, **_scope_of(node["right"], names)}
         right, right_scope = self._from(node["right"], tables)
         scope = {**left_scope, **right_scope}
-        keys, conditions = [], []
+        keys = []
+        conditions = []
         for conjunct in syntax.conjuncts_of(node["condition"]):
             operands = self._operands(conjunct, left_scope, right_scope)
             if operands:
@@ -242,7 +243,8 @@ class Translator:
         if has_sets and keys:
             # Two keys may be one column, and yet be null in different sets.
             copies = columns.add_all(keys, [Expression(key, frozenset([key])) for key in keys])
-            relation, keys = Project(relation, copies), list(copies)
+            relation = Project(relation, copies)
+            keys = list(copies)
         calls: list[Call] = []
         groupings: dict[str, str] = {}
 
@@ -299,7 +301,8 @@ class Translator:
             ][0]
             return value
 
-        limit, offset = value_of(modifier["limit"]), int(value_of(modifier["offset"]) or 0)
+        limit = value_of(modifier["limit"])
+        offset = int(value_of(modifier["offset"]) or 0)
         if modifier.get("limit_type") == "PERCENTAGE":
             return Limit(relation, None, offset, percentage=limit)
         return Limit(relation, None if limit is None else int(limit), offset)
@@ -327,7 +330,8 @@ def _sort_key(column: str, order: Node) -> SortKey:
 
 def _sampled(relation: Relation, sample: Node) -> Sample:
     is_percentage = sample.get("is_percentage", False)
-    method, seed = sample["method"], sample["seed"]
+    method = sample["method"]
+    seed = sample["seed"]
     size = f"{sample['sample_size']['value']} {'PERCENT' if is_percentage else 'ROWS'}"
     clause = f"USING SAMPLE {size} ({method}{f', {seed}' if seed >= 0 else ''})"
     return Sample(relation, clause, is_rowwise=is_percentage and method.lower() != "reservoir" and seed < 0)

@@ -80,7 +80,8 @@ class Views:
         text = self._text_of(query)
         own = {name: value for name, value in self.parameters.items() if name not in earlier}
         described = self._connection.execute(f"DESCRIBE {self._definitions} SELECT * FROM ({text})", own).fetchall()
-        names, types = [row[0] for row in described], [row[1] for row in described]
+        names = [row[0] for row in described]
+        types = [row[1] for row in described]
         nulls = ", ".join(to_wire(f"CAST(NULL AS {kind})", kind) for kind in types)
         exported = self._connection.sql(f"SELECT {nulls} LIMIT 0").to_arrow_table().schema.types
         forms = [_EXPORTS.get(kind, ("{}", own_type)) for kind, own_type in zip(types, exported, strict=True)]

@@ -11,7 +11,8 @@ _FIXED_BYTES = {
     **dict.fromkeys(["HUGEINT", "UUID"], 16),
 }
 # Guesses for text, and for all else.
-_TEXT_BYTES, _OTHER_BYTES = 24, 64
+_TEXT_BYTES = 24
+_OTHER_BYTES = 64
 # Arrow has no type for these, and its intervals overflow after 292 years of hours.
 _WITHOUT_ARROW_TYPE = re.compile(r"^INTERVAL$|\b(UHUGEINT|BIT|BIGNUM|TIME WITH TIME ZONE)\b(?![ ]?[A-Z\"])")
 

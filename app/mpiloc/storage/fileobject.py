@@ -21,7 +21,7 @@ from mpiloc.storage.protocol import ReadCount, Reader, StoredFile
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
-    from mpiloc.storage.drafts.single import Draft
+    from mpiloc.storage.staged.single import StagedFile
 
 
 class ReadAhead:
@@ -30,7 +30,7 @@ class ReadAhead:
     def __init__(self) -> None:
         self._run_start = self._run_end = -1
 
-    def horizon(self, offset: int, length: int) -> int:
+    def read_ahead_end(self, offset: int, length: int) -> int:
         if offset != self._run_end:
             self._run_start = offset
         self._run_end = offset + length
@@ -79,7 +79,7 @@ class ReadableFile(io.RawIOBase):
         super().close()
 
     def _read(self, offset: int, buffer: memoryview) -> ReadCount:
-        return self._reader.read_into(offset, buffer, self._read_ahead.horizon(offset, len(buffer)))
+        return self._reader.read_into(offset, buffer, self._read_ahead.read_ahead_end(offset, len(buffer)))
 
 
 class WritableFile(io.BufferedIOBase):
@@ -103,7 +103,7 @@ class WritableFile(io.BufferedIOBase):
 
     def write(self, data: "ReadableBuffer") -> int:
         view = memoryview(data)
-        with self._spoiling_on_error():
+        with self._failing_on_error():
             if view.nbytes:
                 self._write(view.cast("B"))
         self._position += view.nbytes
@@ -116,7 +116,8 @@ class WritableFile(io.BufferedIOBase):
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         super().close()
-        failure, self._failure = self._failure, None
+        failure = self._failure
+        self._failure = None
         if failure and not error:
             self._open.__exit__(type(failure), failure, failure.__traceback__)
             raise failure
@@ -135,7 +136,7 @@ class WritableFile(io.BufferedIOBase):
         self._writer.write(data)
 
     @contextmanager
-    def _spoiling_on_error(self) -> Iterator[None]:
+    def _failing_on_error(self) -> Iterator[None]:
         _check_open(self)
         try:
             yield
@@ -154,12 +155,12 @@ os.register_at_fork(after_in_child=_leave_files_to_parent)
 
 
 class RandomAccessFile(WritableFile):
-    """Reads, writes and seeks in a draft."""
+    """Reads, writes and seeks in a staged file."""
 
     mode = "rb+"
-    _writer: "Draft"
+    _writer: "StagedFile"
 
-    def __init__(self, name: str, rewriting: AbstractContextManager["Draft"]) -> None:
+    def __init__(self, name: str, rewriting: AbstractContextManager["StagedFile"]) -> None:
         super().__init__(name, rewriting)
         self._read_ahead = ReadAhead()
 
@@ -176,7 +177,7 @@ class RandomAccessFile(WritableFile):
     def readinto(self, buffer: "WriteableBuffer") -> int:
         _check_open(self)
         view = memoryview(buffer).cast("B")
-        count = self._writer.read_into(self._position, view, self._read_ahead.horizon(self._position, len(view)))
+        count = self._writer.read_into(self._position, view, self._read_ahead.read_ahead_end(self._position, len(view)))
         self._position += count
         return count
 
@@ -198,7 +199,7 @@ class RandomAccessFile(WritableFile):
         size = self._position if size is None else index(size)
         if size < 0:
             raise OSError(errno.EINVAL, "A size cannot be negative", self.name)
-        with self._spoiling_on_error():
+        with self._failing_on_error():
             self._writer.truncate(size)
         return size
 

@@ -16,7 +16,8 @@ def is_glob(text: str) -> bool:
 
 def alternatives(pattern: str) -> Iterator[str]:
     """Give the patterns without braces that this one stands for. Braces may nest, and hold slashes."""
-    depth, marks = 0, list[int]()
+    depth = 0
+    marks = list[int]()
     for token in _TOKEN.finditer(pattern):
         depth += token[0] == "{"
         if depth == 1 and token[0] in "{,}":

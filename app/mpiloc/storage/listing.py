@@ -125,7 +125,8 @@ def _below(location: Location, tops: Sequence[Entry], wildcards: _Wildcards) -> 
 
 
 def _children(directory: Location, pattern: str, wildcards: _Wildcards) -> list[Entry]:
-    matcher, wants_skipped = name_matcher(pattern), wildcards.skip(pattern, False)
+    matcher = name_matcher(pattern)
+    wants_skipped = wildcards.skip(pattern, False)
     entries = sorted(wildcards.list_directory(directory))
     if wildcards.on_listing:
         wildcards.on_listing(directory, entries)
@@ -144,7 +145,8 @@ def _matching(location: Location, wildcards: _Wildcards) -> list[Entry]:
 
 
 def _glob(location: Location, wildcards: _Wildcards) -> list[Entry]:
-    base, matches = glob_base(location), list[Entry]()
+    base = glob_base(location)
+    matches = list[Entry]()
     if base == location or not (top := base.find()):
         return []
     for pattern in alternatives(location.path.removeprefix(base.path)):

@@ -127,7 +127,7 @@ def read_range(file: StoredFile, start: int, end: int, host: str) -> Iterator[me
 @cache
 def _with_journals(origin: str) -> FileSystem:
     def put_together(path: str) -> None:
-        from mpiloc.storage.drafts import joining
+        from mpiloc.storage.staged import joining
 
         joining.put_together(Location(origin, path))
 

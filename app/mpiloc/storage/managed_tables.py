@@ -11,7 +11,9 @@ from mpiloc.storage.locations import Location
 from mpiloc.storage.partitions import table_of
 from mpiloc.storage.protocol import Entry
 
-DELTA, ICEBERG, _ACID = "a Delta Lake table", "an Iceberg table", "a Hive ACID table"
+DELTA = "a Delta Lake table"
+ICEBERG = "an Iceberg table"
+_ACID = "a Hive ACID table"
 _CALLS = {DELTA: "delta", ICEBERG: "iceberg"}
 _LOGS = {
     "_delta_log": DELTA,

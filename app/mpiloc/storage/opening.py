@@ -93,7 +93,7 @@ def _open_for_update(
     location: Location, replication: int | None, block_size: int | None, *, keep: bool
 ) -> WritableFile:
     # It takes NumPy, which the other modes are spared.
-    from mpiloc.storage.drafts.single import rewriting
+    from mpiloc.storage.staged.single import rewriting
 
     if keep:
         location.fs.stat(location.path)

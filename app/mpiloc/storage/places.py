@@ -45,7 +45,9 @@ class Inputs:
     def refuse_to_feed(self, target: Location) -> None:
         """Raise MpilocError if the target lies in an input directory, under no name that hides it."""
         for above in target.lineage():
-            for candidate, source in self._index.get(_key(above), {}).items() if above != target else ():
+            if above == target:
+                continue
+            for candidate, source in self._index.get(_key(above), {}).items():
                 if candidate == source.canonical() and same_place(above, candidate):
                     raise MpilocError(
                         f"the output {target} lies inside the input {source}, so a later run would read it"
@@ -60,7 +62,8 @@ class Inputs:
         for location, source in list(sources.items()):
             above = location.parent
             while above not in sources:
-                sources[above], above = source, above.parent
+                sources[above] = source
+                above = above.parent
         index: dict[Hashable, dict[Location, Location]] = {}
         for location, source in sources.items():
             if (key := _key(location)) is not None:

@@ -158,7 +158,8 @@ class StoredFile:
         """
         if self.cached_blocks:
             return replace(self, cached_blocks=None).around(ranges)
-        blocks, ids = self.blocks, self.block_ids or ()
+        blocks = self.blocks
+        ids = self.block_ids or ()
         if blocks is None or len(blocks) <= _SHORT_BLOCK_LIST:
             return self
         kept = {0, len(blocks) - 1}
@@ -210,8 +211,8 @@ class ReadCount(NamedTuple):
 class Reader(Protocol):
     """Reads one file, for one thread at a time."""
 
-    def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
-        """Fill the buffer, short only at the file's end. The caller expects to read on to the offset `horizon`.
+    def read_into(self, offset: int, buffer: memoryview, read_ahead_end: int = 0) -> ReadCount:
+        """Fill the buffer, short only at the file's end. The caller expects to read on to the offset `read_ahead_end`.
 
         The bytes are those of the version that was located. If that is gone, the error is ESTALE.
         """
@@ -355,7 +356,7 @@ class FileSystem(ReadableFileSystem, Protocol):
     def touch(self, path: str, modified: int | None = None) -> None:
         """Set the modification time, in nanoseconds, or else to now."""
 
-    def settle(self, entry: Entry) -> Entry:
+    def await_stable_stamp(self, entry: Entry) -> Entry:
         """Give a file's entry once its stamp will change with any further write, and not otherwise."""
 
     def flush(self, path: str) -> None:

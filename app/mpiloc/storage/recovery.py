@@ -13,11 +13,11 @@ from mpiloc.storage.commit import Staging
 from mpiloc.storage.commit.locks import locked
 from mpiloc.storage.commit.repairs import repair
 from mpiloc.storage.commit.staging import is_bookkeeping, maker_has_ended
-from mpiloc.storage.drafts.joining import put_together
-from mpiloc.storage.drafts.recording import restore_mark
 from mpiloc.storage.journal import ENDING
 from mpiloc.storage.locations import Location
 from mpiloc.storage.protocol import Entry
+from mpiloc.storage.staged.joining import put_together
+from mpiloc.storage.staged.recording import restore_mark
 from mpiloc.storage.synced.layout import (
     FINISHING,
     JOURNAL_NAME,
@@ -201,7 +201,8 @@ def _is_journal(entry: Entry) -> bool:
 
 def _belongs_to(name: str, hidden: str) -> bool:
     """Tell the hidden siblings of `out` from those of `out.h5`."""
-    stem, hidden = hidden_stem(name), hidden.replace(",", "-")
+    stem = hidden_stem(name)
+    hidden = hidden.replace(",", "-")
     is_sibling = hidden.startswith(stem) and "." not in hidden.removeprefix(stem).removesuffix(".mpiloc-lock")
     return is_sibling or hidden == f".{name[:50]}{ENDING}".replace(",", "-")
 

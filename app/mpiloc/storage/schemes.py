@@ -53,7 +53,9 @@ def resolve(url: str) -> tuple[str, str]:
     match = _URL.fullmatch(_WITH_ONE_SLASH.sub(r"\1:///", url))
     if match is None:
         return "", str(Path(url).absolute())
-    scheme, authority, path = match[1].lower(), match[2], match[3]
+    scheme = match[1].lower()
+    authority = match[2]
+    path = match[3]
     if scheme not in SCHEMES:
         known = ", ".join(f"{name}://" for name in SCHEMES)
         raise MpilocError(f"{url}: {scheme}:// is not supported; use {known} or a local path")

@@ -32,8 +32,11 @@ class Version(NamedTuple):
 
 def sample(read: Callable[[int, int], bytes], size: int) -> int:
     """A checksum of the start, the middle and the end of `size` bytes. `read` takes an offset and a length."""
-    length, checksum = min(size, SAMPLE_BYTES), 0
-    for offset in sorted({0, (size - length) // 2, size - length}) if size else ():
+    if not size:
+        return 0
+    length = min(size, SAMPLE_BYTES)
+    checksum = 0
+    for offset in sorted({0, (size - length) // 2, size - length}):
         checksum = zlib.crc32(read(offset, length), checksum)
     return checksum
 

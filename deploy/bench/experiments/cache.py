@@ -12,7 +12,8 @@ from deploy.bench.profiles import GIB, MIB
 from deploy.testbed import execute
 
 _INPUTS = {"wordcount": "text", "protein": "fasta"}
-_DROPPED, _PAGES = "no cache, pages dropped", "no cache, pages warm"
+_DROPPED = "no cache, pages dropped"
+_PAGES = "no cache, pages warm"
 _DIRECTORY = "/scratch/bench"
 _PASSES = 10
 _FILE_COUNTS = (300, 3000)

@@ -14,7 +14,8 @@ _RECORD_CASES = {
     "a Parquet dictionary": "dictionary",
 }
 # The scheduler's period, and a node's share of it: a fifth of a core, so that eight fit on two.
-_PERIOD, _QUOTA = 20_000, 4000
+_PERIOD = 20_000
+_QUOTA = 4000
 
 
 def _start(lab: Lab, local: bool, empty_job: bool) -> Metrics:

@@ -20,7 +20,9 @@ class _Case(NamedTuple):
     runs: int | None = None
 
 
-_FILES, _NARROW, _WIDE = "CSV files", "a sort of 400 columns", "a sort of 1,600 columns"
+_FILES = "CSV files"
+_NARROW = "a sort of 400 columns"
+_WIDE = "a sort of 1,600 columns"
 _CASES = {
     "a sum beside JSON keyed by ids": _Case("ids-sum", 7000),
     "a map beside JSON keyed by ids": _Case("ids-map", 7000),

@@ -35,7 +35,8 @@ def _tables(lab: Lab) -> dict[str, str]:
 
 
 def _query(lab: Lab, kind: str) -> Metrics:
-    answers, tables = _samples(lab).answers, _tables(lab)
+    answers = _samples(lab).answers
+    tables = _tables(lab)
     lab.shape("")
     lab.warm(tables["parquet"])
     measured = lab.answer_of("mpiexec", "python", lab.program("lakes"), kind, tables[kind])
@@ -45,7 +46,8 @@ def _query(lab: Lab, kind: str) -> Metrics:
 
 
 def _read_files(lab: Lab, count: int) -> Metrics:
-    folder, out = f"{lab.folder}/data/files-{count}", f"{lab.folder}/out"
+    folder = f"{lab.folder}/data/files-{count}"
+    out = f"{lab.folder}/out"
     answer = lab.answer_of("python", lab.program("make_files"), folder, count)
     job = "Job(map=lambda row: [(row['content'][:7], len(row['content']) // 8)], reduce=SUM)"
     program = f"import sys; from mpiloc import *; {job}.run(files(sys.argv[1]), tsv(sys.argv[2]))"

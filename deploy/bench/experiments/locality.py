@@ -52,14 +52,17 @@ def _run_staged(lab: Lab, app: str, size: str, replication: int, ranks: int, ser
 
 def _locality_cells(lab: Lab) -> Iterator[Cell]:
     for app, size, replication, ranks in product(_INPUTS, ("small", "large"), (1, 3), (8, 16, 32, 64)):
-        series, runs = ["blind", "paper", "optimal"], 1 if (app, replication) == ("protein", 1) else None
+        series = ["blind", "paper", "optimal"]
+        runs = 1 if (app, replication) == ("protein", 1) else None
         if (app, replication) == ("wordcount", 1) and not lab.profile.whole_matrix:
-            series, runs = ["blind", "paper"], LEAST_RUNS
+            series = ["blind", "paper"]
+            runs = LEAST_RUNS
         if not lab.profile.whole_matrix and (size, ranks) != ("large", 8):
             # Starting many ranks takes far longer than their map, so one pair of runs must show the trend.
             if (app, size, replication, ranks) not in _TRENDS:
                 continue
-            series, runs = ["blind", "optimal"], 1
+            series = ["blind", "optimal"]
+            runs = 1
         for each in series + _own_planner(lab):
             measure = partial(_run_staged, lab, app, size, replication, ranks, each)
             yield Cell(_group(app, replication, ranks, size), each, measure, runs)

@@ -30,12 +30,12 @@ def cores_of(lab: Lab) -> int:
 
 
 def _file_cells(lab: Lab) -> Iterator[Cell]:
-    cores, out, scaled = cores_of(lab), f"{lab.folder}/out", lab.profile.scaled
-    text, small, fasta = (
-        lab.local("text", scaled(GIB)),
-        lab.local("text", scaled(256 * MIB)),
-        lab.local("fasta", scaled(GIB)),
-    )
+    cores = cores_of(lab)
+    out = f"{lab.folder}/out"
+    scaled = lab.profile.scaled
+    text = lab.local("text", scaled(GIB))
+    small = lab.local("text", scaled(256 * MIB))
+    fasta = lab.local("fasta", scaled(GIB))
     count = partial(_peer, lab, text, "wordcount", "lines", out)
     yield Cell("word count", "mpiloc", partial(_ours, lab, "wordcount", text, "-n", cores, on_peers=True), 5)
     for peer in ("ClickHouse", "DuckDB"):
@@ -78,7 +78,8 @@ def hadoop_command(lab: Lab, program: str, *arguments: object) -> tuple[object, 
 
 def _check_with_hadoops_own(lab: Lab, rows: Data) -> None:
     """We sort what Hadoop's TeraGen writes, and its TeraValidate must accept that."""
-    generated, verdict = f"{lab.hdfs}/hadoop-rows", f"{lab.hdfs}/hadoop-verdict"
+    generated = f"{lab.hdfs}/hadoop-rows"
+    verdict = f"{lab.hdfs}/hadoop-verdict"
     lab.timed(hadoop_command(lab, "teragen", rows.size // 100, generated), output=generated, on_peers=True)
     lab.job("terasort", rows._replace(url=generated), "--replication=1", output=lab.hdfs_out)
     lab.timed(

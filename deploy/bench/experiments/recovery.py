@@ -16,7 +16,9 @@ _SLOW_LINK = "10mbit"
 
 
 def _killed(lab: Lab, data: Data) -> Metrics:
-    testbed, (*others, name), tally = lab.testbed, lab.hosts, f"{lab.folder}/bytes-read"
+    testbed = lab.testbed
+    (*others, name) = lab.hosts
+    tally = f"{lab.folder}/bytes-read"
     lab.run("rm", "-f", tally)
     lab.warm(data.url)
     with ThreadPoolExecutor() as pool:

@@ -7,7 +7,8 @@ from deploy.bench.lab import Lab
 from deploy.bench.model import Cell, Claim, Experiment, figure, ratio
 
 _CLUSTERS = ((8, 128), (100, 1600), (1000, 1_000_000), (10_000, 160_000))
-_FEW, _MANY = "a whole plan, 100 ranks", "a whole plan, 1,000 ranks"
+_FEW = "a whole plan, 100 ranks"
+_MANY = "a whole plan, 1,000 ranks"
 
 
 def _cells(lab: Lab) -> Iterator[Cell]:

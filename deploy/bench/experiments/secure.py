@@ -23,7 +23,8 @@ def _read(lab: Lab, data: Data, *, directly: bool) -> Metrics:
     """For a direct read, the DataNode's folder is opened for the length of the run."""
     lab.shape("")
     _warm(lab)
-    node, settings = lab.testbed.container("node1"), f"{lab.folder}/conf" if directly else "/etc/hadoop"
+    node = lab.testbed.container("node1")
+    settings = f"{lab.folder}/conf" if directly else "/etc/hadoop"
     command = ("env", f"HADOOP_CONF_DIR={settings}", "mpiexec", "-n", 1, "python", lab.program("local_read"), data.url)
     try:
         if directly:

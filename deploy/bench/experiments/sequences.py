@@ -37,7 +37,8 @@ def _reads(lab: Lab) -> dict[str, Data]:
 
 def _run_peer(lab: Lab, peer: str, form: str) -> tuple[float, str]:
     """Give the seconds of its count, and the digest of its dump."""
-    reads, out = _reads(lab)[form].url, f"{lab.folder}/out"
+    reads = _reads(lab)[form].url
+    out = f"{lab.folder}/out"
     count, dump = (
         ("sh", "-c", f'mkdir -p "$2" && {script}', "sh", reads, out, cores_of(lab)) for script in PEERS[peer]
     )

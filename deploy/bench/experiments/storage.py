@@ -10,7 +10,8 @@ from deploy.bench.lab import Lab
 from deploy.bench.ledger import Metrics
 from deploy.bench.model import Cell, Claim, Experiment, ratio
 
-_HDFS, _PFS = "HDFS", "parallel file system"
+_HDFS = "HDFS"
+_PFS = "parallel file system"
 _SHUFFLES = ("mpi", "files", "indexed", "served")
 _DFSIO_FIGURES = {
     "Throughput mb/sec": "throughput",
@@ -52,7 +53,8 @@ def _cells(lab: Lab) -> Iterator[Cell]:
     for place, folder in ((_HDFS, lab.hdfs), (_PFS, lab.pfs)):
         for action in ("write", "read"):
             yield Cell(f"TestDFSIO, {place}", action, partial(_dfsio, lab, action, folder, size))
-        for shuffle in _SHUFFLES if place == _PFS or lab.profile.whole_matrix else _SHUFFLES[:1]:
+        shuffles = _SHUFFLES if place == _PFS or lab.profile.whole_matrix else _SHUFFLES[:1]
+        for shuffle in shuffles:
             yield Cell(f"TeraSort, {place}", f"{shuffle} shuffle", partial(_sort, lab, place, size, shuffle))
 
 

@@ -10,7 +10,8 @@ from deploy.bench.profiles import GIB, MIB
 
 STEPS = 20
 RANKS = 4
-SERIES, APPENDING = f"{STEPS} steps", "one more step in a large file"
+SERIES = f"{STEPS} steps"
+APPENDING = "one more step in a large file"
 
 
 def _run(lab: Lab, kind: str, *numbers: int) -> Metrics:

@@ -36,7 +36,8 @@ def _urls(lab: Lab, tables: list[Data]) -> list[str]:
 
 @cache
 def _answer(lab: Lab, query: str) -> str:
-    out, urls = f"{lab.folder}/out", _urls(lab, [tpch_tables(lab)[name] for name in QUERIES[query]])
+    out = f"{lab.folder}/out"
+    urls = _urls(lab, [tpch_tables(lab)[name] for name in QUERIES[query]])
     command = ("python", lab.program("peer_tables"), "DuckDB", query, *urls, out)
     return str(
         lab.answer_of(
@@ -46,7 +47,8 @@ def _answer(lab: Lab, query: str) -> str:
 
 
 def _race(lab: Lab, query: str, *program: object) -> Metrics:
-    out, expected = f"{lab.folder}/out", _answer(lab, query)
+    out = f"{lab.folder}/out"
+    expected = _answer(lab, query)
     command = (*program, query, *_urls(lab, [tpch_tables(lab)[name] for name in QUERIES[query]]), out)
     return {"seconds": lab.timed(command, output=out, check="table", expected=expected, on_peers=True)["seconds"]}
 
@@ -84,7 +86,8 @@ def _peer_cells(lab: Lab) -> Iterator[Cell]:
 
 
 def _on_hdfs(lab: Lab, query: str) -> Metrics:
-    expected, tables = _answer(lab, query), [lab.staged(tpch_tables(lab)[name], 3) for name in QUERIES[query]]
+    expected = _answer(lab, query)
+    tables = [lab.staged(tpch_tables(lab)[name], 3) for name in QUERIES[query]]
     command = ("mpiexec", "python", lab.program("tables"), query, *_urls(lab, tables), lab.hdfs_out, "{report}")
     result = lab.timed(command, output=lab.hdfs_out, check="table", expected=expected)
     report = result["report"]

@@ -10,7 +10,10 @@ from deploy.bench.ledger import Metrics
 from deploy.bench.model import Cell, Claim, Experiment, figure, ratio
 
 _BUDGET_MIB = 128
-_LOCAL, _HDFS, _SHAPED, _PLANS = "local files", "HDFS", "100 Mbit/s", "scale 1,000 on 100 hosts"
+_LOCAL = "local files"
+_HDFS = "HDFS"
+_SHAPED = "100 Mbit/s"
+_PLANS = "scale 1,000 on 100 hosts"
 _SMALL = f"mpiloc, {_BUDGET_MIB} MiB"
 # Sail's client is another release of PySpark, so it lies apart.
 _SAIL = ("env", "PYTHONPATH=/opt/sail", "RUST_LOG=error", "python")
@@ -41,7 +44,8 @@ def _answers(lab: Lab) -> str:
 
 
 def _run(lab: Lab, group: str, engine: str, python: tuple[object, ...], *options: str) -> Metrics:
-    answers, urls = _answers(lab), _local_urls(lab) if group == _LOCAL else _hdfs_urls(lab)
+    answers = _answers(lab)
+    urls = _local_urls(lab) if group == _LOCAL else _hdfs_urls(lab)
     lab.shape("")
     for url in urls:
         lab.warm(url)
@@ -52,7 +56,8 @@ def _run(lab: Lab, group: str, engine: str, python: tuple[object, ...], *options
 
 def _peer_cells(lab: Lab) -> Iterator[Cell]:
     on_cores = ("mpiexec", "-n", cores_of(lab), "python")
-    local, on_hdfs = partial(_run, lab, _LOCAL), partial(_run, lab, _HDFS)
+    local = partial(_run, lab, _LOCAL)
+    on_hdfs = partial(_run, lab, _HDFS)
     yield Cell(_LOCAL, "mpiloc", partial(local, "mpiloc", on_cores))
     yield Cell(_LOCAL, "DuckDB", partial(local, "DuckDB", ("python",)))
     yield Cell(_LOCAL, "Sail", partial(local, "Sail", _SAIL))

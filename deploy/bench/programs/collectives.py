@@ -27,15 +27,18 @@ def sent_bytes() -> int:
 def bands(method: str, url: str) -> dict[str, float]:
     """The file is an array of 64-bit counters, and each rank reads a band of its columns."""
     mpiloc.File.Open(MPI.COMM_WORLD, url).Close()
-    before, began = sent_bytes(), time.perf_counter()
+    before = sent_bytes()
+    began = time.perf_counter()
     fh = mpiloc.File.Open(MPI.COMM_WORLD, url)
-    size, width = fh.Get_size(), COLUMNS // GROUP.size
+    size = fh.Get_size()
+    width = COLUMNS // GROUP.size
     band = np.empty((size // 8 // COLUMNS, width), np.int64)
     own = MPI.INT64_T.Create_subarray((len(band), COLUMNS), band.shape, (0, GROUP.rank * width)).Commit()
     fh.Set_view(0, MPI.INT64_T, own)
     getattr(fh, method)(band)
     fh.Close()
-    seconds, sent = time.perf_counter() - began, sent_bytes() - before
+    seconds = time.perf_counter() - began
+    sent = sent_bytes() - before
     if not np.array_equal(band, np.add.outer(np.arange(len(band)) * COLUMNS, np.arange(width) + GROUP.rank * width)):
         raise ValueError("wrong bytes")
     return {"seconds": max(GROUP.allgather(seconds)), "network over file": sent / size}

@@ -53,7 +53,8 @@ def bare_write() -> int:
 
 def read() -> int:
     fh = mpiloc.File.Open(MPI.COMM_WORLD, URL, MPI.MODE_RDONLY, MPI.Info.Create(HINTS))
-    status, total = MPI.Status(), 0
+    status = MPI.Status()
+    total = 0
     # The ranks take turns, which is the pattern that a shared pointer makes.
     for offset in range(GROUP.rank * REQUEST, SIZE, GROUP.size * REQUEST):
         getattr(fh, WAY)(*([offset] if WAY == "Read_at" else []), BUFFER, status)
@@ -101,7 +102,8 @@ def main() -> None:
     bare: dict[str, Callable[[], int]] = {"bare-stream": bare_stream, "bare-read": bare_read, "bare-write": bare_write}
     move = bare.get(WAY) or (write if WAY.startswith("Write") else read)
     # Imports and first connections are start-up, for both clients.
-    fs, folder = Location.parse(URL).fs, posixpath.dirname(PATH)
+    fs = Location.parse(URL).fs
+    folder = posixpath.dirname(PATH)
     CLIENT.mkdirs(folder, create_parent=True)
     fs.stat("/")
     GROUP.from_root(lambda: [fs.locate(entry, HostNames([])) for entry in fs.listdir(folder)[:1]])

@@ -19,7 +19,8 @@ def of_lines(lines: Iterable[bytes], copies: int = 1) -> str:
     """The number of lines and the sum of their CRC-32, whatever their order."""
     count = total = 0
     for line in lines:
-        count, total = count + 1, total + zlib.crc32(line)
+        count = count + 1
+        total = total + zlib.crc32(line)
     return f"{count * copies}:{total * copies}"
 
 
@@ -73,7 +74,8 @@ def _of_kmers(url: str) -> str:
     from pyarrow import csv
 
     rows = total = 0
-    reading, parsing = csv.ReadOptions(column_names=["kmer", "count"]), csv.ParseOptions(delimiter="\t")
+    reading = csv.ReadOptions(column_names=["kmer", "count"])
+    parsing = csv.ParseOptions(delimiter="\t")
     converting = csv.ConvertOptions(column_types={"kmer": pa.binary(21), "count": pa.uint64()})
     for part in (part for part in _parts(url) if part.peek(1)):
         for batch in csv.open_csv(part, reading, parsing, converting):
@@ -82,12 +84,15 @@ def _of_kmers(url: str) -> str:
                 hashes += np.ndarray(len(batch), np.uint64, memoryview(fixed_width_bytes(batch["kmer"])), offset, (21,))
                 hashes *= np.uint64(0x9E3779B97F4A7C15)
                 hashes ^= hashes >> np.uint64(29)
-            rows, total = rows + len(batch), total + int(hashes @ np.from_dlpack(batch["count"]))
+            rows = rows + len(batch)
+            total = total + int(hashes @ np.from_dlpack(batch["count"]))
     return f"{rows}:{total % 2**64}"
 
 
 def _of_sorted(url: str, width: int) -> str:
-    count, total, last = 0, 0, b""
+    count = 0
+    total = 0
+    last = b""
     for part in _parts(url):
         while data := part.read(width * 50_000):
             records = np.frombuffer(data, np.uint8).reshape(-1, width)
@@ -95,7 +100,8 @@ def _of_sorted(url: str, width: int) -> str:
             if keys[0] < last or (keys[1:] < keys[:-1]).any():
                 return "out of order"
             bare = np.ascontiguousarray(records[:, :100]).data.cast("B")
-            count, last = count + len(keys), keys[-1]
+            count = count + len(keys)
+            last = keys[-1]
             total += tera_checksum(fixed_width_array(pa.binary(100), bare))[0]
     return f"{count}:{total}"
 

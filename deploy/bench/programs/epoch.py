@@ -40,7 +40,8 @@ elif reader == "scan":
     share = mpiloc.scan(mpiloc.parquet(path), batch_size=BATCH_SIZE, seed=1, cache=cache[0] if cache else None)
     for batch in share:
         add(batch)
-    local_bytes, remote_bytes = share.local_bytes, share.remote_bytes
+    local_bytes = share.local_bytes
+    remote_bytes = share.remote_bytes
 else:
     rows = datasets.load_dataset("parquet", data_files=path, split="train", streaming=True).reshard()
     own = split_dataset_by_node(rows.shuffle(seed=1, buffer_size=SHUFFLED_ROWS), comm.rank, comm.size)

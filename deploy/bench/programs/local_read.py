@@ -12,8 +12,11 @@ from mpiloc.storage import HostNames, Location, ReadCount
 
 PASSES = 5
 
-at, host, buffer = Location.parse(sys.argv[1]), socket.gethostname(), np.empty(1 << 17, np.int64)
-file, counts = at.fs.locate(at.fs.stat(at.path), HostNames([host])), []
+at = Location.parse(sys.argv[1])
+host = socket.gethostname()
+buffer = np.empty(1 << 17, np.int64)
+file = at.fs.locate(at.fs.stat(at.path), HostNames([host]))
+counts = []
 began = time.perf_counter()
 for _ in range(PASSES):
     with closing(at.fs.open(file, host=host)) as reader:

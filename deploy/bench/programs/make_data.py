@@ -65,7 +65,8 @@ def fasta(file: BinaryIO, size: int) -> Answers:
 
 
 def tera(file: BinaryIO, size: int) -> Answers:
-    rows, total = size // 100, 0
+    rows = size // 100
+    total = 0
     for first in range(0, rows, 10_000):
         records = tera_records(first, min(10_000, rows - first))
         file.write(fixed_width_bytes(records))
@@ -87,7 +88,8 @@ KINDS: dict[str, Callable[[BinaryIO, int], Answers]] = {
     "counters": counters,
 }
 
-path, summary = Path(sys.argv[3]), Path(f"{sys.argv[3]}.json")
+path = Path(sys.argv[3])
+summary = Path(f"{sys.argv[3]}.json")
 if not summary.exists():
     with path.open("wb") as output:
         answers = KINDS[sys.argv[1]](output, int(sys.argv[2]))

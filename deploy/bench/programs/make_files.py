@@ -8,7 +8,8 @@ from digest import of_lines
 
 REPEATS = 512
 
-directory, count = Path(sys.argv[1]), int(sys.argv[2])
+directory = Path(sys.argv[1])
+count = int(sys.argv[2])
 words = [b"%07d" % number for number in range(count)]
 if not directory.exists():
     unfinished = directory.with_suffix(".unfinished")

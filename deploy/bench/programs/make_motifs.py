@@ -16,8 +16,10 @@ from mpiloc.apps.proteingen import protein_fasta
 UNIT = 1 << 20
 RESIDUES = "ACDEFGHIKLMNPQRSTVWY"
 
-size, folder = int(sys.argv[1]), Path(sys.argv[2])
-proteins, summary = folder / f"motifs-{size}.fasta", folder / f"motifs-{size}.json"
+size = int(sys.argv[1])
+folder = Path(sys.argv[2])
+proteins = folder / f"motifs-{size}.fasta"
+summary = folder / f"motifs-{size}.json"
 random = Random(1)
 
 
@@ -32,9 +34,12 @@ def motif() -> str:
 
 
 def hits(pattern: str, text: bytes, names: list[bytes]) -> list[bytes]:
-    expression, found, at = re.compile(pattern.translate(str.maketrans("x()", ".{}", "-")).encode()), [], 0
+    expression = re.compile(pattern.translate(str.maketrans("x()", ".{}", "-")).encode())
+    found = []
+    at = 0
     while match := expression.search(text, at):
-        at, first = match.start() + 1, text.rfind(b"\n", 0, match.start()) + 1
+        at = match.start() + 1
+        first = text.rfind(b"\n", 0, match.start()) + 1
         found.append(
             b"%s\t%d\t%d\t%s\n" % (names[text.count(b"\n", 0, first)], at - first, match.end() - first, match[0])
         )
@@ -42,11 +47,13 @@ def hits(pattern: str, text: bytes, names: list[bytes]) -> list[bytes]:
 
 
 if not summary.exists():
-    unit, copies = b"".join(protein_fasta(UNIT, seed=1)), max(1, size // UNIT)
+    unit = b"".join(protein_fasta(UNIT, seed=1))
+    copies = max(1, size // UNIT)
     with proteins.open("wb") as file:
         file.writelines([unit] * copies)
     records = [(text.split()[0], text.partition(b"\n")[2].replace(b"\n", b"")) for text in unit.split(b">")[1:]]
-    names, text = [name for name, _ in records], b"\n".join(sequence for _, sequence in records)
+    names = [name for name, _ in records]
+    text = b"\n".join(sequence for _, sequence in records)
     # One peptide in a hundred is there.
     peptides = [
         random.choice(records)[1][5:14].decode() if number % 100 == 0 else "".join(random.choices(RESIDUES, k=9))

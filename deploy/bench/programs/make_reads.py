@@ -10,18 +10,22 @@ from pathlib import Path
 
 import numpy as np
 
-READ, READS_A_PIECE, ERROR_RATE = 150, 10_000, 0.002
+READ = 150
+READS_A_PIECE = 10_000
+ERROR_RATE = 0.002
 LETTERS = np.frombuffer(b"ACGT", np.uint8)
 # A read's qualities may begin as a header or a separator does.
 QUALITIES = np.frombuffer(b"IIIIIIIIIIHHGF@+", np.uint8)
 
-size, folder = int(sys.argv[1]), Path(sys.argv[2])
+size = int(sys.argv[1])
+folder = Path(sys.argv[2])
 plain, packed, summary = (folder / f"reads-{size}{suffix}" for suffix in (".fq", ".fq.gz", ".json"))
 
 if not summary.exists():
     random = np.random.default_rng(1)
     genome = random.integers(0, 4, max(2 * READ, size // 53), np.uint8)
-    windows, number = np.lib.stride_tricks.sliding_window_view(genome, READ), 0
+    windows = np.lib.stride_tricks.sliding_window_view(genome, READ)
+    number = 0
     with plain.open("wb") as file:
         while file.tell() < size:
             reads = windows[random.integers(0, len(windows), READS_A_PIECE)]

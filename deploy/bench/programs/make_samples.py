@@ -12,7 +12,8 @@ FEATURES = 60
 GROUP_ROWS = 16_384
 ROW_BYTES = 16 + 4 * FEATURES
 
-path, groups = Path(sys.argv[1]), max(8, int(sys.argv[2]) // (ROW_BYTES * GROUP_ROWS))
+path = Path(sys.argv[1])
+groups = max(8, int(sys.argv[2]) // (ROW_BYTES * GROUP_ROWS))
 rows = groups * GROUP_ROWS
 if not path.exists():
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -20,7 +20,9 @@ from mpiloc import Job, MpilocError, Result, fixed_width, to_parquet
 from mpiloc.kernels.columns import numbers_of
 from mpiloc.storage import Location, find_files
 
-DAYS, LOADED_DAYS, WIDTH = 8, 6, 100
+DAYS = 8
+LOADED_DAYS = 6
+WIDTH = 100
 
 
 def with_days(batch: pa.RecordBatch) -> pa.RecordBatch:

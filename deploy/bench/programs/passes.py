@@ -12,7 +12,8 @@ from mpiloc import passages
 from mpiloc.apps.wordcount import WORDCOUNT
 
 path, passes, cache, size = sys.argv[1:]
-digests, shares = [], []
+digests = []
+shares = []
 for _ in range(int(passes)):
     with Path(path).open("rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

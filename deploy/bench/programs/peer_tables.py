@@ -16,7 +16,8 @@ SQL = {
     "small join": """select s_nationkey, sum(l_extendedprice) as price
         from lineitem join other on l_suppkey = s_suppkey group by s_nationkey""",
 }[query]
-is_csv, types = query == "few groups", {}
+is_csv = query == "few groups"
+types = {}
 if is_csv:
     with open(lineitem) as file:  # noqa: PTH123 - importing pathlib would be charged to the peer
         types = dict.fromkeys(file.readline().strip().split(","), "string")

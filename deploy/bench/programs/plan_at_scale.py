@@ -10,7 +10,9 @@ from mpiloc.placement import Split, place
 
 BLOCK_BYTES = 64 << 20
 
-placement, nodes, count = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+placement = sys.argv[1]
+nodes = int(sys.argv[2])
+count = int(sys.argv[3])
 hosts = [f"node{number}" for number in range(nodes)]
 random = np.random.default_rng(1)
 holders = random.integers(0, nodes, (count, 3))

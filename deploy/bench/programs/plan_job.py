@@ -16,7 +16,8 @@ from mpiloc.storage.protocol import Block, BlockId, StoredFile
 BLOCK_BYTES = 64 << 20
 
 ranks, count = map(int, sys.argv[1:])
-hosts, random = [f"node{number}" for number in range(ranks)], Random(1)
+hosts = [f"node{number}" for number in range(ranks)]
+random = Random(1)
 blocks = [Block(BLOCK_BYTES * number, BLOCK_BYTES, tuple(random.sample(hosts, 3))) for number in range(count)]
 ids = [BlockId("BP-1234567890-10.0.0.1-1700000000000", (1 << 30) + number, 1000 + number) for number in range(count)]
 file = StoredFile("hdfs:///corpus", BLOCK_BYTES * count, BLOCK_BYTES, 3, blocks, ids)

@@ -28,7 +28,9 @@ GB = 10**9
 # `nation` and `region` do not grow with the scale.
 FIXED_ROWS = 25
 
-folder, factor, ranks = Path(sys.argv[1]), float(sys.argv[2]), int(sys.argv[3])
+folder = Path(sys.argv[1])
+factor = float(sys.argv[2])
+ranks = int(sys.argv[3])
 totals = dict.fromkeys(("shuffled GB", "broadcast GB", "gathered GB", "on one rank"), 0.0)
 
 

@@ -30,7 +30,8 @@ ROWS = [
 FIELDS = "id long, text string, price decimal(10, 2), day date, moment timestamp, region string"
 TYPES = {"price": pa.decimal128(10, 2), "day": pa.date32(), "moment": pa.timestamp("us", "UTC")}
 CODECS = ("none", "deflate", "snappy", "lz4", "gzip", "bzip2")
-folder, spark = sys.argv[1], session()
+folder = sys.argv[1]
+spark = session()
 spark.conf.set("spark.sql.session.timeZone", "UTC")
 
 

@@ -14,14 +14,17 @@ if query == "few groups":
         "discount": MAX("l_discount"),
         "n": COUNT,
     }
-    job, source = Job(by=["l_returnflag", "l_linestatus"], reduce=measures), csv(lineitem)
+    job = Job(by=["l_returnflag", "l_linestatus"], reduce=measures)
+    source = csv(lineitem)
 elif query == "many groups":
     measures = {"quantity": SUM("l_quantity"), "price": MEAN("l_extendedprice"), "n": COUNT}
-    job, source = Job(by=["l_partkey", "l_suppkey"], reduce=measures), parquet(lineitem)
+    job = Job(by=["l_partkey", "l_suppkey"], reduce=measures)
+    source = parquet(lineitem)
 else:
     by, on = (
         ("o_custkey", {"l_orderkey": "o_orderkey"}) if query == "join" else ("s_nationkey", {"l_suppkey": "s_suppkey"})
     )
-    job, source = Job(by=by, reduce={"price": SUM("l_extendedprice")}), join(parquet(lineitem), parquet(other), on)
+    job = Job(by=by, reduce={"price": SUM("l_extendedprice")})
+    source = join(parquet(lineitem), parquet(other), on)
 # The peers' codec, and as in the other races one replica.
 job.run(source, to_parquet(output, compression="snappy"), replication=1, report=report[0] if report else None)

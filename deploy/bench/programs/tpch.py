@@ -99,7 +99,8 @@ def check(number: int, found: Rows, expected: Rows) -> None:
 
 
 def figures_of(reports: Sequence[Any]) -> dict[str, float]:
-    local, remote = sum(each.local_bytes for each in reports), sum(each.remote_bytes for each in reports)
+    local = sum(each.local_bytes for each in reports)
+    remote = sum(each.remote_bytes for each in reports)
     return {
         "local %": 100 * local / (local + remote),
         "shuffled MiB": sum(each.shuffle_bytes for each in reports) / MIB,

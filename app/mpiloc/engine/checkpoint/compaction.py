@@ -35,7 +35,8 @@ def restored(batches: Batches) -> Batches:
         if batch.schema.names != [_JOINED_KEYS]:
             yield batch
             continue
-        joined, rest = batch.column(0), next(batches)
+        joined = batch.column(0)
+        rest = next(batches)
         lengths = numbers_of(rest.column(0), f"u{rest.column(0).type.byte_width}")
         offsets = np.concatenate([row_offsets(joined)[:1], lengths]).cumsum(dtype=np.int32)
         keys = pa.Array.from_buffers(joined.type, len(rest), [None, pa.py_buffer(offsets), joined.buffers()[2]])

@@ -146,7 +146,8 @@ class Digester:
 
     def _globals_of(self, function: FunctionType) -> dict[str, object]:
         """Also note the imports, attributes and built-ins that the function names."""
-        found, references = {}, self.references
+        found = {}
+        references = self.references
         for operation, name in _names_in(function.__code__):
             if operation == "IMPORT_NAME":
                 references.modules.add(name)

@@ -38,10 +38,12 @@ class CheckpointDirectory:
         folder = Location.parse(parent).canonical()
         if output and not is_bookkeeping(folder.name) and holds(Location.parse(output).canonical(), folder):
             raise MpilocError(f"the checkpoint {folder} cannot lie inside the output, which appears whole at the end")
-        places = [str(Location.parse(path).canonical()) for path in ([output] if output else paths)]
+        named = [output] if output else paths
+        places = [str(Location.parse(path).canonical()) for path in named]
         # A script may run several jobs on one input.
         name = digest(places if output else [*places, of_job])
-        location, digests = folder / f"_checkpoint-{name}", f"{of_input}-{of_job}"
+        location = folder / f"_checkpoint-{name}"
+        digests = f"{of_input}-{of_job}"
         folder.fs.makedirs(location.path, 0o700)
         directory = cls(location, digests, os.urandom(4).hex())
         if stale := [entry for entry in folder.fs.listdir(location.path) if not entry.name.startswith(digests)]:
@@ -62,7 +64,9 @@ class CheckpointDirectory:
 
     def files_by_rank(self, hosts: Sequence[str]) -> list[list[StoredFile]]:
         """Give each file to a rank that holds it, as far as that keeps them even."""
-        fs, names, files = self.location.fs, HostNames(hosts), list[StoredFile]()
+        fs = self.location.fs
+        names = HostNames(hosts)
+        files = list[StoredFile]()
         for entry in fs.listdir(self.location.path):
             # A rank of the last run that was cut off may still be at work, and a killed one's last block be lost.
             with suppress(OSError):

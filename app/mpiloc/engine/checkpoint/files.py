@@ -27,7 +27,8 @@ _TAIL = struct.Struct("<QI")
 class FileWriter:
     def __init__(self, location: Location, scratch: str | None) -> None:
         self.name = location.name
-        self._checksum, self._open = 0, ExitStack()
+        self._checksum = 0
+        self._open = ExitStack()
         self._file = self._open.enter_context(
             location.fs.create(location.path, replication=REPLICATION, scratch=scratch)
         )
@@ -58,14 +59,17 @@ class IntactFile(NamedTuple):
 
 def verified(file: StoredFile, host: str) -> IntactFile | None:
     """Read all of a file, and give None if it is unfinished, damaged, lost or of another format."""
-    end, checksum = file.size - _TAIL.size, 0
+    end = file.size - _TAIL.size
+    checksum = 0
     if end <= 0:
         return None
     try:
         footer_bytes, expected = _TAIL.unpack(_bytes(file, end, file.size, host))
-        for piece in read_range(file, 0, end, host) if footer_bytes <= end else ():
+        if not 0 < footer_bytes <= end:
+            return None
+        for piece in read_range(file, 0, end, host):
             checksum = zlib.crc32(piece, checksum)
-        if checksum != expected or not 0 < footer_bytes <= end:
+        if checksum != expected:
             return None
         footer = json.loads(_bytes(file, end - footer_bytes, end, host))
     except OSError:

@@ -19,7 +19,9 @@ MOST_FILES = 1000
 # A larger file is known by its size and its times.
 LARGEST_HASHED_FILE = 16 * MIB
 
-_FILE, _VARIABLE, _ENVIRONMENT = "the file ", "the environment variable ", "the environment"
+_FILE = "the file "
+_VARIABLE = "the environment variable "
+_ENVIRONMENT = "the environment"
 # The modules that call a user's functions, which may be a library's.
 _CALLERS = ("mpiloc.mapreduce.mapping", "mpiloc.mapreduce.grouping")
 

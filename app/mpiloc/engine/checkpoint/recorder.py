@@ -19,7 +19,7 @@ from mpiloc.engine.checkpoint.state import State
 from mpiloc.engine.combining import Combining
 from mpiloc.engine.options import Options
 from mpiloc.engine.report.timeline import Timeline
-from mpiloc.engine.schemas import Layout
+from mpiloc.engine.schemas import StageSchema
 from mpiloc.errors import MpilocWarning, describe
 from mpiloc.placement import Split
 from mpiloc.runtime.threads import in_thread
@@ -30,7 +30,8 @@ from mpiloc.storage import Location
 INPUT_FOR_A_STATE = 32 * MIB
 INPUT_FOR_A_ROW = 400
 # But a rank's share is recorded in no more and no fewer steps than these, and at least once in so many seconds.
-MOST_STEPS, FEWEST_STEPS = 12, 3
+MOST_STEPS = 12
+FEWEST_STEPS = 3
 SECONDS_BETWEEN_STATES = 60
 
 
@@ -42,7 +43,7 @@ class Recorder:
         stem: Location,
         input_bytes: int,
         split_count: int,
-        layout: Layout,
+        stage_schema: StageSchema,
         observer: Observer,
         options: Options,
         timeline: Timeline,
@@ -50,13 +51,21 @@ class Recorder:
         self._split_count = split_count
         self.observer = observer
         self._earlier_counters = current.counters_of_map()
-        self._stem, self._layout, self._options, self._timeline = stem, layout, options, timeline
-        self._numbers, self._is_recording = count(), True
-        self._input_bytes, self._mapped_bytes, self._saved_bytes = input_bytes, 0, 0
+        self._stem = stem
+        self._stage_schema = stage_schema
+        self._options = options
+        self._timeline = timeline
+        self._numbers = count()
+        self._is_recording = True
+        self._input_bytes = input_bytes
+        self._mapped_bytes = 0
+        self._saved_bytes = 0
         self._due = time.monotonic() + SECONDS_BETWEEN_STATES
-        self._ranges, self._rows_files = list[Split](), list[str]()
+        self._ranges = list[Split]()
+        self._rows_files = list[str]()
         self._rows: FileWriter | None = None
-        self._waiting, self._waiting_bytes = list[pa.RecordBatch](), 0
+        self._waiting = list[pa.RecordBatch]()
+        self._waiting_bytes = 0
         # Gives the name of the latest state, once that is closed.
         self._closing: Future[str] | None = None
 
@@ -123,13 +132,14 @@ class Recorder:
                 self._ranges,
                 [*self._rows_files],
                 {name: amount for name, amount in counters.items() if amount or name not in self._earlier_counters},
-                self._layout.schema,
+                self._stage_schema.schema,
                 dict(self.observer.seen),
                 self._split_count,
             )
             # Closing a file on HDFS is mostly waiting.
             self._closing = in_thread(partial(self._close, self._rows, file, state.to_footer(), self._closing))
-            self._rows, self._saved_bytes = None, self._mapped_bytes
+            self._rows = None
+            self._saved_bytes = self._mapped_bytes
             self._due = time.monotonic() + SECONDS_BETWEEN_STATES
 
     def _close(
@@ -144,8 +154,11 @@ class Recorder:
         return state.name
 
     def _write_waiting(self) -> None:
-        waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
-        for batch in coalesce(waiting, 4 * MIB) if len(waiting) > 4 else waiting:
+        waiting = self._waiting
+        self._waiting = []
+        self._waiting_bytes = 0
+        batches = coalesce(waiting, 4 * MIB) if len(waiting) > 4 else waiting
+        for batch in batches:
             if self._rows is None:
                 self._rows = self._create("rows")
                 self._rows_files.append(self._rows.name)

@@ -14,7 +14,7 @@ class State(NamedTuple):
     rows_files: list[str]
     counters: dict[str, int]
     # The columns of what the map has given.
-    layout: pa.Schema | None
+    stage_schema: pa.Schema | None
     # The fingerprints of the files and variables that the map has read.
     observed: dict[str, str]
     # The numbers below it have been given to splits.
@@ -28,15 +28,20 @@ class State(NamedTuple):
         return self._asdict() | {
             "ranges": [each[:3] for each in merged(self.ranges)],
             "counters": list(self.counters.items()),
-            "layout": self.layout and self.layout.serialize().to_pybytes().hex(),
+            "layout": self.stage_schema and self.stage_schema.serialize().to_pybytes().hex(),
         }
 
     @classmethod
     def from_footer(cls, footer: Mapping[str, Any]) -> Self:
-        layout = footer["layout"] and pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(footer["layout"])))
+        stage_schema = footer["layout"] and pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(footer["layout"])))
         ranges = [Split(file, offset, length, ()) for file, offset, length in footer["ranges"]]
         return cls(
-            ranges, footer["rows_files"], dict(footer["counters"]), layout, footer["observed"], footer["split_count"]
+            ranges,
+            footer["rows_files"],
+            dict(footer["counters"]),
+            stage_schema,
+            footer["observed"],
+            footer["split_count"],
         )
 
 
@@ -46,7 +51,8 @@ def choose_states(footers: Mapping[str, Mapping[str, Any]]) -> dict[str, State]:
     They overlap where a rank's earlier state is still there, and where two runs have done the same work.
     """
     states = {name: State.from_footer(footer) for name, footer in footers.items() if "ranges" in footer}
-    chosen, covered = dict[str, State](), list[Split]()
+    chosen = dict[str, State]()
+    covered = list[Split]()
     for name, state in sorted(states.items(), key=lambda item: (-item[1].input_bytes, item[0])):
         if footers.keys() >= set(state.rows_files) and not _overlaps(state.ranges, covered):
             chosen[name] = state

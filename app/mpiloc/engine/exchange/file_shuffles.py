@@ -25,8 +25,11 @@ class DirectoryShuffle(ABC):
         self, group: Group, compression: str | None, receive: Receive, directory: Location, scratch: str | None
     ) -> None:
         self.sent_bytes = 0
-        self._group, self._compression, self._receive = group, compression, receive
-        self._directory, self._scratch = directory, scratch
+        self._group = group
+        self._compression = compression
+        self._receive = receive
+        self._directory = directory
+        self._scratch = scratch
         self._files = ExitStack()
         self._begin()
 

@@ -115,7 +115,8 @@ class RangePartitioner(Partitioner):
         return inverted(keys) if self._is_descending else keys
 
     def _ranks_of(self, keys: pa.Array) -> pa.Array:
-        keys, rows_before = self._sort_keys(keys), self._seen.rows
+        keys = self._sort_keys(keys)
+        rows_before = self._seen.rows
         self._seen.add(keys)
         return range_partitions(keys, self._bounds, self._shares, rows_before)
 
@@ -124,7 +125,8 @@ class RangePartitioner(Partitioner):
         return self._group.broadcast(even_ranges(samples, PARTITIONS_A_RANK * self._group.size))
 
     def _use(self, ranges: Ranges) -> None:
-        first, shares = PARTITIONS_A_RANK * self._group.rank, _between_ranks(ranges.shares)
+        first = PARTITIONS_A_RANK * self._group.rank
+        shares = _between_ranks(ranges.shares)
         self._bounds = binary_column(_between_ranks(to_python(ranges.bounds)))
         self._shares = shares if self._may_split_keys else [float(share > 0.5) for share in shares]
         self._own_bounds = ranges.bounds[first : first + PARTITIONS_A_RANK - 1]

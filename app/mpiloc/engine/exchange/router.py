@@ -35,7 +35,8 @@ class Store:
         self.spool.put(batch)
 
     def evict(self) -> Batches:
-        old, self.spool = self.spool, self._new_spool()
+        old = self.spool
+        self.spool = self._new_spool()
         return old.drain()
 
     def rows(self, schema: pa.Schema | None) -> Batches:
@@ -87,7 +88,8 @@ class Routers:
 
     def new_shuffle(self, receive: Receive) -> Shuffle:
         """Collective."""
-        group, options = self.group, self.options
+        group = self.group
+        options = self.options
         number = next(self._shuffle_numbers)
         if self._directory is None:
             fail = partial(fail_job, self._service)

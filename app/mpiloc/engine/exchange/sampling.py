@@ -31,7 +31,8 @@ class KeySample:
         self.rows = 0
 
     def add(self, keys: pa.Array) -> None:
-        keys, draw = keys.drop_null() if keys.null_count else keys, self._random.random
+        keys = keys.drop_null() if keys.null_count else keys
+        draw = self._random.random
         self.rows += len(keys)
         while self.rows > 2 * SAMPLE_KEYS * self._stride:
             halved = (at + (draw() < 0.5) for at in range(0, len(self._keys), 2))
@@ -67,7 +68,8 @@ def even_ranges(samples: Sequence[tuple[pa.Array, float]], count: int) -> Ranges
     before = np.concatenate([[0], np.cumsum(weights[numbers_of(order, np.int32)])])
     ordered = taker(keys)(order)
     starts = np.array([*group_starts(ordered), len(ordered)])
-    edges, goals = before[starts] / before[-1], np.arange(1, count) / count
+    edges = before[starts] / before[-1]
+    goals = np.arange(1, count) / count
     within = edges.searchsorted(goals, "right") - 1
     shares = (goals - edges[within]) / (edges[within + 1] - edges[within])
     bounds = taker(ordered)(int32_array(starts[within]))

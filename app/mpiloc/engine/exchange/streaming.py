@@ -48,12 +48,18 @@ class StreamingShuffle:
         window: int,
         fail: Callable[[Exception], None],
     ) -> None:
-        self.sent_bytes, self._fail = 0, fail
-        self._rank, self._compression, self._receive, self._window = group.rank, compression, receive, window
+        self.sent_bytes = 0
+        self._fail = fail
+        self._rank = group.rank
+        self._compression = compression
+        self._receive = receive
+        self._window = window
         self._comm = group.comm
         self._tag = _TAGS[number % len(_TAGS)]
-        self._outgoing, self._incoming = list[_Transfer](), list[_Transfer]()
-        self._outgoing_bytes, self._outgoing_to = 0, [0] * group.size
+        self._outgoing = list[_Transfer]()
+        self._incoming = list[_Transfer]()
+        self._outgoing_bytes = 0
+        self._outgoing_to = [0] * group.size
         # The thread holds it while it receives, until `finish` takes that work over.
         self._receiving = threading.Lock()
         self._is_finishing = False
@@ -115,7 +121,8 @@ class StreamingShuffle:
                 raise
 
     def _receive_some(self, polls: int = POLLS_IN_TRANSFER) -> bool:
-        room, status = self._window - sum(len(each.frame) for each in self._incoming), MPI.Status()
+        room = self._window - sum(len(each.frame) for each in self._incoming)
+        status = MPI.Status()
         # Polling is also what moves this rank's own sends, while its main thread maps.
         for _ in range(POLLS_IN_TRANSFER if self._outgoing else 2):
             while room > 0 and (message := self._comm.Improbe(tag=self._tag, status=status)):

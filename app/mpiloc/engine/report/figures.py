@@ -44,7 +44,8 @@ class StageReport:
 
     @classmethod
     def of(cls, ranks: Sequence[StageWork]) -> Self:
-        inputs, outputs = [rank.input_bytes for rank in ranks], [rank.bytes for rank in ranks]
+        inputs = [rank.input_bytes for rank in ranks]
+        outputs = [rank.bytes for rank in ranks]
         skewed = [sizes.index(max(sizes)) for sizes in (inputs, outputs) if _is_skewed(sizes)]
         return cls(
             steps=ranks[0].steps,

@@ -60,7 +60,8 @@ class Display:
         self._done.setdefault(phase, {})[rank] = done
         if phase != next(reversed(self._done)):
             return
-        done, total = sum(self._done[phase].values()), self._totals.get(phase)
+        done = sum(self._done[phase].values())
+        total = self._totals.get(phase)
         amount = format_size(done) + (f" of {format_size(total)}" if total else "")
         if self._on_terminal:
             self._draw(phase, done, total, amount)

@@ -31,7 +31,8 @@ class Timeline:
     def __init__(self, *, with_splits: bool) -> None:
         self.spans: list[Span] = []
         self.work_seconds: dict[str, float] = {}
-        self._origin, self._with_splits = time.perf_counter(), with_splits
+        self._origin = time.perf_counter()
+        self._with_splits = with_splits
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -64,7 +65,8 @@ class Timeline:
     @contextmanager
     def split(self, tally: ReadTally, **details: str | int | bool) -> Iterator[None]:
         """The split is named after where most of its bytes have come from."""
-        began, before = self._now(), replace(tally)
+        began = self._now()
+        before = replace(tally)
         yield
         if self._with_splits:
             counts = {field: getattr(tally, field) - getattr(before, field) for field in _SPLIT_NAMES}
@@ -93,7 +95,8 @@ def to_trace(hosts: Sequence[str], spans_by_rank: Sequence[Sequence[Span]], stag
         for category, name, began, seconds, details in sorted(spans, key=lambda span: span.began):
             if category == "stage":
                 details = details | stages[int(details["stage"]) - 1].of_rank(process - 1)
-            start, end = round(1e6 * began), round(1e6 * (began + seconds))
+            start = round(1e6 * began)
+            end = round(1e6 * (began + seconds))
             events.append(
                 {"ph": "X", "cat": category, "name": name, "ts": start, "dur": end - start, "args": details, **track}
             )

@@ -45,7 +45,8 @@ class Scanner:
 
     @contextmanager
     def opened(self, task: Task, survey: Any, *, is_stolen: bool) -> Iterator[SplitFile]:
-        file, split = task.file, task.split
+        file = task.file
+        split = task.split
         reader = open_through(self._cache, file, self.host, direct=self._direct)
         with (
             self._timeline.split(self.tally, file=file.url, offset=split.offset, length=split.length, stolen=is_stolen),

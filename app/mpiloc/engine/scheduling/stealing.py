@@ -14,7 +14,7 @@ REMOTE_GUESS = 4
 # The same where the others' splits are cached, and would come from servers that all the ranks share.
 UNCACHED_GUESS = 16
 # Beside the ranks whose splits it holds, a rank asks so many others.
-STRANGERS = 16
+REMOTE_VICTIMS = 16
 
 
 class Tolerance(NamedTuple):
@@ -45,7 +45,8 @@ class TaskQueue:
         # Both by the tasks' ids.
         self._waiting = {id(task): task for task in tasks}
         self._stolen: dict[int, Task] = {}
-        self._host, self._tolerance = host, tolerance
+        self._host = host
+        self._tolerance = tolerance
         self._lock = threading.Lock()
         self._began = time.monotonic()
         self._running: Task | None = None
@@ -79,8 +80,10 @@ class TaskQueue:
         return is_own
 
     def end_task(self) -> None:
-        task, self._running = self._running, None
-        began, self._running_since = self._running_since, time.monotonic()
+        task = self._running
+        self._running = None
+        began = self._running_since
+        self._running_since = time.monotonic()
         if task:
             near = self._is_near(task, self._host)
             self._seconds[near] += self._running_since - began
@@ -89,7 +92,7 @@ class TaskQueue:
     def stolen(self, service: Service, holders: Sequence[int]) -> Iterator[list[Task]]:
         """Take from slow ranks until every rank's own queue is empty. Collective, after the planned tasks."""
         group = service.group
-        others = [(group.rank + step) % group.size for step in range(1, min(group.size, 1 + STRANGERS))]
+        others = [(group.rank + step) % group.size for step in range(1, min(group.size, 1 + REMOTE_VICTIMS))]
         asks = [(rank, False) for rank in holders] + [(rank, True) for rank in others]
         everyone_done = service.begin_barrier()
         ask_at = time.monotonic() + self._tolerance.seconds / 20
@@ -123,7 +126,8 @@ class TaskQueue:
             self._is_slow |= queued * own_pace > max(self._tolerance.seconds, self._tolerance.share * elapsed)
             given: list[Task] = []
             their_seconds = given_bytes = 0.0
-            for task in reversed(self._waiting.values()) if self._is_slow else ():
+            offered = reversed(self._waiting.values()) if self._is_slow else ()
+            for task in offered:
                 pace = near_pace if self._is_near(task, host) else far_pace
                 if pace is None:
                     continue

@@ -96,8 +96,9 @@ def plan_job(
         elif file.size:
             whole.append(as_one(blocks_of(file, number)))
     if not options.cache_settings:
-        _warn_of_strangers([*blocks, *whole], rank_hosts)
-    blocks, whole = without(blocks, finished), without(whole, finished)
+        _warn_of_unmatched_hosts([*blocks, *whole], rank_hosts)
+    blocks = without(blocks, finished)
+    whole = without(whole, finished)
     least = max([least_split, *(file.least_split for _, file in inputs if isinstance(file, WideFile))])
     share = sum(block.length for block in blocks) // len(rank_hosts)
     longest = _split_size(options, share, least, samples)
@@ -151,7 +152,7 @@ def _split_size(options: Options, bytes_per_rank: int, least: int, samples: bool
     return min(16 * MIB, max(64 * KIB, least, bytes_per_rank // (SAMPLED_SPLITS if samples else 16)))
 
 
-def _warn_of_strangers(blocks: Sequence[Split], rank_hosts: Sequence[str]) -> None:
+def _warn_of_unmatched_hosts(blocks: Sequence[Split], rank_hosts: Sequence[str]) -> None:
     holders = {host for block in blocks for host in block.hosts}
     if holders and holders.isdisjoint(rank_hosts):
         warnings.warn(

@@ -40,7 +40,8 @@ def _runs(sizes: Mapping[int, int], part_bytes: int) -> Iterator[dict[int, int]]
     for rank, size in sizes.items():
         if run and max(held, size) >= part_bytes:
             yield run
-            run, held = {}, 0
+            run = {}
+            held = 0
         run[rank] = size
         held += size
     yield run
@@ -50,13 +51,15 @@ def gather_partitions(
     batches: Batches, part_bytes: int, delivery: Delivery, receive: Callable[[pa.RecordBatch], None]
 ) -> None:
     """The batches' first column tells a row's partition, and is not handed on. Collective."""
-    group, budget = delivery.group, delivery.budget
+    group = delivery.group
+    budget = delivery.budget
     waiting = Spool(delivery.area, budget.stored)
     numbers: dict[bytes, int] = {}
     sizes = Counter[bytes]()
     for batch in filter(len, batches):
         encoded = batch.column(0).dictionary_encode()
-        partitions, indices = encoded.dictionary.to_pylist(), numbers_of(encoded.indices, np.int32)
+        partitions = encoded.dictionary.to_pylist()
+        indices = numbers_of(encoded.indices, np.int32)
         rows = batch.remove_column(0)
         row_bytes = 1 + rows.nbytes // len(rows)
         sizes.update(dict(zip(partitions, (np.bincount(indices) * row_bytes).tolist(), strict=True)))

@@ -51,7 +51,8 @@ class OldParts:
         return pa.schema((name, pa.null()) for name in unquoted.decode(errors="replace").split(self._sink.separator))
 
     def check_alike(self, old: Location, new: Location) -> None:
-        table, own = self.schema_of(old), self.schema_of(new)
+        table = self.schema_of(old)
+        own = self.schema_of(new)
         if self._has_header:
             old_header, new_header = (_first_lines(part)[0].rstrip(b"\r\n") for part in (old, new))
             if old_header != new_header:

@@ -39,7 +39,8 @@ def by_folder(
     if not (others := [name for name in schema.names if name not in names]):
         raise MpilocError("partition_by= names every column, which leaves none for the files")
     types = [_key_type(schema.field(name)) for name in names]
-    keys, ordering = RowCodec(types), RowCodec([*types, pa.int64()])
+    keys = RowCodec(types)
+    ordering = RowCodec([*types, pa.int64()])
 
     def keyed() -> Batches:
         """With the partition, and then with the key that sorts."""

@@ -15,7 +15,10 @@ CLOSING_AT_A_TIME = 8
 
 class Parts:
     def __init__(self, output: StagedOutput, rank: int, replication: int | None, scratch: str | None) -> None:
-        self._output, self._rank, self._replication, self._scratch = output, rank, replication, scratch
+        self._output = output
+        self._rank = rank
+        self._replication = replication
+        self._scratch = scratch
         self._closing = deque[Future[None]]()
 
     def set_typed_columns(self, names: Iterable[str]) -> None:

@@ -13,8 +13,8 @@ from mpiloc.engine.batches import Batches, coalesce, empty_batch
 from mpiloc.engine.schemas import names_of, require_columns
 from mpiloc.engine.sinks.appended_columns import appended_schema
 from mpiloc.engine.sinks.base import Delivery, FileSink
+from mpiloc.engine.sinks.casting import NO_COLUMNS, with_one_schema
 from mpiloc.engine.sinks.compression import check_suffix, parquet_codec, text_writer
-from mpiloc.engine.sinks.fitting import NO_COLUMNS, with_one_schema
 from mpiloc.engine.sinks.partitions import by_folder
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import PathLike
@@ -51,13 +51,15 @@ class TableSink(FileSink):
         check_suffix(suffix)
         _SCHEMA.or_none().check("schema", schema)
         self.schema = pa.schema(given_types(schema)) if isinstance(schema, Mapping) else schema
-        self.partition_by, self.suffix = names_of(partition_by or (), "partition_by"), suffix
+        self.partition_by = names_of(partition_by or (), "partition_by")
+        self.suffix = suffix
 
     def deliver(self, batches: Batches, delivery: Delivery) -> None:
         schema, rows = with_one_schema(batches, self.schema, delivery, str(self.path))
         if delivery.table_schema is not None and schema != NO_COLUMNS:
             wanted = self._appended_schema(schema, delivery.table_schema)
-            schema, rows = wanted, (cast_batch(batch, wanted) for batch in rows)
+            schema = wanted
+            rows = (cast_batch(batch, wanted) for batch in rows)
         if not self.partition_by:
             super().deliver(chain([empty_batch(schema)], rows), delivery)
             return

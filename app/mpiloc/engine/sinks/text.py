@@ -46,7 +46,7 @@ class _LineSink(_TextSink):
         super().deliver(self._with_keys(names, batches), delivery)
         first, *others = [each for each in delivery.group.allgather(names) if each] or [names]
         if other := next((each for each in others if each != first), None):
-            raise self._misfit(first, other)
+            raise self._describe_bad_value(first, other)
 
     def _with_keys(self, names: list[str], batches: Batches) -> Batches:
         """The first dict's keys go into `names`."""
@@ -56,10 +56,10 @@ class _LineSink(_TextSink):
                 names[:] = names or rows[0]
                 for row in rows:
                     if type(row) is not dict or list(row) != names:
-                        raise self._misfit(names, row)
+                        raise self._describe_bad_value(names, row)
             yield batch
 
-    def _misfit(self, names: list[str], other: object) -> MpilocError:
+    def _describe_bad_value(self, names: list[str], other: object) -> MpilocError:
         problem = f"the rows of {self.path} have the keys {names}, but not {other!r:.80}"
         return MpilocError(f"{problem}; write CSV or JSON Lines")
 
@@ -101,7 +101,8 @@ class JsonLines(_TextSink):
 
     def _text_of(self, batch: pa.RecordBatch) -> bytes:
         encode = json.JSONEncoder(allow_nan=False, default=_as_json).encode
-        names, rows = batch.schema.names, zip(*map(python_values, batch.columns), strict=True)
+        names = batch.schema.names
+        rows = zip(*map(python_values, batch.columns), strict=True)
         may_be_dicts = is_packed(batch) and names == ["value"]
         objects = (
             row[0] if may_be_dicts and type(row[0]) is dict else dict(zip(names, row, strict=True)) for row in rows

@@ -3,7 +3,7 @@
 import threading
 import weakref
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from mpi4py import MPI
@@ -11,6 +11,10 @@ from mpi4py import MPI
 from mpiloc.file.errors import FileError
 from mpiloc.file.views.datatypes import flatten
 from mpiloc.runtime.threads import collector_paused
+
+if TYPE_CHECKING:
+    from mpi4py.typing import BufSpec
+    from numpy.typing import NDArray
 
 _copying = threading.Lock()
 
@@ -23,10 +27,14 @@ class Address(NamedTuple):
     datatype: MPI.Datatype
 
 
+# What mpi4py takes, as in `data` or `[data, count, MPI.INT]`, or what C gives.
+BufferSpec: TypeAlias = "BufSpec | NDArray[Any] | Address"
+
+
 class UserBuffer:
     """`data` is the user's own memory where the datatype is contiguous, and otherwise a packed copy."""
 
-    def __init__(self, spec: Any, *, writable: bool) -> None:
+    def __init__(self, spec: BufferSpec, *, writable: bool) -> None:
         address, count, datatype = spec if isinstance(spec, Address) else self._locate(spec, writable)
         self._unpack_into: list[Any] | None = None
         if not datatype:
@@ -52,7 +60,9 @@ class UserBuffer:
         whole = self._pinned = MPI.buffer.frombuffer(memory, not writable) if has_bytes else MPI.buffer()
         if datatype is None:
             item = _item_size(memory) if count is not None or displacement else 1
-            count, displacement, datatype = None if count is None else count * item, displacement * item, MPI.BYTE
+            count = None if count is None else count * item
+            displacement = displacement * item
+            datatype = MPI.BYTE
         start = displacement * datatype.extent
         count = _count(count, len(whole) - start, datatype)
         if memory is not MPI.BOTTOM and count and datatype.size:
@@ -76,7 +86,8 @@ def _parse(spec: Any) -> tuple[Any, int | None, int, MPI.Datatype | None]:
         raise ValueError("message: expecting 2 to 4 items")
     memory, *amounts, datatype = spec
     if not amounts and not isinstance(datatype, MPI.Datatype | str):
-        amounts, datatype = [datatype], None
+        amounts = [datatype]
+        datatype = None
     if len(amounts) == 1 and isinstance(amounts[0], list | tuple):
         amounts = list(amounts[0])
     count, displacement = [*amounts, None, None][:2]
@@ -91,7 +102,7 @@ def _count(count: int | None, size: int, datatype: MPI.Datatype) -> int:
     if count is None:
         if size and (datatype.extent <= 0 or size % datatype.extent):
             raise ValueError(f"message: cannot infer count, {size} bytes are no multiple of the datatype's extent")
-        count = size and size // datatype.extent
+        count = size // datatype.extent if size else 0
     if count < 0:
         raise ValueError(f"message: negative count {count}")
     return int(count)

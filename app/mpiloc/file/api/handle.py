@@ -43,7 +43,8 @@ class File(MPI.File):
 
     def __init__(self, file: MPI.File | None = None) -> None:
         if isinstance(file, File):
-            self._hdfs, self._stripes = file._hdfs, file._stripes
+            self._hdfs = file._hdfs
+            self._stripes = file._stripes
 
     @classmethod
     def Open(

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from operator import index
-from typing import Any
 
 from mpi4py import MPI
 
 from mpiloc.comm.group import Group
 from mpiloc.file.api import unclosed
+from mpiloc.file.api.buffers import BufferSpec
 from mpiloc.file.api.transfers import Direction, Pointer, Status, Transfers
 from mpiloc.file.errors import FileError, unsupported
 from mpiloc.file.open_file import OpenFile
@@ -59,7 +59,8 @@ class HdfsFile:
         return self._file.stored(self.Get_size())
 
     def Close(self) -> None:
-        transfers, self._transfers = self._io, None
+        transfers = self._io
+        self._transfers = None
         unclosed.forget(transfers)
         transfers.close()
         try:
@@ -72,91 +73,91 @@ class HdfsFile:
         if self:
             self.Close()
 
-    def Read_at(self, offset: int, buf: Any, status: Status = None) -> None:
+    def Read_at(self, offset: int, buf: BufferSpec, status: Status = None) -> None:
         self._io.run(READ, buf, offset, status)
 
-    def Iread_at(self, offset: int, buf: Any) -> MPI.Request:
+    def Iread_at(self, offset: int, buf: BufferSpec) -> MPI.Request:
         return self._io.start(READ, buf, offset)
 
-    def Read_at_all(self, offset: int, buf: Any, status: Status = None) -> None:
+    def Read_at_all(self, offset: int, buf: BufferSpec, status: Status = None) -> None:
         self._io.run_all(READ, buf, offset, status)
 
-    def Iread_at_all(self, offset: int, buf: Any) -> MPI.Request:
+    def Iread_at_all(self, offset: int, buf: BufferSpec) -> MPI.Request:
         return self._io.start_all(READ, buf, offset)
 
-    def Read_at_all_begin(self, offset: int, buf: Any) -> None:
+    def Read_at_all_begin(self, offset: int, buf: BufferSpec) -> None:
         self._io.begin_all(READ, buf, offset)
 
-    def Read(self, buf: Any, status: Status = None) -> None:
+    def Read(self, buf: BufferSpec, status: Status = None) -> None:
         self._io.run(READ, buf, UP_TO_END, status)
 
-    def Iread(self, buf: Any) -> MPI.Request:
+    def Iread(self, buf: BufferSpec) -> MPI.Request:
         return self._io.start(READ, buf, INDIVIDUAL)
 
-    def Read_all(self, buf: Any, status: Status = None) -> None:
+    def Read_all(self, buf: BufferSpec, status: Status = None) -> None:
         self._io.run_all(READ, buf, UP_TO_END, status)
 
-    def Iread_all(self, buf: Any) -> MPI.Request:
+    def Iread_all(self, buf: BufferSpec) -> MPI.Request:
         return self._io.start_all(READ, buf, UP_TO_END)
 
-    def Read_all_begin(self, buf: Any) -> None:
+    def Read_all_begin(self, buf: BufferSpec) -> None:
         self._io.begin_all(READ, buf, UP_TO_END)
 
-    def Read_shared(self, buf: Any, status: Status = None) -> None:
+    def Read_shared(self, buf: BufferSpec, status: Status = None) -> None:
         self._io.run(READ, buf, SHARED, status)
 
-    def Iread_shared(self, buf: Any) -> MPI.Request:
+    def Iread_shared(self, buf: BufferSpec) -> MPI.Request:
         return self._io.start(READ, buf, SHARED)
 
-    def Read_ordered(self, buf: Any, status: Status = None) -> None:
+    def Read_ordered(self, buf: BufferSpec, status: Status = None) -> None:
         self._io.run_all(READ, buf, ORDERED, status)
 
-    def Read_ordered_begin(self, buf: Any) -> None:
+    def Read_ordered_begin(self, buf: BufferSpec) -> None:
         self._io.begin_all(READ, buf, ORDERED)
 
-    def Write_at(self, offset: int, buf: Any, status: Status = None) -> None:
+    def Write_at(self, offset: int, buf: BufferSpec, status: Status = None) -> None:
         self._io.run(WRITE, buf, offset, status)
 
-    def Iwrite_at(self, offset: int, buf: Any) -> MPI.Request:
+    def Iwrite_at(self, offset: int, buf: BufferSpec) -> MPI.Request:
         return self._io.start(WRITE, buf, offset)
 
-    def Write_at_all(self, offset: int, buf: Any, status: Status = None) -> None:
+    def Write_at_all(self, offset: int, buf: BufferSpec, status: Status = None) -> None:
         self._io.run_all(WRITE, buf, offset, status)
 
-    def Iwrite_at_all(self, offset: int, buf: Any) -> MPI.Request:
+    def Iwrite_at_all(self, offset: int, buf: BufferSpec) -> MPI.Request:
         return self._io.start_all(WRITE, buf, offset)
 
-    def Write_at_all_begin(self, offset: int, buf: Any) -> None:
+    def Write_at_all_begin(self, offset: int, buf: BufferSpec) -> None:
         self._io.begin_all(WRITE, buf, offset)
 
-    def Write(self, buf: Any, status: Status = None) -> None:
+    def Write(self, buf: BufferSpec, status: Status = None) -> None:
         self._io.run(WRITE, buf, INDIVIDUAL, status)
 
-    def Iwrite(self, buf: Any) -> MPI.Request:
+    def Iwrite(self, buf: BufferSpec) -> MPI.Request:
         return self._io.start(WRITE, buf, INDIVIDUAL)
 
-    def Write_all(self, buf: Any, status: Status = None) -> None:
+    def Write_all(self, buf: BufferSpec, status: Status = None) -> None:
         self._io.run_all(WRITE, buf, INDIVIDUAL, status)
 
-    def Iwrite_all(self, buf: Any) -> MPI.Request:
+    def Iwrite_all(self, buf: BufferSpec) -> MPI.Request:
         return self._io.start_all(WRITE, buf, INDIVIDUAL)
 
-    def Write_all_begin(self, buf: Any) -> None:
+    def Write_all_begin(self, buf: BufferSpec) -> None:
         self._io.begin_all(WRITE, buf, INDIVIDUAL)
 
-    def Write_shared(self, buf: Any, status: Status = None) -> None:
+    def Write_shared(self, buf: BufferSpec, status: Status = None) -> None:
         self._io.run(WRITE, buf, SHARED, status)
 
-    def Iwrite_shared(self, buf: Any) -> MPI.Request:
+    def Iwrite_shared(self, buf: BufferSpec) -> MPI.Request:
         return self._io.start(WRITE, buf, SHARED)
 
-    def Write_ordered(self, buf: Any, status: Status = None) -> None:
+    def Write_ordered(self, buf: BufferSpec, status: Status = None) -> None:
         self._io.run_all(WRITE, buf, ORDERED, status)
 
-    def Write_ordered_begin(self, buf: Any) -> None:
+    def Write_ordered_begin(self, buf: BufferSpec) -> None:
         self._io.begin_all(WRITE, buf, ORDERED)
 
-    def Read_all_end(self, buf: Any, status: Status = None) -> None:
+    def Read_all_end(self, buf: BufferSpec, status: Status = None) -> None:
         self._io.end_all(status)
 
     Read_at_all_end = Read_ordered_end = Write_all_end = Write_at_all_end = Write_ordered_end = Read_all_end
@@ -219,7 +220,8 @@ class HdfsFile:
             self._file.coordinator.move(0)
         self.group.barrier()
         self._io.view.free()
-        self._io.view, self._io.position = view, 0
+        self._io.view = view
+        self._io.position = 0
 
     def Get_view(self) -> tuple[int, MPI.Datatype, MPI.Datatype, str]:
         return self._io.view.displacement, *self._io.view.types(), "native"

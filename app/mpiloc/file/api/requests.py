@@ -14,7 +14,7 @@ from mpi4py import MPI
 
 from mpiloc.comm.waiting import threads_may_call_mpi
 from mpiloc.file.errors import error_code
-from mpiloc.runtime.threads import collector_paused, in_thread, settle
+from mpiloc.runtime.threads import collector_paused, in_thread, run_into_future
 
 # Gives the number of bytes moved.
 Transfer = Callable[[], int]
@@ -37,7 +37,7 @@ class Worker:
     def submit(self, transfer: Transfer) -> Future[int]:
         outcome = self._latest = Future[int]()
         if not threads_may_call_mpi():
-            settle(partial(self._in_turn, transfer), outcome)
+            run_into_future(partial(self._in_turn, transfer), outcome)
             return outcome
         with collector_paused, self._queueing:
             was_idle = not self._queue
@@ -63,7 +63,7 @@ class Worker:
         has_more = True
         while has_more:
             transfer, outcome = self._queue[0]
-            settle(partial(self._in_turn, transfer), outcome)
+            run_into_future(partial(self._in_turn, transfer), outcome)
             with self._queueing:
                 self._queue.popleft()
                 has_more = bool(self._queue)

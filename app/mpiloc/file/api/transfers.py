@@ -4,12 +4,12 @@ from concurrent.futures import Future, wait
 from enum import Enum, auto
 from functools import partial
 from operator import index
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mpi4py import MPI
 
 from mpiloc.comm.waiting import threads_may_call_mpi
-from mpiloc.file.api.buffers import UserBuffer
+from mpiloc.file.api.buffers import BufferSpec, UserBuffer
 from mpiloc.file.api.requests import Worker, as_request, fill_status
 from mpiloc.file.errors import FileError, unsupported
 from mpiloc.file.open_file import OpenFile
@@ -48,24 +48,26 @@ class Transfers:
     """Keeps a rank's view and its individual pointer, and runs its calls in order."""
 
     def __init__(self, file: OpenFile) -> None:
-        self.file, self.view = file, View()
+        self.file = file
+        self.view = View()
         # In bytes of the view: a short read may leave it inside an etype.
         self.position = file.first_position
         # Collective reads wait for other ranks, which must not hold up this rank's independent calls.
-        self._worker, self._collective_reader = Worker(), Worker()
+        self._worker = Worker()
+        self._collective_reader = Worker()
         self._split_collective: tuple[Direction, Future[int]] | None = None
 
-    def run(self, direction: Direction, buf: Any, place: Place, status: Status) -> None:
+    def run(self, direction: Direction, buf: BufferSpec, place: Place, status: Status) -> None:
         fill_status(status, self._run(self._prepare(direction, buf, place)))
 
-    def run_at_position(self, direction: Direction, buf: Any, position: int) -> int:
+    def run_at_position(self, direction: Direction, buf: BufferSpec, position: int) -> int:
         """For bytes of calls that have been checked and counted already."""
         return self._run(Access(direction, self.view, position, UserBuffer(buf, writable=direction is Direction.READ)))
 
-    def start(self, direction: Direction, buf: Any, place: Place) -> MPI.Request:
+    def start(self, direction: Direction, buf: BufferSpec, place: Place) -> MPI.Request:
         return as_request(self._worker.submit(partial(self._move, self._prepare(direction, buf, place))))
 
-    def run_all(self, direction: Direction, buf: Any, place: Place, status: Status) -> None:
+    def run_all(self, direction: Direction, buf: BufferSpec, place: Place, status: Status) -> None:
         access = self._prepare_all(direction, buf, place)
         self.drain()
         try:
@@ -76,19 +78,20 @@ class Transfers:
                     self.file.sync()
         fill_status(status, size)
 
-    def start_all(self, direction: Direction, buf: Any, place: Place) -> MPI.Request:
+    def start_all(self, direction: Direction, buf: BufferSpec, place: Place) -> MPI.Request:
         """It may not wait for other ranks, so those learn of a failed write only at the next collective call."""
         if direction is Direction.WRITE or not threads_may_call_mpi():
             return self.start(direction, buf, place)
         return as_request(self._submit(self._prepare_all(direction, buf, place)))
 
-    def begin_all(self, direction: Direction, buf: Any, place: Place) -> None:
+    def begin_all(self, direction: Direction, buf: BufferSpec, place: Place) -> None:
         if self._split_collective:
             raise FileError(MPI.ERR_IO, "only one split collective call may be under way on a file")
         self._split_collective = direction, self._submit(self._prepare_all(direction, buf, place))
 
     def end_all(self, status: Status) -> None:
-        pending, self._split_collective = self._split_collective, None
+        pending = self._split_collective
+        self._split_collective = None
         if pending is None:
             raise FileError(MPI.ERR_IO, "no split collective call has begun")
         direction, outcome = pending
@@ -121,11 +124,11 @@ class Transfers:
             raise FileError(MPI.ERR_ARG, f"an offset cannot be {offset}")
         return index(offset) * self.view.etype_size
 
-    def _prepare(self, direction: Direction, buf: Any, place: Place) -> Access:
+    def _prepare(self, direction: Direction, buf: BufferSpec, place: Place) -> Access:
         buffer = self._checked_buffer(direction, buf)
         return Access(direction, self.view, self._advance(place, len(buffer.data)), buffer)
 
-    def _prepare_all(self, direction: Direction, buf: Any, place: Place) -> Access:
+    def _prepare_all(self, direction: Direction, buf: BufferSpec, place: Place) -> Access:
         """One rank's mistake must not leave the others waiting for it."""
         if place is Pointer.ORDERED:
             with self.file.group.sharing_errors():
@@ -140,7 +143,7 @@ class Transfers:
             self._submit(Access(direction, self.view, 0, UserBuffer(bytearray(), writable=True)))
             raise
 
-    def _checked_buffer(self, direction: Direction, buf: Any) -> UserBuffer:
+    def _checked_buffer(self, direction: Direction, buf: BufferSpec) -> UserBuffer:
         usage.calls += 1
         self.file.check_readable() if direction is Direction.READ else self.file.check_writable()
         buffer = UserBuffer(buf, writable=direction is Direction.READ)

@@ -78,7 +78,8 @@ class Calls:
         if not isinstance(group, MPI.Intracomm):
             raise FileError(MPI.ERR_COMM, "a file is opened on an intracommunicator")
         with as_mpi_errors():
-            location, stand_in = Location.parse(self._name(path)), _open_stand_in()
+            location = Location.parse(self._name(path))
+            stand_in = _open_stand_in()
         try:
             file = File._open_with_connector(group, location, as_int(amode), wrap(MPI.Info, info), through_pmpi=True)
         except BaseException:
@@ -132,7 +133,8 @@ def _report(error: BaseException, stand_in: MPI.File) -> int:
 
 def _call_handler(stand_in: MPI.File, code: int) -> None:
     handler = stand_in.Get_errhandler()
-    is_fatal, returns = handler == MPI.ERRORS_ARE_FATAL, handler == MPI.ERRORS_RETURN
+    is_fatal = handler == MPI.ERRORS_ARE_FATAL
+    returns = handler == MPI.ERRORS_RETURN
     handler.free()
     if is_fatal:
         cleanup.briefly(unclosed.discard)

@@ -18,7 +18,8 @@ from mpiloc.file.pmpi.memory import as_int, as_text, store_handle, store_int, st
 def file_call(c_name: bytes) -> Callable[..., MPI.Request | None]:
     """Give the function for a name such as `File_iread_at_c`. A non-blocking one gives its request."""
     name = c_name.decode().removeprefix("File_")
-    name, is_large = name.removesuffix("_c"), name.endswith("_c")
+    is_large = name.endswith("_c")
+    name = name.removesuffix("_c")
     if name.endswith("_end"):
         return partial(_end_split_collective, name.capitalize())
     if name.removeprefix("i").startswith(("read", "write")):
@@ -33,7 +34,8 @@ def _data_call(name: str, is_large: bool) -> Callable[..., MPI.Request | None]:
 
     All that does not depend on them is worked out once, since a call may move only a few bytes.
     """
-    method, first = getattr(HdfsFile, name), int("_at" in name)
+    method = getattr(HdfsFile, name)
+    first = int("_at" in name)
     is_blocking = not (name.startswith("I") or name.endswith("_begin"))
 
     def call(file: File, *words: int) -> MPI.Request | None:

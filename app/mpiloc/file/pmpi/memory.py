@@ -16,7 +16,8 @@ _RANGE = struct.Struct("qqiP")
 _POINTER = struct.Struct("P")
 
 _malloc = ctypes.CDLL(None).malloc
-_malloc.argtypes, _malloc.restype = [ctypes.c_size_t], ctypes.c_void_p
+_malloc.argtypes = [ctypes.c_size_t]
+_malloc.restype = ctypes.c_void_p
 
 
 class _Wrapper(Protocol):
@@ -89,11 +90,14 @@ def _allocate(head: int, lists: Sequence[Sequence[str]]) -> tuple[int, list[int]
     address = _malloc(1 + head + pointer_bytes + sum(map(len, names.values())))
     if not address:
         raise MemoryError
-    places, end = {}, address + head + pointer_bytes
+    places = {}
+    end = address + head + pointer_bytes
     for name, text in names.items():
         store_bytes(end, text)
-        places[name], end = end, end + len(text)
-    starts, end = [], address + head
+        places[name] = end
+        end = end + len(text)
+    starts = []
+    end = address + head
     for hosts in lists:
         store_bytes(end, b"".join(map(_POINTER.pack, [*(places[name] for name in hosts), 0])))
         starts.append(end)

@@ -27,9 +27,11 @@ class Sieve:
                 self._read_run(run, data[: run.total], max(buffer_size, 4 * KIB))
                 data = data[run.total :]
 
-    def read_range(self, offset: int, into: memoryview, horizon: int = 0) -> None:
+    def read_range(self, offset: int, into: memoryview, read_ahead_end: int = 0) -> None:
         if into:
-            count = self._reader.read_into(offset, into, max(horizon, self._read_ahead.horizon(offset, len(into))))
+            count = self._reader.read_into(
+                offset, into, max(read_ahead_end, self._read_ahead.read_ahead_end(offset, len(into)))
+            )
             usage.local_bytes += count.local
             usage.remote_bytes += count.remote
             usage.cache_bytes += count.cached
@@ -38,11 +40,13 @@ class Sieve:
         self._reader.close()
 
     def _read_run(self, run: Extents, data: memoryview, buffer_size: int) -> None:
-        start, end = int(run.offsets[0]), int(run.ends[-1])
+        start = int(run.offsets[0])
+        end = int(run.ends[-1])
         if len(run.offsets) == 1:
             self.read_range(start, data)
             return
-        window, position = memoryview(bytearray(min(buffer_size, end - start))), start
+        window = memoryview(bytearray(min(buffer_size, end - start)))
+        position = start
         for number, inside, into in run.moved(-start).by_interval(buffer_size, data):
             while position <= start + number * buffer_size:
                 self.read_range(position, window[: end - position], end)

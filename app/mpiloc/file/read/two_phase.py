@@ -48,13 +48,15 @@ def interleaved_range(demands: Sequence[Demand]) -> tuple[int, int] | None:
     wanted = [demand for demand in demands if demand.sieved]
     if not (any(demand.is_strided for demand in wanted) and all(demand.is_ascending for demand in wanted)):
         return None
-    start, end = min(demand.start for demand in wanted), max(demand.end for demand in wanted)
+    start = min(demand.start for demand in wanted)
+    end = max(demand.end for demand in wanted)
     return (start, end) if sum(demand.sieved for demand in wanted) > max(end - start, LEAST_BYTES) else None
 
 
 def plan_windows(file: StoredFile, start: int, end: int, hosts: Sequence[str], buffer_size: int) -> list[list[Split]]:
     """Give each rank's windows, in the order of the rounds."""
-    blocks, covered = [], start
+    blocks = []
+    covered = start
     for offset, length, holders in file.blocks_within(start, end) or ():
         blocks.append(Split(0, covered, min(end, offset + length) - covered, holders))
         covered = blocks[-1].end
@@ -70,10 +72,12 @@ def read_in_two_phases(
     """Collective. A failed read is raised on all the ranks."""
     buffer = memoryview(bytearray(max((window.length for window in windows[group.rank]), default=0)))
     for current in zip_longest(*windows):
-        wanted, destinations = {}, {}
+        wanted = {}
+        destinations = {}
         for reader, window in enumerate(current):
             first, last = (view.position_at(offset) for offset in (window.offset, window.end)) if window else (0, 0)
-            first, last = max(first, position), min(last, position + len(data))
+            first = max(first, position)
+            last = min(last, position + len(data))
             if first < last:
                 wanted[reader] = _encode(Extents.joined(list(view.extents(first, last - first))))
                 destinations[reader] = data[first - position : last - position]
@@ -100,7 +104,8 @@ def _read_for(asked: dict[int, Extents], sieve: Sieve, buffer: memoryview) -> di
 
 def _encode(extents: Extents) -> bytes:
     """As runs of one stride and one length: the list for a cyclic distribution would be longer than its bytes."""
-    strides, lengths = np.diff(extents.offsets, prepend=0), extents.lengths
+    strides = np.diff(extents.offsets, prepend=0)
+    lengths = extents.lengths
     firsts = np.flatnonzero(np.r_[True, (strides[1:] != strides[:-1]) | (lengths[1:] != lengths[:-1])])
     return np.stack([strides[firsts], lengths[firsts], np.diff(firsts, append=len(lengths))]).tobytes()
 

@@ -45,14 +45,16 @@ def flatten(datatype: MPI.Datatype) -> Extents:
 
 def _consume(datatype: MPI.Datatype) -> tuple[Extents, int]:
     """Flatten a handle that `decode` has made, and free it."""
-    extents, extent = flatten(datatype), datatype.extent
+    extents = flatten(datatype)
+    extent = datatype.extent
     datatype.free()
     return extents, extent
 
 
 def _blocks(item: Extents, extent: int, starts: Sequence[int] | Ints, counts: Sequence[int] | Ints) -> Extents:
     """So many items in a row from each start on."""
-    starts, counts = np.asarray(starts, np.int64), np.asarray(counts, np.int64)
+    starts = np.asarray(starts, np.int64)
+    counts = np.asarray(counts, np.int64)
     if len(item.lengths) == 1 and item.lengths[0] == extent:
         return Extents(starts + item.offsets[0], counts * extent).merged()
     return item.placed_at(np.repeat(starts, counts) + ramps(counts) * extent)
@@ -61,7 +63,9 @@ def _blocks(item: Extents, extent: int, starts: Sequence[int] | Ints, counts: Se
 def _array(item: Extents, extent: int, sizes: Sequence[int], chosen: Sequence[tuple[Any, Any]], order: int) -> Extents:
     """`chosen` has, for each dimension, the starts and lengths of the runs of indices that belong to the type."""
     dimensions = list(zip(sizes, chosen, strict=True))
-    for size, (starts, counts) in reversed(dimensions) if order == MPI.ORDER_C else dimensions:
+    if order == MPI.ORDER_C:
+        dimensions.reverse()
+    for size, (starts, counts) in dimensions:
         item = _blocks(item, extent, np.asarray(starts, np.int64) * extent, counts)
         extent *= size
     return item

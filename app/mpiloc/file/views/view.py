@@ -34,8 +34,10 @@ class View:
             _check_order("etype", flatten(etype), is_writable)
         if filetype.size and filetype.extent <= 0:
             raise FileError(MPI.ERR_TYPE, "a file type cannot have an empty extent")
-        self.displacement, self.etype_size = displacement, etype.size
-        self.tile_size, self._extent = filetype.size, filetype.extent
+        self.displacement = displacement
+        self.etype_size = etype.size
+        self.tile_size = filetype.size
+        self._extent = filetype.extent
         self._positions = self._tile.lengths.cumsum() - self._tile.lengths
         self.is_contiguous = len(self._tile.lengths) == 1 and self.tile_size == self._extent
         self._ends = self._tile.ends
@@ -94,7 +96,8 @@ class View:
         per_tile = len(self._positions)
         first_tile, first_run, skipped = self._find(position)
         last_tile, last_run, last_byte = self._find(position + size - 1)
-        first, stop = first_tile * per_tile + first_run, last_tile * per_tile + last_run + 1
+        first = first_tile * per_tile + first_run
+        stop = last_tile * per_tile + last_run + 1
         for begin in range(first, stop, EXTENTS_AT_A_TIME):
             tiles, which = np.divmod(np.arange(begin, min(stop, begin + EXTENTS_AT_A_TIME)), per_tile)
             offsets = self.displacement + tiles * self._extent + self._tile.offsets[which]

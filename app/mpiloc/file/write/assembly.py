@@ -1,4 +1,4 @@
-"""What the ranks do together at Close: each gap of the draft is written by a rank that holds most of its bytes."""
+"""What the ranks do together at Close: each gap is written by a rank that holds most of its bytes."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 
 from mpiloc.comm.group import Group
-from mpiloc.kernels.store import Home
+from mpiloc.kernels.store import OwnedRange
 from mpiloc.placement.splits import ranks_by_host
 from mpiloc.storage import Reader
-from mpiloc.storage.drafts import DraftWriter, Part, Target, commit, fill_gaps, find_gaps
+from mpiloc.storage.staged import Part, StagedWriter, Target, commit, fill_gaps, find_gaps
 from mpiloc.storage.synced.peers import has_live_peer, remove_dead_writers, writers_lock
 
 Range = tuple[int, int]
@@ -19,15 +19,15 @@ def assemble(
     group: Group,
     hosts: Sequence[str],
     target: Target,
-    writer: DraftWriter,
-    open_draft: Callable[[], Reader],
+    writer: StagedWriter,
+    open_staged: Callable[[], Reader],
     *,
     size: int,
     untouched: int,
 ) -> bool:
     """Collective. Raises an OSError on all the ranks, or on none.
 
-    Gives False, with the draft as it was, if the file has other writers, whose bytes must meet these in its journal.
+    Gives False, and changes nothing, if the file has other writers, whose bytes must meet these in its journal.
     """
     with group.sharing_errors():
         own = writer.unchanged_parts()
@@ -41,7 +41,7 @@ def assemble(
         if gaps:
             # Before the copying, which a changed file would make vain.
             target.claim.check()
-        shares = share_gaps(gaps, target, writer.store.homes(), hosts)
+        shares = share_gaps(gaps, target, writer.store.owners(), hosts)
         parts.extend(Part.for_gap(target, *gap) for share in shares for gap in share)
         return shares
 
@@ -58,7 +58,7 @@ def assemble(
         return False
     gaps = [Part.for_gap(target, *gap) for gap in shares[group.rank]]
     with group.sharing_errors():
-        fill_gaps(target, gaps, open_draft, writer.finish_part)
+        fill_gaps(target, gaps, open_staged, writer.finish_part)
     return group.from_root(publish)
 
 
@@ -69,13 +69,17 @@ def _is_shared(target: Target) -> bool:
     return bool(entry and entry.journal)
 
 
-def share_gaps(gaps: Sequence[Range], target: Target, homes: Sequence[Home], hosts: Sequence[str]) -> list[list[Range]]:
+def share_gaps(
+    gaps: Sequence[Range], target: Target, owners: Sequence[OwnedRange], hosts: Sequence[str]
+) -> list[list[Range]]:
     """Give each rank's ranges. A block goes to the rank that wrote the one before, while that has room for it."""
     shares: list[list[Range]] = [[] for _ in hosts]
-    loads, ranks_on, rank = [0] * len(hosts), ranks_by_host(hosts), 0
+    loads = [0] * len(hosts)
+    ranks_on = ranks_by_host(hosts)
+    rank = 0
     even_share = sum(end - start for start, end in gaps) / len(hosts)
     for start, end in (block for gap in gaps for block in _cut_into_blocks(*gap, target)):
-        holders = _holders(start, end, target, homes, ranks_on) or range(len(hosts))
+        holders = _holders(start, end, target, owners, ranks_on) or range(len(hosts))
         if rank not in holders or loads[rank] + end - start > even_share:
             rank = min(holders, key=loads.__getitem__)
         loads[rank] += end - start
@@ -96,11 +100,14 @@ def _cut_into_blocks(start: int, end: int, target: Target) -> Iterator[Range]:
         start = stop
 
 
-def _holders(start: int, end: int, target: Target, homes: Sequence[Home], ranks_on: dict[str, list[int]]) -> list[int]:
+def _holders(
+    start: int, end: int, target: Target, owners: Sequence[OwnedRange], ranks_on: dict[str, list[int]]
+) -> list[int]:
     held = Counter[int]()
-    first, last = bisect_right(homes, start, key=attrgetter("end")), bisect_left(homes, end, key=attrgetter("start"))
-    for home in homes[first:last]:
-        held[home.rank] += min(end, home.end) - max(start, home.start)
+    first = bisect_right(owners, start, key=attrgetter("end"))
+    last = bisect_left(owners, end, key=attrgetter("start"))
+    for owner in owners[first:last]:
+        held[owner.rank] += min(end, owner.end) - max(start, owner.start)
     old = target.old.blocks_within(start, end) if target.old else None
     if old and 2 * held.total() <= end - start:
         longest = max(old, key=lambda block: min(end, block.offset + block.length) - max(start, block.offset))

@@ -9,7 +9,7 @@ from mpiloc.kernels.extents import Extents
 from mpiloc.storage import Location, Writer
 from mpiloc.storage.commit import Claim, publish_file, restore_file
 from mpiloc.storage.commit.staging import hidden_sibling
-from mpiloc.storage.drafts import Target
+from mpiloc.storage.staged import Target
 
 
 class FlushingWriter:
@@ -58,7 +58,8 @@ class FlushingWriter:
             if self._stream and size < self._end:
                 problem = "under HFLUSH, bytes that others may have read cannot be cut off"
                 raise unsupported(f"{self._target.location}: {problem}")
-        self._size, self._kept = size, min(self._kept, size)
+        self._size = size
+        self._kept = min(self._kept, size)
 
     def persist(self) -> None:
         """Each write is durable already, but a clean-up would put the old file back in its place."""
@@ -89,18 +90,21 @@ class FlushingWriter:
         target = self._target
         if not target.empty.fs.can_sync(target.empty.path):
             raise unsupported(f"{target.location}: HDFS cannot flush an erasure-coded file; use WRITE_ON_CLOSE")
-        own_id, claim = target.empty.fs.file_id(target.empty.path), target.claim
+        own_id = target.empty.fs.file_id(target.empty.path)
+        claim = target.claim
         if target.old is None:
             claim = Claim(target.location, target.empty.find())
             publish_file(target.claim, target.empty)
         return hidden_sibling(target.location, "replaced"), own_id, claim
 
     def _open(self, first_offset: int) -> Writer:
-        location, old_size = self._target.location, self._target.old_size
+        location = self._target.location
+        old_size = self._target.old_size
         if self._target.old is None or (self._kept == old_size <= first_offset and self._target.has_old_layout):
             self._end = old_size
         else:
-            claim, self._file = self._file, Claim(location, self._target.empty.find())
+            claim = self._file
+            self._file = Claim(location, self._target.empty.find())
             publish_file(claim, self._target.empty, aside=self._aside)
             self._target = self._target.with_old_moved_to(self._aside)
         with self._file.held():

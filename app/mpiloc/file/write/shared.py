@@ -1,7 +1,7 @@
-"""A draft that all the ranks write and read.
+"""A staged file that all the ranks write and read.
 
-Every byte has one home: the rank whose store holds it. The first writer of a range names its home, in rank 0's store,
-and that stands until the file is cut. A write has reached the home when it returns, and a read asks the home. So
+Every byte has one owner: the rank whose store holds it. The first writer of a range names its owner, in rank 0's store,
+and that stands until the file is cut. A write has reached the owner when it returns, and a read asks the owner. So
 whatever orders two accesses, a barrier or any message, also orders their effects, as on a POSIX file.
 """
 
@@ -16,33 +16,35 @@ from mpiloc.errors import ConflictError
 from mpiloc.file.write.assembly import assemble
 from mpiloc.file.write.syncing import Syncing, leave_if_in_use
 from mpiloc.kernels.extents import Extents
-from mpiloc.kernels.store import LARGEST_OFFSET, Home, RemoteStore, Store
+from mpiloc.kernels.store import LARGEST_OFFSET, OwnedRange, RemoteStore, Store
 from mpiloc.sizes import MIB
-from mpiloc.storage.drafts import DraftReader, DraftWriter, Target
+from mpiloc.storage.staged import StagedReader, StagedWriter, Target
 
-# Short writes claim whole cells, so that the list of homes grows with the file's size and not with their number.
+# Short writes claim whole cells, so that the list of owners grows with the file's size and not with their number.
 CELL_BYTES = 1 * MIB
-# Interleaved writes get their homes in turns of whole blocks, and of up to so many bytes if blocks are small.
+# Interleaved writes get their owners in turns of whole blocks, and of up to so many bytes if blocks are small.
 STRIPE_BYTES = 8 * MIB
 MESSAGE_BYTES = 4 * MIB
 
 
-class SharedDraft:
+class SharedStagedFile:
     """A `GroupWriter`. Failures are OSErrors."""
 
     def __init__(self, target: Target, group: Group, hosts: list[str], buffer_size: int, *, readable: bool) -> None:
-        self._target, self._group, self._hosts = target, group, hosts
+        self._target = target
+        self._group = group
+        self._hosts = hosts
         self._cell = min(CELL_BYTES, target.block_size)
         self._stripe = target.block_size * min(8, -(-STRIPE_BYTES // target.block_size))
         # `_untouched` is as far as this rank knows.
         self._size = self._kept = self._untouched = target.old_size
         self._written_end = 0
-        self._own = Home(0, 0, group.rank)
+        self._own = OwnedRange(0, 0, group.rank)
         self._syncing = Syncing(group, hosts)
         self._has_synced = False
         with ExitStack() as stack:
             with group.sharing_errors():
-                self._writer = DraftWriter(target, group.rank, readable=readable, shortest_part=buffer_size)
+                self._writer = StagedWriter(target, group.rank, readable=readable, shortest_part=buffer_size)
                 stack.callback(self._writer.close)
             self._local = self._writer.store
             self._stores = self._connect(stack) if group.size > 1 else [self._local]
@@ -58,8 +60,8 @@ class SharedDraft:
         if self._own.start <= offset and end <= self._own.end:
             self._writer.write(offset, data)
         else:
-            for home in self._claim(offset, end, self._group.rank):
-                self._send(home, offset, data)
+            for owner in self._claim(offset, end, self._group.rank):
+                self._send(owner, offset, data)
         self._written_end = max(self._written_end, end)
 
     def write_extents(self, extents: Extents, packed: memoryview) -> None:
@@ -69,17 +71,18 @@ class SharedDraft:
             return
         self._untouched = min(self._untouched, int(extents.offsets.min()))
         for stripe, within, data in extents.by_interval(self._stripe, packed):
-            start, end = int(within.offsets.min()), int(within.ends.max())
+            start = int(within.offsets.min())
+            end = int(within.ends.max())
             is_mostly_ours = 2 * len(data) > end - start or end - start < self._cell
-            homes = self._claim(start, end, self._group.rank if is_mostly_ours else stripe % self._group.size)
-            bounds = np.array([*(home.start for home in homes), homes[-1].end])
-            for index, at_home, data_at_home in within.by_bounds(bounds, data):
-                for _, piece, piece_data in at_home.by_interval(MESSAGE_BYTES, data_at_home):
-                    self._stores[homes[index].rank].put_extents(piece, piece_data)
+            owners = self._claim(start, end, self._group.rank if is_mostly_ours else stripe % self._group.size)
+            bounds = np.array([*(owner.start for owner in owners), owners[-1].end])
+            for index, at_owner, data_at_owner in within.by_bounds(bounds, data):
+                for _, piece, piece_data in at_owner.by_interval(MESSAGE_BYTES, data_at_owner):
+                    self._stores[owners[index].rank].put_extents(piece, piece_data)
             self._written_end = max(self._written_end, end)
 
-    def open_reader(self) -> DraftReader:
-        return DraftReader(self._target, self._group.host, self._stores, self._homes, lambda: self._kept)
+    def open_reader(self) -> StagedReader:
+        return StagedReader(self._target, self._group.host, self._stores, self._owners, lambda: self._kept)
 
     def locked(self, start: int, end: int) -> AbstractContextManager[None]:
         """Keep out other ranks' locks on the range."""
@@ -89,10 +92,12 @@ class SharedDraft:
         return max(self._size, self._written_end)
 
     def size(self) -> int:
-        """A range is claimed before it is written, so the last home need not hold the last byte."""
-        size, below = self.known_size(), LARGEST_OFFSET
-        while self._group.size > 1 and (home := self._stores[0].last_home(below)) and home.end > size:
-            size, below = max(size, self._stores[home.rank].end()), home.start
+        """A range is claimed before it is written, so the last owner need not hold the last byte."""
+        size = self.known_size()
+        below = LARGEST_OFFSET
+        while self._group.size > 1 and (owner := self._stores[0].last_owner(below)) and owner.end > size:
+            size = max(size, self._stores[owner.rank].end())
+            below = owner.start
         self._size = size
         return size
 
@@ -103,24 +108,28 @@ class SharedDraft:
 
     def resize(self, size: int) -> None:
         with self._group.sharing_errors():
-            self._size, self._written_end, self._own = size, 0, Home(0, 0, self._group.rank)
-            self._kept, self._untouched = min(self._kept, size), min(self._untouched, size)
+            self._size = size
+            self._written_end = 0
+            self._own = OwnedRange(0, 0, self._group.rank)
+            self._kept = min(self._kept, size)
+            self._untouched = min(self._untouched, size)
             self._writer.truncate(size)
 
     def persist(self) -> None:
         group = self._group
         with group.sharing_errors():
-            homes = [home for home in self._stores[0].homes() if home.rank == group.rank]
-        self._target = self._syncing.record(self._target, self._writer, homes, kept=self._kept, size=self._size)
+            owners = [owner for owner in self._stores[0].owners() if owner.rank == group.rank]
+        self._target = self._syncing.record(self._target, self._writer, owners, kept=self._kept, size=self._size)
         self._has_synced = True
         with group.sharing_errors():
             self._size = self._kept = self._untouched = self._target.old_size
             self._written_end = 0
-            self._own = Home(0, 0, group.rank)
+            self._own = OwnedRange(0, 0, group.rank)
             self._writer.begin_again()
 
     def finish(self) -> None:
-        target, group = self._target, self._group
+        target = self._target
+        group = self._group
         if not self.has_journal and self._assemble():
             return
         is_unchanged = self._written_end == 0 and self._size == self._kept == target.old_size
@@ -153,7 +162,8 @@ class SharedDraft:
         self._target.staging.discard()
 
     def _connect(self, stack: ExitStack) -> list[Store]:
-        group, token = self._group, os.urandom(16).hex()
+        group = self._group
+        token = os.urandom(16).hex()
         is_one_host = len(set(self._hosts)) == 1
         with group.sharing_errors():
             _allow_sockets(2 * group.size)
@@ -168,36 +178,37 @@ class SharedDraft:
             stores[(group.rank + 1) % group.size].end()
         return stores
 
-    def _homes(self, start: int, end: int) -> list[Home]:
+    def _owners(self, start: int, end: int) -> list[OwnedRange]:
         """This rank's store remembers what rank 0's has said."""
-        known = self._local.homes(start, end)
-        return known if _cover(known, start, end) else self._remembered(self._stores[0].homes(start, end))
+        known = self._local.owners(start, end)
+        return known if _cover(known, start, end) else self._remembered(self._stores[0].owners(start, end))
 
-    def _claim(self, start: int, end: int, rank: int) -> list[Home]:
-        """Give homes that cover the range, and may reach past it."""
+    def _claim(self, start: int, end: int, rank: int) -> list[OwnedRange]:
+        """Give owners that cover the range, and may reach past it."""
         outer = start // self._cell * self._cell, -(-end // self._cell) * self._cell
-        if _cover(known := self._local.homes(*outer), start, end):
+        if _cover(known := self._local.owners(*outer), start, end):
             return known
         return self._remembered(self._stores[0].claim(*(outer if end - start < self._cell else (start, end)), rank))
 
-    def _remembered(self, homes: list[Home]) -> list[Home]:
-        for home in homes:
-            self._local.claim(*home)
-        return homes
+    def _remembered(self, owners: list[OwnedRange]) -> list[OwnedRange]:
+        for owner in owners:
+            self._local.claim(*owner)
+        return owners
 
-    def _send(self, home: Home, offset: int, data: memoryview) -> None:
-        """Write what falls into a home."""
-        start, end = max(offset, home.start), min(offset + len(data), home.end)
-        if home.rank == self._group.rank and start < end:
-            self._own = home
+    def _send(self, owner: OwnedRange, offset: int, data: memoryview) -> None:
+        """Write what falls into an owner's range."""
+        start = max(offset, owner.start)
+        end = min(offset + len(data), owner.end)
+        if owner.rank == self._group.rank and start < end:
+            self._own = owner
             self._writer.write(start, data[start - offset : end - offset])
             return
         for at in range(start, end, MESSAGE_BYTES):
-            self._stores[home.rank].put(at, data[at - offset : min(end, at + MESSAGE_BYTES) - offset])
+            self._stores[owner.rank].put(at, data[at - offset : min(end, at + MESSAGE_BYTES) - offset])
 
 
-def _cover(homes: list[Home], start: int, end: int) -> bool:
-    return sum(max(0, min(end, home.end) - max(start, home.start)) for home in homes) == end - start
+def _cover(owners: list[OwnedRange], start: int, end: int) -> bool:
+    return sum(max(0, min(end, owner.end) - max(start, owner.start)) for owner in owners) == end - start
 
 
 def _allow_sockets(count: int) -> None:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from mpiloc.comm.group import Group
 from mpiloc.file.write.assembly import share_gaps
-from mpiloc.kernels.store import Home
-from mpiloc.storage.drafts import DraftWriter, Part, Target
-from mpiloc.storage.drafts.changes import store_changes
-from mpiloc.storage.drafts.joining import Joining, join_alone
-from mpiloc.storage.drafts.recording import Recorder, begin_journal, check_base
+from mpiloc.kernels.store import OwnedRange
+from mpiloc.storage.staged import Part, StagedWriter, Target
+from mpiloc.storage.staged.changes import store_changes
+from mpiloc.storage.staged.joining import Joining, join_alone
+from mpiloc.storage.staged.recording import Recorder, begin_journal, check_base
 from mpiloc.storage.synced import pieces
 from mpiloc.storage.synced.peers import has_live_peer, other_writers, remove_dead_writers, writers_lock
 from mpiloc.storage.synced.state import SyncedState, Update
@@ -22,13 +22,15 @@ class Syncing:
         self._hosts = hosts
         self._recorder = Recorder()
 
-    def record(self, target: Target, writer: DraftWriter, homes: Sequence[Home], *, kept: int, size: int) -> Target:
-        """Make the draft's changes durable. Give the target with the synced state for its old file."""
+    def record(
+        self, target: Target, writer: StagedWriter, owners: Sequence[OwnedRange], *, kept: int, size: int
+    ) -> Target:
+        """Make the staged file's changes durable. Give the target with the synced state for its old file."""
         group = self._group
         seen = (target.old and target.old.synced) or group.from_root(lambda: self._begin(target))
         with group.sharing_errors():
             try:
-                own = store_changes(target, writer, homes, target.location.at(seen.journal))
+                own = store_changes(target, writer, owners, target.location.at(seen.journal))
             except OSError:
                 # The journal goes with its file, which is the cause to name.
                 check_base(target.location, seen)
@@ -94,7 +96,7 @@ def _state_if_last(target: Target) -> SyncedState | None:
     file = target.location
     entry = file.find()
     if entry and entry.journal and not has_live_peer(file, target.staging):
-        seen = target.old and target.old.synced
+        seen = target.old.synced if target.old else None
         if seen and seen.journal == entry.journal:
             return seen.latest(file.plain_fs)
         if state := file.fs.locate(entry, None).synced:

@@ -75,7 +75,8 @@ class Condition(NamedTuple):
         return f"coalesce({conjunction.join(f'({condition})' for condition in each)}, TRUE)"
 
     def _operand(self, column: Column) -> str:
-        kind, value = plain_type(column.kind), self.values[0]
+        kind = plain_type(column.kind)
+        value = self.values[0]
         if pa.types.is_duration(kind) and isinstance(value, timedelta):
             return f"CAST({column.sql} AS HUGEINT) * {NANOSECONDS[kind.unit]}"
         if kind == pa.string() and isinstance(value, bytes):

@@ -16,7 +16,7 @@ import pyarrow as pa
 from mpiloc.formats.tables.json_conversion import Converter, checked_text
 from mpiloc.formats.tables.json_objects import VERBATIM, objects_in
 from mpiloc.formats.tables.table import Table
-from mpiloc.formats.tables.text_records import Misfit
+from mpiloc.formats.tables.text_records import ConversionError
 from mpiloc.kernels.columns import numbers_of, valid_rows
 from mpiloc.runtime.imports import without_collection
 
@@ -26,7 +26,7 @@ _KEY = re.compile(rb'"([^"]*)"\s*:')
 
 
 class BatchParser:
-    """Unless the table's columns have been chosen, a key that is none of them is a Misfit."""
+    """Unless the table's columns have been chosen, a key that is none of them is a ConversionError."""
 
     def __init__(self, table: Table, names: Collection[str], given: Collection[str]) -> None:
         self._table = table
@@ -41,7 +41,7 @@ class BatchParser:
         )
 
     def batch(self, text: memoryview) -> pa.RecordBatch:
-        """Raise Misfit for a record that is malformed, or whose value in one of these columns does not fit."""
+        """Raise ConversionError for a record that is malformed, or whose value in one of these columns does not fit."""
         if not (self._would_drop_keys or _NO_OBJECT.match(text)):
             with suppress(pa.ArrowException, UnicodeError):
                 batch = self._by_arrow(text)
@@ -90,23 +90,25 @@ class BatchParser:
                 for key, value in members:
                     name = self._column_of(key)
                     if name in row:
-                        raise Misfit(f"it has the column {name!r} twice")
+                        raise ConversionError(f"it has the column {name!r} twice")
                     if name in converters:
                         row[name] = converters[name](value)
                     elif name is None and self._is_whole:
                         key = checked_text(key, key)
                         advice = "name it in schema=, or others in columns="
-                        raise Misfit(f"the column {key!r} was not in the sample; {advice}")
+                        raise ConversionError(f"the column {key!r} was not in the sample; {advice}")
                 rows.append(row)
         except (ValueError, ArithmeticError, RecursionError):
-            raise Misfit(f"the value in the column {name!r} does not fit {self.schema.field(str(name)).type}") from None
+            raise ConversionError(
+                f"the value in the column {name!r} does not fit {self.schema.field(str(name)).type}"
+            ) from None
         columns = []
         for field, parsed in zip(self.schema, self._parsed.types, strict=True):
             name = field.name
             try:
                 columns.append(_cast(pa.array([row.get(name) for row in rows], parsed), field.type))
             except (pa.ArrowException, OverflowError, TypeError) as error:
-                raise Misfit(f"the column {name!r} does not fit {field.type}: {error}") from None
+                raise ConversionError(f"the column {name!r} does not fit {field.type}: {error}") from None
         return self._batch_of(columns, len(rows))
 
     def _batch_of(self, columns: list[pa.Array], rows: int) -> pa.RecordBatch:

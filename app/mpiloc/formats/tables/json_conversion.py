@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from mpiloc.formats.tables.json_objects import Integer, Members, Real, as_json
-from mpiloc.formats.tables.text_records import Misfit
+from mpiloc.formats.tables.text_records import ConversionError
 
 Convert = Callable[[Any], Any]
 
@@ -36,7 +36,7 @@ class Converter:
             if value is None:
                 return None
             origin = "" if self._is_given else ", which a sample of the input has there"
-            raise Misfit(
+            raise ConversionError(
                 f"{as_json(value)!a:.80} in the column {path!r} does not fit {kind!s:.80}{origin}; {self._advice}"
             )
 
@@ -75,12 +75,14 @@ class Converter:
             converted = {}
             for key, value in members:
                 if key in converted:
-                    raise Misfit(f"the key {key!r} comes twice in the column {path!r}")
+                    raise ConversionError(f"the key {key!r} comes twice in the column {path!r}")
                 if key in fields:
                     converted[key] = fields[key](value)
                 elif not self._is_given:
                     key = checked_text(key, path)
-                    raise Misfit(f"the key {key!r} in the column {path!r} was not in the sample; {self._advice}")
+                    raise ConversionError(
+                        f"the key {key!r} in the column {path!r} was not in the sample; {self._advice}"
+                    )
             return converted
 
         return convert
@@ -88,10 +90,10 @@ class Converter:
     def _float(self, number: str, path: str) -> float:
         value = float(number)
         if math.isinf(value) and not number.endswith("Infinity"):
-            raise Misfit(f"{number:.80} in the column {path!r} is too large for a float; {self._advice}")
+            raise ConversionError(f"{number:.80} in the column {path!r} is too large for a float; {self._advice}")
         if abs(value) >= 2**53 and type(number) is Integer and abs(int(number)) > 2**53 and not self._is_given:
             advice = f"schema={{{self._column!r}: ...}} sets a type such as uint64 or a decimal"
-            raise Misfit(f"{number} in the column {path!r} would lose digits as a float; {advice}")
+            raise ConversionError(f"{number} in the column {path!r} would lose digits as a float; {advice}")
         return value
 
     @property
@@ -100,13 +102,15 @@ class Converter:
 
 
 def checked_text(text: str, path: str) -> str:
-    """Raise Misfit for a surrogate, which stands for a byte that was not UTF-8, or was written as an escape."""
+    """Raise ConversionError for a surrogate, which stands for a byte that was not UTF-8, or was an escape."""
     try:
         text.encode()
     except UnicodeEncodeError as error:
         culprit = text[error.start]
         if "\udc80" <= culprit <= "\udcff":
             advice = 'name the file\'s encoding, as in encoding="cp1252"'
-            raise Misfit(f"it is not UTF-8 in the column {path!r}; {advice}") from None
-        raise Misfit(f"the column {path!r} has {culprit!a}, which is half of a surrogate pair, and no text") from None
+            raise ConversionError(f"it is not UTF-8 in the column {path!r}; {advice}") from None
+        raise ConversionError(
+            f"the column {path!r} has {culprit!a}, which is half of a surrogate pair, and no text"
+        ) from None
     return text

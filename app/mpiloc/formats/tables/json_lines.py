@@ -87,7 +87,7 @@ class JsonLines(TableFormat):
         untyped = {name: values for name, values in columns.items() if name not in self._types}
         return Contents(
             [pa.schema(self._types | {name: infer(values) for name, values in untyped.items()})],
-            doubts={name: reason for name, values in untyped.items() if (reason := lookalike_reason(values))},
+            text_fallbacks={name: reason for name, values in untyped.items() if (reason := lookalike_reason(values))},
             types=self._types,
             spellings=spellings,
             unseen=self._types.keys() - columns.keys(),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mpiloc.formats.tables.text_records import Misfit
+from mpiloc.formats.tables.text_records import ConversionError
 
 _LINE = re.compile(r"[^\r\n]+")
 _SPACE = re.compile(r"\s*", re.ASCII)
@@ -35,18 +35,20 @@ VERBATIM = json.JSONDecoder(
 
 
 def objects_in(text: memoryview, decoder: json.JSONDecoder) -> Iterator[Members]:
-    """Raise Misfit for a line that has anything else. Bytes that are not UTF-8 become surrogates."""
+    """Raise ConversionError for a line that has anything else. Bytes that are not UTF-8 become surrogates."""
     for line in _LINE.findall(str(text, "utf-8", "surrogateescape")):
         at = _after_space(line, 0)
         while at < len(line):
             if line[at] != "{":
-                raise Misfit(f"it is not a JSON object; {_ONE_A_LINE}, and no array around them")
+                raise ConversionError(f"it is not a JSON object; {_ONE_A_LINE}, and no array around them")
             try:
                 members, end = decoder.raw_decode(line, at)
             except json.JSONDecodeError as error:
-                raise Misfit(f"it is not JSON at character {error.pos + 1} ({error.msg}); {_ONE_A_LINE}") from None
+                raise ConversionError(
+                    f"it is not JSON at character {error.pos + 1} ({error.msg}); {_ONE_A_LINE}"
+                ) from None
             except (ValueError, RecursionError) as error:
-                raise Misfit(f"it cannot be decoded: {error}") from None
+                raise ConversionError(f"it cannot be decoded: {error}") from None
             yield members
             at = _after_space(line, end)
 

@@ -12,8 +12,13 @@ if TYPE_CHECKING:
     from pyarrow.orc import ORCFile
 
 # The numbers of fields in ORC's protocol buffers: of the footer, and of a stripe.
-_STRIPES, _CALENDAR = 3, 11
-_OFFSET, _INDEX_LENGTH, _DATA_LENGTH, _FOOTER_LENGTH, _ROWS = 1, 2, 3, 4, 5
+_STRIPES = 3
+_CALENDAR = 11
+_OFFSET = 1
+_INDEX_LENGTH = 2
+_DATA_LENGTH = 3
+_FOOTER_LENGTH = 4
+_ROWS = 5
 _PROLEPTIC = 2
 _CHUNK_HEADER_BYTES = 3
 _CODECS = {"SNAPPY": "snappy", "LZ4": "lz4_raw"}

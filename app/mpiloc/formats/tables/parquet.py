@@ -39,7 +39,7 @@ class Surveyed(NamedTuple):
     file: StoredFile
     schema: pa.Schema
     # DuckDB reads files together only if this is equal. None leaves the file to Arrow.
-    layout: pa.Schema | None
+    duckdb_schema: pa.Schema | None
     rows: int
     row_groups: int
     spans: dict[str, tuple[int, int]]
@@ -122,23 +122,24 @@ def row_group_bytes(found: Sequence[Surveyed]) -> int:
 def _look(sampled: Container[str], split: SplitFile) -> Surveyed:
     with read_as("Parquet", split):
         metadata = metadata_of(split)
-        parsed, is_encrypted = metadata.parsed, metadata.has_encrypted_columns
+        parsed = metadata.parsed
+        is_encrypted = metadata.has_encrypted_columns
         straddling = () if is_encrypted else tuple(straddling_groups(metadata, split))
         stored = replace(split.stored, straddling=straddling)
         spans = integer_spans(parsed) if split.name in sampled and not is_encrypted else {}
-        layout = None if is_encrypted else metadata.schema
-        return Surveyed(stored, metadata.schema, layout, parsed.num_rows, parsed.num_row_groups, spans)
+        duckdb_schema = None if is_encrypted else metadata.schema
+        return Surveyed(stored, metadata.schema, duckdb_schema, parsed.num_rows, parsed.num_row_groups, spans)
 
 
 def details_of(found: Sequence[Surveyed]) -> ParquetFiles:
     schemas: list[pa.Schema | None] = []
     numbers = {}
     known: dict[tuple[pa.Field, ...] | None, int] = {}
-    for layout, alike in groupby(found, lambda each: each.layout):
+    for duckdb_schema, alike in groupby(found, lambda each: each.duckdb_schema):
         files = list(alike)
-        number = known.setdefault(None if layout is None else tuple(layout), len(schemas))
+        number = known.setdefault(None if duckdb_schema is None else tuple(duckdb_schema), len(schemas))
         if number == len(schemas):
-            schemas.append(None if layout is None else files[0].schema.remove_metadata())
+            schemas.append(None if duckdb_schema is None else files[0].schema.remove_metadata())
         if number:
             numbers.update({each.file.url: number for each in files})
     spans: dict[str, tuple[int, int]] = {}

@@ -22,7 +22,8 @@ _KEPT_BYTES = 1 * MIB
 # After the metadata: its length, and the magic bytes.
 _TAIL_BYTES = 8
 # The ids of two of its fields.
-_NUM_ROWS, _ROW_GROUPS = 3, 4
+_NUM_ROWS = 3
+_ROW_GROUPS = 4
 
 
 def open_parquet(
@@ -90,7 +91,8 @@ class Metadata:
     def _encoded_parts(self) -> tuple[bytes, bytes, list[bytes], bytes]:
         """What lies before the number of rows, and between that and the row groups; each of those; and the rest."""
         fields, end = thrift.read_struct(self.encoded)
-        rows, groups = fields[_NUM_ROWS], fields[_ROW_GROUPS]
+        rows = fields[_NUM_ROWS]
+        groups = fields[_ROW_GROUPS]
         if rows.start > groups.start:
             raise DamagedError("the fields of its footer are out of order")
         return (

@@ -14,7 +14,8 @@ from mpiloc.sizes import KIB
 # Readers guess the footer's length, and fetch up to so much of a file's end. They find zeros, and cost no read.
 GAP_BYTES = 256 * KIB
 # The ids of two fields of a page's header.
-_COMPRESSED_SIZE, _CRC = 3, 4
+_COMPRESSED_SIZE = 3
+_CRC = 4
 
 
 class ParquetSplit:

@@ -23,7 +23,7 @@ class Contents(NamedTuple):
     # For the format's own use.
     details: Any = None
     # Why some columns are text, although they look like numbers or dates.
-    doubts: Mapping[str, str] = MappingProxyType({})
+    text_fallbacks: Mapping[str, str] = MappingProxyType({})
     # The user's, for partition columns too.
     types: Mapping[str, pa.DataType] = MappingProxyType({})
     # The names that some files spell otherwise, each with the spelling that the schemas have.
@@ -49,7 +49,7 @@ class Table:
     # Columns whose types have nothing in common keep each file's own.
     unreconciled: tuple[str, ...]
     details: Any
-    doubts: Mapping[str, str]
+    text_fallbacks: Mapping[str, str]
     spellings: Mapping[str, str]
     path_spellings: Mapping[str, str]
     # The columns to read, if not all.
@@ -78,7 +78,7 @@ class Table:
             bases,
             unreconciled,
             contents.details,
-            dict(contents.doubts),
+            dict(contents.text_fallbacks),
             dict(contents.spellings),
             path_spellings,
         )
@@ -115,9 +115,11 @@ class Table:
             problem = f"have no type in common for the column {min(mixed)!r}"
             raise MpilocError(f"the files of {next(iter(self.bases))} {problem}")
 
-    def warn_of_doubts(self) -> None:
-        for name in (name for name in self.read_names if name in self.doubts):
-            problem = f"the column {name!r} of {next(iter(self.bases))} is read as text, since {self.doubts[name]}"
+    def warn_of_text_fallbacks(self) -> None:
+        for name in (name for name in self.read_names if name in self.text_fallbacks):
+            problem = (
+                f"the column {name!r} of {next(iter(self.bases))} is read as text, since {self.text_fallbacks[name]}"
+            )
             warnings.warn(f"{problem}; schema= sets its type", MpilocWarning, 2)
 
     def names_of(self, stored: pa.Schema) -> list[str]:
@@ -141,9 +143,11 @@ class Table:
             return batch
         own = dict(zip(self.names_of(batch.schema), batch.columns, strict=True))
         from_path = self._in_path(url)
-        fields, columns = list[pa.Field](), list[pa.Array]()
+        fields = list[pa.Field]()
+        columns = list[pa.Array]()
         for name in names:
-            wanted, column = self.field(name), own.get(name)
+            wanted = self.field(name)
+            column = own.get(name)
             if column is None:
                 text = from_path.get(name)
                 column = pa.nulls(len(batch)) if text is None else pa.repeat(text, len(batch))

@@ -30,7 +30,7 @@ SAMPLED_FILES = 64
 COUNTED_BYTES = 2 * GIB
 
 
-class Misfit(Exception):
+class ConversionError(Exception):
     """Some record of a text cannot be parsed. If the text is one record, the message says why."""
 
 
@@ -38,14 +38,17 @@ class BadRecord(Exception):
     """`text` begins with a record, and the faulty one holds `offset`."""
 
     def __init__(self, text: memoryview, offset: int, problem: str) -> None:
-        self.text, self.offset, self.problem = text, offset, problem
+        self.text = text
+        self.offset = offset
+        self.problem = problem
 
 
 class TextRecords(ABC):
-    """The records of one file. With a path in `bad_rows`, a Misfit is set aside for that file, and is no error."""
+    """The records of one file. With a path in `bad_rows`, one that cannot be converted is set aside for that file."""
 
     def __init__(self, split: SplitFile, reader: TextReader, bad_rows: PathLike | None) -> None:
-        self._split, self._reader = split, reader
+        self._split = split
+        self._reader = reader
         self._bad_rows = bad_rows
         # The lines before the first record, as far as they have been read.
         self._leading_lines = 0
@@ -62,7 +65,7 @@ class TextRecords(ABC):
         """Give the offset of each record of a run."""
 
     def parsed(self, start: int, end: int, parse: Callable[[memoryview], T], chunk: int = CHUNK_BYTES) -> Iterator[T]:
-        """Raise MpilocError, with its row, for the first record that is malformed or a Misfit."""
+        """Raise MpilocError, with its row, for the first record that is malformed or cannot be converted."""
         log = SplitLog(str(self._bad_rows), self._split.name, start, end, self._leading_lines)
         if self._bad_rows and self._split.bad_rows:
             self._split.bad_rows.splits.append(log)
@@ -70,7 +73,7 @@ class TextRecords(ABC):
         try:
             for text in self.between(start, end, chunk):
                 if self._bad_rows:
-                    yield from self._parse_around_misfits(text, parse, log, lines)
+                    yield from self._parse_around_bad_values(text, parse, log, lines)
                     lines += line_breaks(text)
                 else:
                     yield self._parse(text, parse)
@@ -94,26 +97,26 @@ class TextRecords(ABC):
         def problem_in(part: memoryview) -> str:
             try:
                 parse(part)
-            except Misfit as misfit:
-                return str(misfit)
+            except ConversionError as error:
+                return str(error)
             return ""
 
         try:
             return parse(text)
-        except Misfit:
+        except ConversionError:
             edges = [*self.starts(text), len(text)]
         end = bisect_left(edges, True, 1, len(edges) - 1, key=lambda edge: bool(problem_in(text[:edge])))
         problem = problem_in(text[edges[end - 1] : edges[end]]) or problem_in(text[: edges[end]])
         raise BadRecord(text, edges[end - 1], problem)
 
-    def _parse_around_misfits(
+    def _parse_around_bad_values(
         self, text: memoryview, parse: Callable[[memoryview], T], log: SplitLog, lines_before: int
     ) -> Iterator[T]:
         """A text that fails is halved, down to single records."""
         try:
             parsed = parse(text)
-        except Misfit as misfit:
-            cause = str(misfit)
+        except ConversionError as error:
+            cause = str(error)
         else:
             if self._split.bad_rows:
                 self._split.bad_rows.note_good_row()
@@ -121,9 +124,10 @@ class TextRecords(ABC):
             return
         starts = self.starts(text)
         if len(starts) > 1:
-            first, second = text[: starts[len(starts) // 2]], text[starts[len(starts) // 2] :]
-            yield from self._parse_around_misfits(first, parse, log, lines_before)
-            yield from self._parse_around_misfits(second, parse, log, lines_before + line_breaks(first))
+            first = text[: starts[len(starts) // 2]]
+            second = text[starts[len(starts) // 2] :]
+            yield from self._parse_around_bad_values(first, parse, log, lines_before)
+            yield from self._parse_around_bad_values(second, parse, log, lines_before + line_breaks(first))
         elif self._split.bad_rows:
             start = starts[0] if len(starts) else 0
             row = BadRow(lines_before + line_breaks(text[:start]), cause, bytes(text[start:]).rstrip(b"\r\n"))
@@ -135,7 +139,8 @@ class TextRecords(ABC):
         try:
             for runs in (self.between(0, start) if start and is_counted else (), own_runs):
                 for text in runs:
-                    rows, lines = rows + len(self.starts(text)), lines + line_breaks(text)
+                    rows = rows + len(self.starts(text))
+                    lines = lines + line_breaks(text)
         except BadRecord as earlier:
             # It may be the cause of this split's.
             fault = earlier

@@ -171,7 +171,7 @@ void Overlay::copy(int64_t offset, std::span<char> into, bool for_part) {
     if (for_part) add_to_part(offset, offset + into.size());
 }
 
-void Overlay::settle() {
+void Overlay::release_part() {
     std::lock_guard lock(mutex_);
     held_part_ = -1;
     if (parts_.empty()) return;

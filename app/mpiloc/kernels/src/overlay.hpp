@@ -33,14 +33,14 @@ public:
     void truncate(int64_t size);
     int64_t end();
 
-    // Parts are numbered from 0, and only the latest is added to. With `readable`, its bytes stay here until `settle`.
+    // Parts are numbered from 0, and only the latest is added to. With `readable`, its bytes stay here until `release_part`.
     void begin_part(int64_t start, bool readable);
     // The bytes go on to the part.
     void stream(int64_t offset, std::span<const char> data);
     // Copies the local file's bytes. With `for_part`, they have been put, and go on to the part.
     void copy(int64_t offset, std::span<char> into, bool for_part);
     // The part can be read where it went: frees its room here.
-    void settle();
+    void release_part();
     std::vector<Part> parts();
     // For each range that still counts of a part: the part's number.
     std::vector<Interval> streamed();

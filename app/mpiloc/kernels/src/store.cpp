@@ -19,7 +19,7 @@
 
 namespace {
 
-enum Operation : int64_t { kPut, kGet, kEnd, kClaim, kHomes, kLastHome, kLock, kUnlock };
+enum Operation : int64_t { kPut, kGet, kEnd, kClaim, kOwners, kLastOwner, kLock, kUnlock };
 
 constexpr int64_t kLargestOffset = int64_t{1} << 62, kLargestMessage = 64 << 20;
 
@@ -46,12 +46,12 @@ public:
         std::unique_lock lock(mutex_);
         switch (operation) {
             case kClaim:
-                homes_.fill({a, b, c});
+                owners_.fill({a, b, c});
                 [[fallthrough]];
-            case kHomes:
-                return append(out, homes_.within(a, b));
-            case kLastHome:
-                if (auto last = homes_.last_up_to(a)) append(out, std::vector{*last});
+            case kOwners:
+                return append(out, owners_.within(a, b));
+            case kLastOwner:
+                if (auto last = owners_.last_up_to(a)) append(out, std::vector{*last});
                 return;
             case kLock:
                 unlocked_.wait(lock, [&] { return locks_.within(request.a, request.b).empty(); });
@@ -74,7 +74,7 @@ public:
     void truncate(int64_t size) {
         overlay.truncate(size);
         std::lock_guard lock(mutex_);
-        homes_.erase(size, kNoEnd);
+        owners_.erase(size, kNoEnd);
     }
 
     Overlay overlay;
@@ -82,7 +82,7 @@ public:
 private:
     std::mutex mutex_;
     std::condition_variable unlocked_;
-    Intervals homes_, locks_;
+    Intervals owners_, locks_;
 };
 
 class Connection {
@@ -225,7 +225,7 @@ void bind_store(nb::module_& module) {
                  Borrowed into(buffer, PyBUF_WRITABLE);
                  without_gil([&] { self.store->overlay.copy(offset, {into.data(), into.size()}, for_part); });
              })
-        .def("settle", [](Handle& self) { without_gil([&] { self.store->overlay.settle(); }); })
+        .def("release_part", [](Handle& self) { without_gil([&] { self.store->overlay.release_part(); }); })
         .def("changed_parts",
              [](Handle& self) {
                  return collected([&](auto& out) {

@@ -81,7 +81,9 @@ class Cache:
 
     def contents(self) -> Iterator[tuple[Entry, str, int]]:
         """Give each entry with its URL and the bytes of its blocks. Raise OSError if the disk fails."""
-        for entry in self._space.entries() if self._is_usable else ():
+        if not self._is_usable:
+            return
+        for entry in self._space.entries():
             version, url = entry.source()
             sizes = (size - CHECKSUM_BYTES for name, size in entry.sizes() if name.startswith(f"{version}."))
             yield entry, url, sum(sizes)

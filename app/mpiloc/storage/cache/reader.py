@@ -41,14 +41,14 @@ class CachedReader:
         self._held_was_cached = False
         cache.note_use(key)
 
-    def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
+    def read_into(self, offset: int, buffer: memoryview, read_ahead_end: int = 0) -> ReadCount:
         end = min(offset + len(buffer), self._file.size)
         count = ReadCount()
         position = offset
         while position < end:
             number = position // BLOCK_BYTES
             piece = buffer[position - offset : min(end, (number + 1) * BLOCK_BYTES) - offset]
-            count = count.plus(self._read_in_block(number, position, piece, max(end, horizon)))
+            count = count.plus(self._read_in_block(number, position, piece, max(end, read_ahead_end)))
             position += len(piece)
         return count
 
@@ -56,35 +56,35 @@ class CachedReader:
         if self._source:
             self._source.close()
 
-    def _read_in_block(self, number: int, offset: int, piece: memoryview, horizon: int) -> ReadCount:
+    def _read_in_block(self, number: int, offset: int, piece: memoryview, read_ahead_end: int) -> ReadCount:
         start = number * BLOCK_BYTES
         length = min(BLOCK_BYTES, self._file.size - start)
         if self._has_replica(start, start + length):
-            return self.open_source().read_into(offset, piece, horizon)
+            return self.open_source().read_into(offset, piece, read_ahead_end)
         if len(piece) == length:
-            was_cached = self._load(number, piece, horizon)
+            was_cached = self._load(number, piece, read_ahead_end)
         else:
-            piece[:] = self._hold(number, length, horizon)[offset - start : offset - start + len(piece)]
+            piece[:] = self._hold(number, length, read_ahead_end)[offset - start : offset - start + len(piece)]
             was_cached = self._held_was_cached
         if was_cached:
             return ReadCount(cached=len(piece))
         return ReadCount(remote=len(piece)) if self._file.is_remote else ReadCount(local=len(piece))
 
-    def _hold(self, number: int, length: int, horizon: int) -> memoryview:
+    def _hold(self, number: int, length: int, read_ahead_end: int) -> memoryview:
         if number != self._held_number:
             self._held_number = None
             if len(self._held) != length:
                 self._held = memoryview(bytearray(length))
-            self._held_was_cached = self._load(number, self._held, horizon)
+            self._held_was_cached = self._load(number, self._held, read_ahead_end)
             self._held_number = number
         return self._held
 
-    def _load(self, number: int, block: memoryview, horizon: int) -> bool:
+    def _load(self, number: int, block: memoryview, read_ahead_end: int) -> bool:
         """Tell whether it counts as cached."""
         stored_at = self._cache.read(self._key, number, block)
         if stored_at is not None:
             return not self._cache.is_one_pass or stored_at < self._cache.began
-        end_of_last_block = -(-horizon // BLOCK_BYTES) * BLOCK_BYTES
+        end_of_last_block = -(-read_ahead_end // BLOCK_BYTES) * BLOCK_BYTES
         if self.open_source().read_into(number * BLOCK_BYTES, block, end_of_last_block).total == len(block):
             self._cache.store(self._key, url_of(self._file), number, block)
         return False

@@ -5,18 +5,19 @@ from mpiloc.storage.protocol import Attributes
 from mpiloc.storage.synced.access import for_directory
 from mpiloc.storage.synced.layout import RECORDS, journal_of
 
-_GROUP, _OTHERS = 0o070, 0o007
+_GROUP = 0o070
+_OTHERS = 0o007
 _READ = 0o444
 _OWNING_GROUP = "access:group:"
 
 
-def take_over(draft: Location, old: Attributes) -> None:
-    """Give a draft the attributes of what it replaces, as far as this user may."""
-    fs = draft.fs
-    fs.set_attributes(draft.path, old)
-    owner = fs.stat(draft.path).owner
+def take_over(staged: Location, old: Attributes) -> None:
+    """Give a staged file the attributes of what it replaces, as far as this user may."""
+    fs = staged.fs
+    fs.set_attributes(staged.path, old)
+    owner = fs.stat(staged.path).owner
     if owner != old.owner:
-        fs.set_attributes(draft.path, _with_owner(old, owner))
+        fs.set_attributes(staged.path, _with_owner(old, owner))
 
 
 def _with_owner(old: Attributes, owner: tuple[str, str]) -> Attributes:

@@ -43,10 +43,10 @@ class Claim:
                 yield self.check()
 
 
-def move_in(draft: Location, target: Location) -> None:
-    """Give a draft a name that must be free. Raise ConflictError if it is not."""
+def move_in(staged: Location, target: Location) -> None:
+    """Give a staged file a name that must be free. Raise ConflictError if it is not."""
     try:
-        target.fs.rename(draft.path, target.path)
+        target.fs.rename(staged.path, target.path)
     except OSError:
         if found := target.find():
             raise conflict(target, found, existed=False) from None

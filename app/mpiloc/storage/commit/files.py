@@ -22,7 +22,7 @@ def claim_file(target: Location) -> Claim:
     if old is None:
         return Claim(target, None)
     target.fs.check_access(target.path, write=True)
-    old = target.fs.settle(old)
+    old = target.fs.await_stable_stamp(old)
     try:
         return Claim(target, old, target.fs.attributes(target.path))
     except FileNotFoundError:
@@ -35,30 +35,31 @@ def writing(claim: Claim, *, replication: int | None = None, block_size: int | N
     with cleanup.termination.raising():
         staging = Staging.beside(claim.target)
         try:
-            draft = staging / "draft"
+            staged = staging / "draft"
             like = claim.target.path if claim.old else None
-            with draft.fs.create(draft.path, replication=replication, block_size=block_size, like=like) as file:
+            with staged.fs.create(staged.path, replication=replication, block_size=block_size, like=like) as file:
                 yield file
-            publish_file(claim, draft)
+            publish_file(claim, staged)
         except BaseException:
             staging.discard()
             raise
         staging.remove()
 
 
-def publish_file(claim: Claim, draft: Location, *, aside: Location | None = None) -> None:
-    """Put a draft in the target's place, with its attributes. The old file goes, or moves to `aside`."""
-    fs, target = draft.fs, claim.target
-    fs.flush(draft.path)
+def publish_file(claim: Claim, staged: Location, *, aside: Location | None = None) -> None:
+    """Put a staged file in the target's place, with its attributes. The old file goes, or moves to `aside`."""
+    fs = staged.fs
+    target = claim.target
+    fs.flush(staged.path)
     with claim.held() as now:
         if attributes := fs.attributes(target.path) if now.old else claim.attributes:
-            take_over(draft, attributes)
+            take_over(staged, attributes)
         if now.old is None:
-            move_in(draft, target)
+            move_in(staged, target)
         else:
             if aside:
                 fs.rename(target.path, aside.path)
-            fs.rename(draft.path, target.path, replace=True)
+            fs.rename(staged.path, target.path, replace=True)
     fs.flush(target.parent.path)
 
 
@@ -74,7 +75,8 @@ def restore_file(aside: Location, target: Location, successor: Hashable) -> None
 def extend_file(claim: Claim, tail: Location) -> bool:
     """Move a file's bytes to the target's end in one step. Give False, with nothing changed, if that is refused."""
     # HDFS does it only within a directory.
-    fs, beside = tail.fs, hidden_sibling(claim.target, "staging")
+    fs = tail.fs
+    beside = hidden_sibling(claim.target, "staging")
     with claim.held() as now:
         if now.old is None:
             raise FileNotFoundError(errno.ENOENT, "Another program has removed the file meanwhile", str(claim.target))

@@ -65,7 +65,7 @@ class StagedOutput:
             spec = spec._replace(overwrite=True)
         rules.check_at_start(target, old, spec, has_rows)
         parts = [part for folder in old.folders for _, part in old.parts_in(folder)]
-        if [target.fs.settle(part) for part in parts] != parts:
+        if [target.fs.await_stable_stamp(part) for part in parts] != parts:
             old = _repaired_contents(target, spec.suffix)
         prefix = new_prefix(target, spec.append if isinstance(spec.append, str) else None) if spec.append else ""
         output = cls(target, spec, old, stage_output(target, is_directory=bool(old.folders)), prefix=prefix)
@@ -217,7 +217,7 @@ class StagedOutput:
                     )
         fs.flush(self.staging.directory.path)
         # So that a part which is edited later is newer than the _SUCCESS.
-        fs.settle(fs.stat(marker.path))
+        fs.await_stable_stamp(fs.stat(marker.path))
         return new.without_ending(STAGED)
 
     def _access_of(self, now: Contents, name: str, *, is_moved: bool) -> Attributes:
@@ -242,7 +242,9 @@ class StagedOutput:
 
     def _ready_successor(self, folder: str) -> bool:
         """Give a staged folder the old one's attributes as they are now, and tell whether it has them all."""
-        fs, old, new = self.target.fs, self.target / folder, self.directory / folder
+        fs = self.target.fs
+        old = self.target / folder
+        new = self.directory / folder
         # The staging has left the output unless that is pinned.
         must_stay = fs.is_pinned(old.path) if folder else self.staging.directory.parent == old
         attributes = fs.attributes(old.path)

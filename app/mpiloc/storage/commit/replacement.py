@@ -13,7 +13,8 @@ from mpiloc.storage.commit.disposal import dispose_of
 from mpiloc.storage.journal import UNFINISHED, Journal, Step
 from mpiloc.storage.locations import Location
 
-NEW, OLD = "new", "old"
+NEW = "new"
+OLD = "old"
 # A part has this after its suffix until it is published, since DuckDB's `**/*.parquet` looks into hidden directories.
 STAGED = ".staged"
 

@@ -80,7 +80,8 @@ def _outside_the_table(staging: Staging, target: Location) -> Staging:
         moved = _moved_out(staging)
         if moved == staging:
             break
-        staging, partition = moved, table
+        staging = moved
+        partition = table
     return staging
 
 

@@ -18,15 +18,15 @@ from mpiloc.storage.partitions import is_partition
 
 @dataclass(frozen=True)
 class StagedTree:
-    """A name is a path from the target, which itself is the empty name. Each file is written at `drafts[name]`, and
-    flushed by its writer."""
+    """A name is a path from the target, which itself is the empty name. Each file is written at
+    `staged_files[name]`, and flushed by its writer."""
 
     # For each file that goes into a directory which exists, and each new directory with all that is below it.
     claims: Mapping[str, Claim]
     # One in each directory that gets something, so that its files inherit from that one.
     stagings: Mapping[Location, Staging]
     # Of files and new directories. They have numbers for names, which no reader's glob takes for a table's.
-    drafts: Mapping[str, Location]
+    staged_files: Mapping[str, Location]
     is_directory: Mapping[str, bool]
 
     @classmethod
@@ -34,17 +34,17 @@ class StagedTree:
         """`is_directory` has every name, each directory before its content."""
         claims = _claims(target, is_directory)
         stagings: dict[Location, Staging] = {}
-        drafts: dict[str, Location] = {}
-        tree = cls(claims, stagings, drafts, is_directory)
+        staged_files: dict[str, Location] = {}
+        tree = cls(claims, stagings, staged_files, is_directory)
         try:
             for number, name in enumerate(is_directory):
                 if name in claims:
                     place = claims[name].target
                     if place.parent not in stagings:
                         stagings[place.parent] = Staging.beside(place)
-                    drafts[name] = stagings[place.parent] / str(number)
-                elif name and (parent := drafts.get(posixpath.dirname(name))):
-                    drafts[name] = parent.parent / str(number)
+                    staged_files[name] = stagings[place.parent] / str(number)
+                elif name and (parent := staged_files.get(posixpath.dirname(name))):
+                    staged_files[name] = parent.parent / str(number)
         except BaseException:
             tree.discard()
             raise
@@ -66,7 +66,7 @@ class StagedTree:
         for claim in markers.values():
             remove_file(claim)
         for name in sorted(self.claims, key=markers.__contains__):
-            publish_file(self.claims[name], self.drafts[name])
+            publish_file(self.claims[name], self.staged_files[name])
         for staging in self.stagings.values():
             staging.remove()
 
@@ -75,18 +75,18 @@ class StagedTree:
             staging.discard()
 
     def _assemble_new_directories(self) -> None:
-        for name, draft in self.drafts.items():
+        for name, staged in self.staged_files.items():
             if self.is_directory[name]:
-                draft.fs.makedirs(draft.path)
+                staged.fs.makedirs(staged.path)
             elif is_marker(name):
-                draft.fs.settle(draft.fs.stat(draft.path))
+                staged.fs.await_stable_stamp(staged.fs.stat(staged.path))
         # From the leaves up, so that each directory is complete when it moves.
-        for name, draft in reversed(list(self.drafts.items())):
+        for name, staged in reversed(list(self.staged_files.items())):
             if name not in self.claims:
                 parent, child = posixpath.split(name)
                 if self.is_directory[name]:
-                    draft.fs.flush(draft.path)
-                draft.fs.rename(draft.path, (self.drafts[parent] / child).path)
+                    staged.fs.flush(staged.path)
+                staged.fs.rename(staged.path, (self.staged_files[parent] / child).path)
 
 
 def is_marker(name: str) -> bool:

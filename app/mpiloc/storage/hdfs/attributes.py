@@ -8,7 +8,8 @@ from mpiloc.storage.hdfs.failures import NameNodeUnreachable
 from mpiloc.storage.hdfs.web import WebHdfs
 from mpiloc.storage.protocol import Attributes
 
-_ERASURE_CODING, _STORAGE = "erasure coding", "storage"
+_ERASURE_CODING = "erasure coding"
+_STORAGE = "storage"
 # The policy that turns erasure coding off, below a directory that has it.
 _REPLICATION = "replication"
 

@@ -15,7 +15,9 @@ def with_blocks(
 ) -> StoredFile:
     """Add the blocks' hosts and ids to a file, and count the bytes of a block that is still being written."""
     located = web.located_blocks(path)
-    entries, size, unfinished = located["locatedBlocks"], located["fileLength"], 0
+    entries = located["locatedBlocks"]
+    size = located["fileLength"]
+    unfinished = 0
     # Erasure coding's block groups have negative ids, and no host holds a whole one.
     if all(entry["block"]["blockId"] >= 0 for entry in entries):
         blocks = [Block(entry["startOffset"], entry["block"]["numBytes"], _hosts(entry, hosts)) for entry in entries]
@@ -61,5 +63,6 @@ def new_token(path: str, web: WebHdfs, offset: int) -> Token:
 
 
 def _block_id(located: dict[str, Any], with_token: bool) -> BlockId:
-    block, token = located["block"], Token(located["blockToken"]["urlString"]) if with_token else None
+    block = located["block"]
+    token = Token(located["blockToken"]["urlString"]) if with_token else None
     return BlockId(block["blockPoolId"], block["blockId"], block["generationStamp"], token)

@@ -53,7 +53,8 @@ def from_java(java_class: str, message: str, url: str) -> OSError:
         number = errno.EROFS
         message = message.partition("SafeModeException: ")[2] or message
     if "could only be written to" in message:
-        number, message = errno.ENOSPC, "No DataNode has room for another block, or none is alive"
+        number = errno.ENOSPC
+        message = "No DataNode has room for another block, or none is alive"
     kind = RemoteError if number == errno.EIO else OSError
     return kind(number, message.partition("\n")[0], url)
 

@@ -20,7 +20,7 @@ from mpiloc.storage.hdfs import attributes, blocks
 from mpiloc.storage.hdfs.client import Client
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.hdfs.failures import NameNodeUnreachable, translated
-from mpiloc.storage.hdfs.reader import HdfsReader, LocalWay
+from mpiloc.storage.hdfs.reader import HdfsReader, LocalReadPath
 from mpiloc.storage.hdfs.relay import Relay
 from mpiloc.storage.hdfs.remote import DataNodeStream
 from mpiloc.storage.hdfs.replica import open_in_folders
@@ -148,7 +148,9 @@ class Hdfs(Client, FileSystem):
         """A sample counts only if the file is the same before and after it. Without one, any change is an error."""
         fingerprint = None
         for _ in range(3):
-            found, before, entry = self._sample(entry.path, entry.size), entry, self.stat(entry.path)
+            found = self._sample(entry.path, entry.size)
+            before = entry
+            entry = self.stat(entry.path)
             if entry.stamp == before.stamp:
                 fingerprint = found
                 break
@@ -174,20 +176,24 @@ class Hdfs(Client, FileSystem):
 
         stream = DataNodeStream(file, connect, TOKEN_SECONDS if self._config.uses_kerberos else math.inf)
         return HdfsReader(
-            file, host, self._local_ways(path) if direct else (), stream, partial(self._web.read, path), check
+            file, host, self._local_read_paths(path) if direct else (), stream, partial(self._web.read, path), check
         )
 
-    def _local_ways(self, path: str) -> list[LocalWay]:
+    def _local_read_paths(self, path: str) -> list[LocalReadPath]:
         def renew(offset: int) -> Token:
             try:
                 return blocks.new_token(path, self._web, offset)
             except OSError as error:
                 raise Refused(errno.EACCES, f"no new token: {describe(error)}") from None
 
-        ways = [LocalWay("direct", lambda block, _: open_in_folders(self._folders, block))] if self._folders else []
+        read_paths = (
+            [LocalReadPath("direct", lambda block, _: open_in_folders(self._folders, block))] if self._folders else []
+        )
         if datanode := self._short_circuit:
-            ways.append(LocalWay("short_circuit", lambda block, offset: datanode.open(block, partial(renew, offset))))
-        return ways
+            read_paths.append(
+                LocalReadPath("short_circuit", lambda block, offset: datanode.open(block, partial(renew, offset)))
+            )
+        return read_paths
 
     def _check_version(self, file: StoredFile, path: str) -> None:
         """Raise ESTALE unless the path still names the file that was located, which may have grown."""
@@ -263,7 +269,7 @@ class Hdfs(Client, FileSystem):
     def is_pinned(self, path: str) -> bool:
         return attributes.is_pinned(self._web, path)
 
-    def settle(self, entry: Entry) -> Entry:
+    def await_stable_stamp(self, entry: Entry) -> Entry:
         """The NameNode's times are in milliseconds."""
         return entry
 

@@ -49,7 +49,8 @@ def _hide_tokens(record: logging.LogRecord) -> bool:
     """httpx logs each URL, and one for a DataNode holds a delegation token. A cookie is as good as a ticket."""
     hidden, count = _SECRET.subn(r"\1...", record.getMessage())
     if count:
-        record.msg, record.args = hidden, ()
+        record.msg = hidden
+        record.args = ()
     return True
 
 

@@ -18,7 +18,8 @@ def is_mount_point(url: str) -> bool:
 def mounted_url(cluster: str, path: str) -> str:
     """Give the URL that `viewfs://cluster/path` stands for. Raise MpilocError unless it lies within one mount."""
     path = normalised(path)
-    config, url = HadoopConfig(), f"viewfs://{cluster}{path}"
+    config = HadoopConfig()
+    url = f"viewfs://{cluster}{path}"
     default = re.fullmatch(r"viewfs://([^/]+)/?", config.default_file_system)
     name = cluster or (default[1] if default else config.get("fs.viewfs.mounttable.default.name.key", "default"))
     table = config.below(f"fs.viewfs.mounttable.{name}.")

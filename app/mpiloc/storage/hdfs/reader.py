@@ -1,4 +1,4 @@
-"""Reads each block by the best way that works: its replica's files on this host, or else a DataNode."""
+"""Reads each block by the best read path that works: its replica's files on this host, or else a DataNode."""
 
 import errno
 import warnings
@@ -15,7 +15,7 @@ from mpiloc.storage.protocol import Block, BlockId, ReadCount, StoredFile
 from mpiloc.storage.versions import changed
 
 
-class LocalWay(NamedTuple):
+class LocalReadPath(NamedTuple):
     """`open` takes a block's id and offset. If it raises PermissionError, the replica may still be intact."""
 
     name: Literal["direct", "short_circuit"]
@@ -30,7 +30,7 @@ class HdfsReader:
         self,
         file: StoredFile,
         host: str,
-        local_ways: Sequence[LocalWay],
+        local_read_paths: Sequence[LocalReadPath],
         stream: DataNodeStream,
         read_unfinished: Callable[[int, int], bytes],
         check_version: Callable[[], None],
@@ -38,16 +38,17 @@ class HdfsReader:
         self._file = file
         self._blocks = file.blocks or [Block(0, file.size, ())]
         self._host = host
-        self._ways = list(local_ways)
+        self._read_paths = list(local_read_paths)
         self._stream = stream
         self._read_unfinished = read_unfinished
         self._check_version = check_version
         self._replica: tuple[int, LocalReplica] | None = None
         self._lost_replicas: set[int] = set()
 
-    def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
+    def read_into(self, offset: int, buffer: memoryview, read_ahead_end: int = 0) -> ReadCount:
         end = min(offset + len(buffer), self._file.size)
-        position, counts = offset, dict.fromkeys(ReadCount._fields, 0)
+        position = offset
+        counts = dict.fromkeys(ReadCount._fields, 0)
         while position < end:
             index = bisect_right(self._blocks, position, key=attrgetter("offset")) - 1
             block = self._blocks[index]
@@ -56,9 +57,9 @@ class HdfsReader:
             if position >= self._file.size - self._file.unfinished:
                 self._read_by_path(position, piece)
             elif self._read_replica(index, position - block.offset, piece):
-                counts[self._ways[0].name] += len(piece)
+                counts[self._read_paths[0].name] += len(piece)
             else:
-                self._read_through_datanode(index, position, piece, min(max(end, horizon), block_end))
+                self._read_through_datanode(index, position, piece, min(max(end, read_ahead_end), block_end))
             counts["local" if self._is_local(index) else "remote"] += len(piece)
             position += len(piece)
         return ReadCount(*counts.values())
@@ -80,7 +81,7 @@ class HdfsReader:
         piece[:] = data
 
     def _read_replica(self, index: int, offset: int, piece: memoryview) -> bool:
-        if not (self._ways and self._file.block_ids and self._is_local(index)):
+        if not (self._read_paths and self._file.block_ids and self._is_local(index)):
             return False
         try:
             if self._replica is None or self._replica[0] != index:
@@ -89,13 +90,13 @@ class HdfsReader:
                 self._replica = index, LocalReplica(files, self._blocks[index].length)
             self._replica[1].read_into(offset, piece)
         except PermissionError as error:
-            if self._ways.pop(0).name == "short_circuit":
+            if self._read_paths.pop(0).name == "short_circuit":
                 warnings.warn(
                     f"{self._host} has no short-circuit reads ({describe(error)}), and asks its DataNode",
                     MpilocWarning,
                     2,
                 )
-            elif not self._ways:
+            elif not self._read_paths:
                 warnings.warn(f"{self._host} may not read replica files, and asks its DataNode", MpilocWarning, 2)
             return self._read_replica(index, offset, piece)
         except OSError as error:
@@ -108,17 +109,17 @@ class HdfsReader:
         return True
 
     def _open_replica(self, block: BlockId, offset: int) -> Sequence[BinaryIO]:
-        if len(self._ways) > 1:
+        if len(self._read_paths) > 1:
             try:
-                return self._ways[0].open(block, offset)
+                return self._read_paths[0].open(block, offset)
             except FileNotFoundError:
                 # This DataNode's directories need not be those of the client's settings.
-                self._ways.pop(0)
-        return self._ways[0].open(block, offset)
+                self._read_paths.pop(0)
+        return self._read_paths[0].open(block, offset)
 
-    def _read_through_datanode(self, index: int, offset: int, piece: memoryview, horizon: int) -> None:
+    def _read_through_datanode(self, index: int, offset: int, piece: memoryview, read_ahead_end: int) -> None:
         try:
-            self._stream.read_into(offset, piece, horizon)
+            self._stream.read_into(offset, piece, read_ahead_end)
         except OSError as error:
             if error.errno not in (errno.EIO, errno.EHOSTUNREACH) or isinstance(error, NameNodeUnreachable):
                 raise

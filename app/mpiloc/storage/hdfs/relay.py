@@ -127,7 +127,8 @@ class RelayWriter:
             # A frozen DataNode in its pipeline holds the Java client for over a minute.
             self._relay.web.append(self._upload_path, self._pieces(), length, Timeout.RECOVERY.seconds)
         except OSError as error:
-            error.filename = error.filename and error.filename.removesuffix(self._upload_path) + self._path
+            if error.filename:
+                error.filename = error.filename.removesuffix(self._upload_path) + self._path
             raise
         self._size += length
         self._check_unchanged()

@@ -24,7 +24,8 @@ class DataNodeStream:
         self, file: StoredFile, connect: Callable[[], "RawFileReader"], renewal_seconds: float = math.inf
     ) -> None:
         self._file = file
-        self._connect, self._renewal_seconds = connect, renewal_seconds
+        self._connect = connect
+        self._renewal_seconds = renewal_seconds
         self._opened: tuple[RawFileReader, float] | None = None
         self._packets: Iterator[bytes] = iter(())
         self._packet = memoryview(b"")
@@ -50,9 +51,10 @@ class DataNodeStream:
         self._opened = reader, time.monotonic() + self._renewal_seconds
         return reader
 
-    def read_into(self, offset: int, buffer: memoryview, horizon: int) -> None:
-        """Fill the buffer. A new transfer runs on to `horizon`, which is not past the file's end."""
-        reader, done = self._reader(), 0
+    def read_into(self, offset: int, buffer: memoryview, read_ahead_end: int) -> None:
+        """Fill the buffer. A new transfer runs on to `read_ahead_end`, which is not past the file's end."""
+        reader = self._reader()
+        done = 0
         if offset != self._position:
             self.close()
         self._position = -1  # so that a failed transfer is not taken up again
@@ -62,7 +64,9 @@ class DataNodeStream:
                     self._packet = memoryview(next(self._packets, b""))
                 if not self._packet:
                     # Of an erasure-coded file, a cell that lies wholly before the range comes as an empty packet.
-                    self._packets = filter(None, reader.read_range_stream(offset + done, horizon - offset - done))
+                    self._packets = filter(
+                        None, reader.read_range_stream(offset + done, read_ahead_end - offset - done)
+                    )
                     self._packet = memoryview(next(self._packets, b""))
                 if not self._packet:
                     raise RuntimeError("The file is still being written, and its last block needs WebHDFS")
@@ -73,4 +77,5 @@ class DataNodeStream:
         self._position = offset + done
 
     def close(self) -> None:
-        self._packets, self._packet = iter(()), memoryview(b"")
+        self._packets = iter(())
+        self._packet = memoryview(b"")

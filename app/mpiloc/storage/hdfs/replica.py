@@ -12,7 +12,8 @@ from mpiloc.storage.protocol import BlockId
 
 # The head of a checksum file: version, kind of checksum, bytes to each checksum.
 _HEADER = struct.Struct(">HBI")
-_CRC32, _CRC32C = 1, 2
+_CRC32 = 1
+_CRC32C = 2
 
 
 class LocalReplica:
@@ -32,7 +33,8 @@ class LocalReplica:
         self._length = length
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
-        data, sums = self._data, self._sums
+        data = self._data
+        sums = self._sums
         read_verified(data, sums, offset, buffer, length=self._length, chunk=self._chunk, castagnoli=self._castagnoli)
 
     def close(self) -> None:

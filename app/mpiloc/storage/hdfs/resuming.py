@@ -47,16 +47,22 @@ class ResumingWriter:
         reread: Reread | None = None,
     ) -> None:
         self.paths = [path]
-        self._client, self._open_new, self._can_concat = client, open_new, can_concat
-        self._relay, self._scratch = relay, scratch
+        self._client = client
+        self._open_new = open_new
+        self._can_concat = can_concat
+        self._relay = relay
+        self._scratch = scratch
         self._use(open_new(path) if open_new else client.open_at_end(path))
         # Where the segment starts in its file, and that file's time, which stays as it is while the file is open.
         self._start = self._modified = 0
         if not open_new:
             entry = client.stat(path)
-            self._start, self._modified = entry.size, entry.modified
-        self._size, self._longest = 0, SEGMENT_BYTES
-        self._reread, self._before_segment = reread, 0
+            self._start = entry.size
+            self._modified = entry.modified
+        self._size = 0
+        self._longest = SEGMENT_BYTES
+        self._reread = reread
+        self._before_segment = 0
         self._copy = None if reread else tempfile.SpooledTemporaryFile(MIB, dir=scratch)  # noqa: SIM115
         self._failure: OSError | None = None
 
@@ -110,9 +116,11 @@ class ResumingWriter:
             # An erasure-coded file cannot be synced, and a single replica cannot be recovered.
             if entry.replication > 1:
                 self.sync()
-            self._open_new, self._start = None, self._start + self._size
+            self._open_new = None
+            self._start = self._start + self._size
             self._modified = self._client.stat(self.paths[-1]).modified
-        self._before_segment, self._size = self._before_segment + self._size, 0
+        self._before_segment = self._before_segment + self._size
+        self._size = 0
         if self._copy:
             self._copy.seek(0)
 
@@ -152,7 +160,8 @@ class ResumingWriter:
                 self._client.recover_lease(self.paths[-1], wait=False)
 
     def _send_again(self) -> None:
-        path, sent = self.paths[-1], 0
+        path = self.paths[-1]
+        sent = 0
         if self._open_new:
             self._client.remove(path)
             self._use(self._open_new(path))
@@ -182,7 +191,8 @@ class ResumingWriter:
         return entry.size
 
     def _check_file_is_ours(self) -> None:
-        path, file_id = self.paths[-1], self._writer.file_id
+        path = self.paths[-1]
+        file_id = self._writer.file_id
         is_ours = (
             self._relay.web.file_id(path) == file_id if file_id else self._client.stat(path).modified == self._modified
         )

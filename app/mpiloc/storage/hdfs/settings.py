@@ -25,13 +25,16 @@ def site_settings() -> dict[str, str]:
     """
     home = os.environ.get("HADOOP_HOME")
     folder = os.environ.get("HADOOP_CONF_DIR") or (home and f"{home}/etc/hadoop")
-    values, final = {"hadoop.tmp.dir": "/tmp/hadoop-${user.name}"}, set[str]()
-    for file in (Path(folder, "core-site.xml"), Path(folder, "hdfs-site.xml")) if folder else ():
-        for setting in _properties_of(file, 0) if file.exists() else ():
+    values = {"hadoop.tmp.dir": "/tmp/hadoop-${user.name}"}
+    final = set[str]()
+    files = [Path(folder, "core-site.xml"), Path(folder, "hdfs-site.xml")] if folder else []
+    for file in filter(Path.exists, files):
+        for setting in _properties_of(file, 0):
             name, value, is_final = (setting.findtext(tag, setting.get(tag, "")) for tag in ("name", "value", "final"))
             if value and name.strip() not in final:
                 values[name.strip()] = value.strip()
-            final.update([name.strip()] if is_final == "true" else [])
+            if is_final == "true":
+                final.add(name.strip())
     return {name: _filled(value, values) for name, value in values.items()}
 
 

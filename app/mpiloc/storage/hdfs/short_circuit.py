@@ -26,7 +26,9 @@ PATIENCE_SECONDS = 5
 PAUSE_SECONDS = 600
 
 _HEAD = struct.pack(">HB", 28, 87)
-_SUCCESS, _ERROR, _ERROR_ACCESS_TOKEN = 0, 1, 5
+_SUCCESS = 0
+_ERROR = 1
+_ERROR_ACCESS_TOKEN = 5
 
 
 class Refused(PermissionError):

@@ -32,7 +32,8 @@ class StallGuard:
 
         After `patience` seconds, a ConnectionError blames the DataNodes.
         """
-        began, calm = time.monotonic(), Timeout.NAMENODE.seconds
+        began = time.monotonic()
+        calm = Timeout.NAMENODE.seconds
         if began < self._lost_until:
             raise self._lost(url)
         outcome = in_thread(call)

@@ -52,7 +52,9 @@ class WebHdfs:
         self._origin = origin
         self._guard = guard
         self._uses_kerberos = uses_kerberos
-        self._problem, self._paused_until, self._active_until = "", 0.0, 0.0
+        self._problem = ""
+        self._paused_until = 0.0
+        self._active_until = 0.0
         self._connection = PerProcess(self._connect)
         self._silent_datanodes: set[str] = set()
         self.uses_https = urls[0].startswith("https:")

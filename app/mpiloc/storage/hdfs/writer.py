@@ -18,7 +18,8 @@ PIECE_BYTES = 1024 * KIB
 # Less than this is not worth a thread.
 GATHER_BYTES = 256 * KIB
 # The first and the longest pause between two questions whether a file is closed.
-FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 0.005, 0.25
+FIRST_POLL_SECONDS = 0.005
+LAST_POLL_SECONDS = 0.25
 
 # A thread must not come back from the client while Python ends.
 _closing: set[Future[None]] = set()
@@ -88,6 +89,7 @@ class HdfsWriter:
             self._file.write(bytes(data[start : start + PIECE_BYTES]))
 
     def _send_gathered(self) -> None:
-        gathered, self._gathered = self._gathered, bytearray()
+        gathered = self._gathered
+        self._gathered = bytearray()
         if gathered:
             self._send(partial(self._file.write, gathered))

@@ -5,7 +5,9 @@ import struct
 from typing import NamedTuple
 
 # lov_user_md, without a pool, with one, and with a list of targets.
-_PLAIN_MAGIC, _POOL_MAGIC, _SPECIFIC_MAGIC = 0x0BD10BD0, 0x0BD30BD0, 0x0BD50BD0
+_PLAIN_MAGIC = 0x0BD10BD0
+_POOL_MAGIC = 0x0BD30BD0
+_SPECIFIC_MAGIC = 0x0BD50BD0
 _COMPOSITE_MAGIC = 0x0BD60BD0
 # Its magic, and after the pattern and the object's id, the stripes' size and count. Then the pool's name.
 _PLAIN = struct.Struct("<I20xIh2x")

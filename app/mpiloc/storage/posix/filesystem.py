@@ -18,13 +18,14 @@ from mpiloc.errors import ConflictError
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.lustre import striping
 from mpiloc.storage.posix import attributes, clock, reader
-from mpiloc.storage.posix.mounts import AT_FDCWD, is_network, libc_function, settled_status
+from mpiloc.storage.posix.mounts import AT_FDCWD, is_network, libc_function, revalidated_status
 from mpiloc.storage.protocol import Attributes, Entry, FileSystem, Reader, Reread, StoredFile, Striping, Writer
 
 # A directory service need not list its users, so whatever lies directly in these counts as a home too.
 _HOME_ROOTS = (Path("/home"), Path("/Users"))
 # From Linux's fs.h.
-_RENAME_NOREPLACE, _RENAME_EXCHANGE = 1, 2
+_RENAME_NOREPLACE = 1
+_RENAME_EXCHANGE = 2
 
 
 class PosixFileSystem(FileSystem):
@@ -175,10 +176,10 @@ class PosixFileSystem(FileSystem):
         else:
             os.utime(path, ns=(time.time_ns(), modified))
 
-    def settle(self, entry: Entry) -> Entry:
+    def await_stable_stamp(self, entry: Entry) -> Entry:
         with suppress(FileNotFoundError):
             if clock.is_recent_second(entry.modified) and self.is_shared(entry.path):
-                entry = _entry(entry.path, settled_status(entry.path))
+                entry = _entry(entry.path, revalidated_status(entry.path))
         clock.await_next_tick(entry.modified)
         return entry
 
@@ -266,7 +267,9 @@ def _link_and_unlink(source: str, target: str) -> bool:
 
 def _tree(path: str) -> tuple[list[Path], list[Path]]:
     """Give the files, among which are the links, and the directories, each before those in it."""
-    paths, files, directories = [Path(path)], [], []
+    paths = [Path(path)]
+    files = []
+    directories = []
     for at in paths:
         if at.is_dir() and not at.is_symlink():
             directories.append(at)

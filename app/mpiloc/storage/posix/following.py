@@ -39,12 +39,12 @@ class FollowingReader:
         self._open_located = open_located
         self._located: Reader | None = None
 
-    def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
+    def read_into(self, offset: int, buffer: memoryview, read_ahead_end: int = 0) -> ReadCount:
         if self._file.is_unchanged():
             # It may change at this moment. Any other fault shows again below.
             with suppress(OSError):
                 self._located = self._located or self._open_located()
-                return self._located.read_into(offset, buffer, horizon)
+                return self._located.read_into(offset, buffer, read_ahead_end)
         return self._file.read_now(offset, buffer)
 
     def close(self) -> None:

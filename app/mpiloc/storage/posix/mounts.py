@@ -33,7 +33,8 @@ def is_network(device: int) -> bool:
     """Only Linux tells."""
     table = Path("/proc/self/mountinfo")
     numbers = b"%d:%d" % (os.major(device), os.minor(device))
-    for line in table.read_bytes().splitlines() if table.exists() else ():
+    mounts = table.read_bytes().splitlines() if table.exists() else []
+    for line in mounts:
         fields = line.split(b" ")
         if fields[2] == numbers:
             kind = os.fsdecode(fields[fields.index(b"-", 6) + 1])
@@ -41,7 +42,7 @@ def is_network(device: int) -> bool:
     return False
 
 
-def settled_status(path: str) -> os.stat_result:
+def revalidated_status(path: str) -> os.stat_result:
     """Give the status that a file keeps until it is written again."""
     status = _servers_status(path)
     if is_network(status.st_dev) and await_late_time(status.st_ctime_ns):

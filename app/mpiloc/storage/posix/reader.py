@@ -12,7 +12,7 @@ from pathlib import Path
 from mpiloc.sizes import MIB
 from mpiloc.storage.lustre.striping import stripes_of
 from mpiloc.storage.posix import clock
-from mpiloc.storage.posix.mounts import is_network, settled_status
+from mpiloc.storage.posix.mounts import is_network, revalidated_status
 from mpiloc.storage.protocol import ReadCount, StoredFile
 from mpiloc.storage.versions import Version, changed, sample
 
@@ -23,7 +23,7 @@ _APPEND_SECONDS = 0.1
 
 
 def locate(path: str, *, briefly: bool) -> StoredFile:
-    status = settled_status(path)
+    status = revalidated_status(path)
     refuse_other_than_file(path, status)
     is_remote = is_network(status.st_dev)
     # On a network mount an open is a call to the metadata server, and one process makes them all.
@@ -96,7 +96,7 @@ class PosixReader:
             if _stamp(os.fstat(self._descriptor)) == self._stamp:
                 self._fingerprint = fingerprint
 
-    def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
+    def read_into(self, offset: int, buffer: memoryview, read_ahead_end: int = 0) -> ReadCount:
         wanted = max(0, min(len(buffer), self._file.size - offset))
         done = 0
         while done < wanted:

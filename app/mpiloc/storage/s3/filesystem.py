@@ -53,7 +53,8 @@ class S3(ReadableFileSystem):
         if entry.is_directory:
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), url)
         with closing(self._bucket.open(entry.path)) as opened:
-            size, content_id = opened.size(), _content_id(opened)
+            size = opened.size()
+            content_id = _content_id(opened)
         # A checkpoint knows an input by the stamp and the fingerprint.
         version = Version((0, size, entry.modified), zlib.crc32(content_id.encode()), content_id=content_id)
         return StoredFile(url, size, version=version, is_remote=True)
@@ -84,12 +85,12 @@ class _Reader:
         self._start = 0
         self._fetched = memoryview(b"")
 
-    def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
+    def read_into(self, offset: int, buffer: memoryview, read_ahead_end: int = 0) -> ReadCount:
         end = min(offset + len(buffer), self._file.size)
         position = offset
         while position < end:
             if not 0 <= position - self._start < len(self._fetched):
-                self._fetch(position, max(end, horizon) - position)
+                self._fetch(position, max(end, read_ahead_end) - position)
             piece = self._fetched[position - self._start : end - self._start]
             buffer[position - offset : position - offset + len(piece)] = piece
             position += len(piece)

@@ -4,7 +4,9 @@ from mpiloc.storage.protocol import Attributes
 
 FILE_PERMISSION = 0o644
 
-_READ, _READ_WRITE, _OWNER = 0o444, 0o666, 0o700
+_READ = 0o444
+_READ_WRITE = 0o666
+_OWNER = 0o700
 
 
 def for_directory(file: Attributes) -> Attributes:

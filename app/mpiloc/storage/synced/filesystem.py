@@ -79,8 +79,8 @@ class SyncedFileSystem:
 
         return SyncedReader(self.plain, file.synced, host, direct=direct)
 
-    def settle(self, entry: Entry) -> Entry:
-        return entry if entry.journal else self.plain.settle(entry)
+    def await_stable_stamp(self, entry: Entry) -> Entry:
+        return entry if entry.journal else self.plain.await_stable_stamp(entry)
 
     def append(self, path: str) -> AbstractContextManager[Writer]:
         self._make_plain(path)

@@ -12,7 +12,10 @@ from mpiloc.storage.protocol import Entry, FileSystem
 FORMAT_VERSION = 1
 # It means nothing on a file, comes with every stat and listing, and goes when the file does.
 MARK = stat.S_ISVTX
-RECORDS, JOINED, TURN, FINISHING = "records", "joined-", "turn-", "finishing"
+RECORDS = "records"
+JOINED = "joined-"
+TURN = "turn-"
+FINISHING = "finishing"
 JOURNAL_NAME = re.compile(r"\..*\.synced-[0-9a-f]{16}-[0-9a-f]{16}(\.tail)?", re.DOTALL)
 
 _RECORD_NAME = re.compile(rf"v{FORMAT_VERSION}-(\d+)-(\d+)-(whole|changes)")

@@ -26,7 +26,7 @@ class SyncedReader:
         # Each with the origin of the joined file that has taken its place, if one has. The latest used comes last.
         self._sources: dict[int, tuple[Reader, int | None]] = {}
 
-    def read_into(self, offset: int, buffer: memoryview, horizon: int = 0) -> ReadCount:
+    def read_into(self, offset: int, buffer: memoryview, read_ahead_end: int = 0) -> ReadCount:
         buffer = buffer[: max(0, self._state.size - offset)]
         wanted = pieces.within(self._state.pieces, offset, offset + len(buffer))
         holes = len(buffer) - pieces.total(wanted)
@@ -36,7 +36,7 @@ class SyncedReader:
         try:
             for source in np.unique(wanted[:, pieces.SOURCE]).tolist():
                 rows = wanted[wanted[:, pieces.SOURCE] == source]
-                count = count.plus(self._read_from(source, rows, offset, buffer, horizon))
+                count = count.plus(self._read_from(source, rows, offset, buffer, read_ahead_end))
         except FileNotFoundError:
             raise changed(self._state.base.url) from None
         return count
@@ -45,7 +45,9 @@ class SyncedReader:
         for reader, _ in self._sources.values():
             reader.close()
 
-    def _read_from(self, source: int, rows: pieces.Pieces, offset: int, buffer: memoryview, horizon: int) -> ReadCount:
+    def _read_from(
+        self, source: int, rows: pieces.Pieces, offset: int, buffer: memoryview, read_ahead_end: int
+    ) -> ReadCount:
         reader, joined_origin = self._reader_of(source)
         if joined_origin is not None:
             rows[:, pieces.ORIGIN] = joined_origin
@@ -58,13 +60,13 @@ class SyncedReader:
                 buffer[start - offset : end - offset] = sieve[start - origin - first : end - origin - first]
             return ReadCount(local=pieces.total(rows)) if is_local else ReadCount(remote=pieces.total(rows))
         counts = [
-            self._read_whole(reader, start - origin, buffer[start - offset : end - offset], horizon - origin)
+            self._read_whole(reader, start - origin, buffer[start - offset : end - offset], read_ahead_end - origin)
             for start, end, _, origin in rows.tolist()
         ]
         return ReadCount(*map(sum, zip(*counts, strict=True)))
 
-    def _read_whole(self, reader: Reader, offset: int, buffer: memoryview, horizon: int) -> ReadCount:
-        count = reader.read_into(offset, buffer, horizon)
+    def _read_whole(self, reader: Reader, offset: int, buffer: memoryview, read_ahead_end: int) -> ReadCount:
+        count = reader.read_into(offset, buffer, read_ahead_end)
         if count.total < len(buffer):
             raise changed(self._state.base.url)
         return count
@@ -77,7 +79,8 @@ class SyncedReader:
         return opened
 
     def _open(self, source: int) -> tuple[Reader, int | None]:
-        file, origin = self._state.base, None
+        file = self._state.base
+        origin = None
         if source != pieces.BASE:
             entry = find(self._fs, data_file(self._state.journal, source))
             if entry is None:

@@ -58,7 +58,8 @@ class SyncedState:
         """Read the records that have come since. Raise FileNotFoundError if a writer removes one meanwhile."""
         new = [record for record in list_records(fs, self.journal) if record.number > self.number]
         first = max((index for index, record in enumerate(new) if record.is_whole), default=0)
-        updates, number = [], self.number
+        updates = []
+        number = self.number
         for record in new[first:]:
             path = f"{self.journal}/{RECORDS}/{record.name}"
             if not record.is_whole and record.number != number + 1:

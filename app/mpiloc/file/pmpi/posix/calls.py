@@ -192,7 +192,8 @@ class Calls:
     def rename(self, request: Request) -> None:
         may_replace = bool(request.numbers[0])
         new_name = request.other_name
-        source, target = request.name.location, new_name.location
+        source = request.name.location
+        target = new_name.location
         if source.origin != target.origin:
             raise Refusal(errno.EXDEV)
         # Linux looks at both directories first.

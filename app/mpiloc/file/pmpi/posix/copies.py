@@ -19,7 +19,7 @@ from mpiloc.storage.fileobject import open_readable
 from mpiloc.storage.synced.peers import has_live_peer, writers_lock
 
 if TYPE_CHECKING:
-    from mpiloc.storage.drafts.single import Draft
+    from mpiloc.storage.staged.single import StagedFile
 
 LIMIT_VARIABLE = "MPILOC_COPY_LIMIT"
 DEFAULT_LIMIT = "4GiB"
@@ -109,13 +109,13 @@ def resize(location: Location, size: int) -> None:
     with _publishing(location) as (claim, is_shared):
         assert claim.old
         if is_shared:
-            with _syncing(location) as draft:
-                draft.truncate(size)
+            with _syncing(location) as staged:
+                staged.truncate(size)
         elif size == claim.old.size:
             location.fs.touch(location.path)
         elif size:
-            with _rewriting(claim) as draft:
-                draft.truncate(size)
+            with _rewriting(claim) as staged:
+                staged.truncate(size)
         else:
             with _writing(claim):
                 pass
@@ -169,11 +169,11 @@ def _publish_once(location: Location, base: LocalFile, changes: _Changes, *, app
                 for offset in range(0, changes.size, CHUNK_BYTES):
                     writer.write(_chunk(changes.source, offset, changes.size))
         else:
-            with _syncing(location) if is_shared else _rewriting(claim) as draft:
+            with _syncing(location) if is_shared else _rewriting(claim) as staged:
                 if appends and changes.size > base.size and _keeps_base(base, changes):
-                    _append(draft, changes, base.size)
+                    _append(staged, changes, base.size)
                 else:
-                    _merge(draft, base, changes, is_shared=is_shared)
+                    _merge(staged, base, changes, is_shared=is_shared)
         return Publication(claim.old, location.find() or claim.old)
 
 
@@ -182,19 +182,19 @@ def _keeps_base(base: LocalFile, changes: _Changes) -> bool:
     return all(_chunk(changes.source, at, base.size) == _chunk(base, at, base.size) for at in overlapping)
 
 
-def _append(draft: "Draft", changes: _Changes, start: int) -> None:
+def _append(staged: "StagedFile", changes: _Changes, start: int) -> None:
     """At the end that the file has now, behind what other ranks have appended."""
     for offset in range(start, changes.size, CHUNK_BYTES):
-        draft.write(draft.size, memoryview(_chunk(changes.source, offset, changes.size)))
+        staged.write(staged.size, memoryview(_chunk(changes.source, offset, changes.size)))
 
 
-def _merge(draft: "Draft", base: LocalFile, changes: _Changes, *, is_shared: bool) -> None:
+def _merge(staged: "StagedFile", base: LocalFile, changes: _Changes, *, is_shared: bool) -> None:
     import numpy as np
 
-    old_size = draft.size
+    old_size = staged.size
     for offset, data in changes.chunks():
         theirs = bytearray(len(data))
-        draft.read_into(offset, memoryview(theirs), offset + len(data))
+        staged.read_into(offset, memoryview(theirs), offset + len(data))
         ours = np.frombuffer(data, np.uint8)
         differs = ours != np.frombuffer(_chunk(base, offset, changes.size), np.uint8)
         np.copyto(np.frombuffer(theirs, np.uint8), ours, where=differs)
@@ -202,13 +202,13 @@ def _merge(draft: "Draft", base: LocalFile, changes: _Changes, *, is_shared: boo
             # The bytes between these runs may be MPI-IO's, and not yet synced.
             places = np.flatnonzero(differs)
             for run in np.split(places, 1 + np.flatnonzero(np.diff(places) > WIDEST_GAP_IN_RUN)):
-                draft.write(offset + int(run[0]), memoryview(theirs)[run[0] : run[-1] + 1])
+                staged.write(offset + int(run[0]), memoryview(theirs)[run[0] : run[-1] + 1])
         else:
             # What is only added to need not be rewritten.
             first = min(int(differs.argmax()), max(0, old_size - offset))
-            draft.write(offset + first, memoryview(theirs)[first:])
-    if changes.size < base.size or (changes.size > base.size and changes.size > draft.size):
-        draft.truncate(changes.size)
+            staged.write(offset + first, memoryview(theirs)[first:])
+    if changes.size < base.size or (changes.size > base.size and changes.size > staged.size):
+        staged.truncate(changes.size)
 
 
 @contextmanager
@@ -250,14 +250,14 @@ def _writing(claim: Claim) -> AbstractContextManager[Writer]:
     return writing(claim, replication=replication, block_size=old.block_size if old.block_size > 0 else None)
 
 
-def _rewriting(claim: Claim) -> AbstractContextManager["Draft"]:
+def _rewriting(claim: Claim) -> AbstractContextManager["StagedFile"]:
     # It takes NumPy, which a program that writes only new files is spared.
-    from mpiloc.storage.drafts.single import rewriting
+    from mpiloc.storage.staged.single import rewriting
 
     return rewriting(claim)
 
 
-def _syncing(location: Location) -> AbstractContextManager["Draft"]:
-    from mpiloc.storage.drafts.single import syncing
+def _syncing(location: Location) -> AbstractContextManager["StagedFile"]:
+    from mpiloc.storage.staged.single import syncing
 
     return syncing(location)

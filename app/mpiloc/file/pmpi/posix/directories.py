@@ -10,7 +10,8 @@ from mpiloc.storage import Entry, Location
 from mpiloc.storage.commit.staging import hidden_sibling, is_bookkeeping
 
 _DIRENT = struct.Struct("=QqHB")
-_DT_DIR, _DT_REG = 4, 8
+_DT_DIR = 4
+_DT_REG = 8
 
 
 def make(location: Location, permission: int) -> None:

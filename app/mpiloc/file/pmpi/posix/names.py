@@ -64,14 +64,17 @@ class Name:
             check_spelling(text)
             match = _URL.fullmatch(text)
             assert match
-            scheme, parent, text = match[1].lower(), "/", match[3] or ""
+            scheme = match[1].lower()
+            parent = "/"
+            text = match[3] or ""
             authority = match[2] or ("" if text else None)
         if any(len(os.fsencode(part)) > _LONGEST_NAME for part in text.split("/")):
             raise Refusal(errno.ENAMETOOLONG)
         first, _, rest = text.lstrip("/").partition("/")
         # `mkdir -p` takes hdfs://host/p one step at a time, and pathlib makes hdfs:/host:port/p of it.
         if not authority and parent == "/" and (":" in first or (authority is None and _is_authority(scheme, first))):
-            authority, text = first, rest
+            authority = first
+            text = rest
         path = posixpath.normpath(posixpath.join(parent, text.lstrip("/")))
         if path != "/":
             authority = authority or ""
@@ -120,7 +123,7 @@ def _created_by_mpi_io(location: Location) -> Entry | None:
     """A new file that is open in MPI-IO would appear only at its first sync."""
     if not has_live_peer(location, None):
         return None
-    from mpiloc.storage.drafts.single import syncing
+    from mpiloc.storage.staged.single import syncing
 
     with writers_lock(location):
         if has_live_peer(location, None):

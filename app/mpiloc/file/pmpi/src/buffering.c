@@ -9,7 +9,7 @@
 #include "report.h"
 
 enum {
-    /* Under 64 KiB, so that storage/drafts/writer.py still takes these for short writes. */
+    /* Under 64 KiB, so that storage/staged/writer.py still takes these for short writes. */
     BUFFER_BYTES = 63 << 10,
     LONGEST_ACCESS = 16 << 10,
     /* So many accesses in a row go to Python first: asking for the terms must pay. */

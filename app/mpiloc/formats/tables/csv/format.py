@@ -13,8 +13,8 @@ from mpiloc.formats.delimited import LINE_BREAK
 from mpiloc.formats.runs import TextReader, with_codec
 from mpiloc.formats.split_file import SplitFile, look_into
 from mpiloc.formats.tables.base import TableFormat, worthwhile_bytes
-from mpiloc.formats.tables.csv.heads import HeadReader
-from mpiloc.formats.tables.csv.records import CsvRecords, Head
+from mpiloc.formats.tables.csv.records import CsvRecords, FileHeader
+from mpiloc.formats.tables.csv.sniffing import Sniffer
 from mpiloc.formats.tables.csv.values import ValueReader
 from mpiloc.formats.tables.filters import Conditions
 from mpiloc.formats.tables.spellings import usual_spellings
@@ -29,9 +29,9 @@ DEFAULT_MAX_ROW = 2 * MIB
 SHRINKING = 1032
 
 
-class _Heads(NamedTuple):
-    usual: Head
-    others: dict[str, Head]
+class _Headers(NamedTuple):
+    usual: FileHeader
+    others: dict[str, FileHeader]
 
 
 class Csv(TableFormat):
@@ -74,7 +74,7 @@ class Csv(TableFormat):
         self._types = given_types(schema)
         if names is None and header is not None and not header and isinstance(schema, pa.Schema):
             names = schema.names
-        self._heads = HeadReader(
+        self._file_headers = Sniffer(
             separator=separator.encode() if separator else None,
             quote=(quote or "").encode() if is_quote_given else None,
             escape=(escape or "").encode(),
@@ -93,24 +93,30 @@ class Csv(TableFormat):
     def _look_over(self, files: Sequence[StoredFile]) -> tuple[Sequence[StoredFile], Contents]:
         sizes = sample_sizes(files)
 
-        def look(split: SplitFile) -> tuple[StoredFile, Head | None, list[bytes]]:
+        def look(split: SplitFile) -> tuple[StoredFile, FileHeader | None, list[bytes]]:
             split.stored = with_codec(split)
-            head = self._heads.read(split, self._reader)
+            file_header = self._file_headers.read(split, self._reader)
             size = sizes.get(split.name)
-            if head is None or size is None or self._types.keys() >= set(head.names):
-                return split.stored, head, []
-            records = CsvRecords(split, self._reader, head, self.bad_rows)
-            return split.stored, head, records.sample(size, partial(self._values.checked, head=head))
+            if file_header is None or size is None or self._types.keys() >= set(file_header.names):
+                return split.stored, file_header, []
+            records = CsvRecords(split, self._reader, file_header, self.bad_rows)
+            return (
+                split.stored,
+                file_header,
+                records.sample(size, partial(self._values.checked, file_header=file_header)),
+            )
 
-        found = [(file, head, sample) for file, head, sample in look_into(files, look) if head]
+        found = [(file, file_header, sample) for file, file_header, sample in look_into(files, look) if file_header]
         if not found:
             return [], Contents([pa.schema(self._types)])
-        spellings = usual_spellings((head.names for _, head, _ in found), {*self._types, *self._named()})
+        spellings = usual_spellings((file_header.names for _, file_header, _ in found), {*self._types, *self._named()})
         if spellings:
-            found = [(file, _respelled(head, spellings), sample) for file, head, sample in found]
-        heads = _Heads(found[0][1], {file.url: head for file, head, _ in found if head != found[0][1]})
-        texts = self._sampled_columns((head, sample) for _, head, sample in found)
-        _check_related(heads, found[0][0].url)
+            found = [(file, _respelled(file_header, spellings), sample) for file, file_header, sample in found]
+        file_headers = _Headers(
+            found[0][1], {file.url: file_header for file, file_header, _ in found if file_header != found[0][1]}
+        )
+        texts = self._sampled_columns((file_header, sample) for _, file_header, sample in found)
+        _check_related(file_headers, found[0][0].url)
         is_whole = len(sizes) == len(files) and all(
             file.size <= sizes[file.url] // (SHRINKING if file.codec else 1) for file, _, _ in found
         )
@@ -118,26 +124,26 @@ class Csv(TableFormat):
             name: self._values.infer(each, is_whole=is_whole) for name, each in texts.items() if name not in self._types
         }
         types = {name: inferred[name][0] if name in inferred else self._types[name] for name in texts}
-        doubts = {name: reason for name, (_, reason) in inferred.items() if reason}
+        text_fallbacks = {name: reason for name, (_, reason) in inferred.items() if reason}
         return [file for file, _, _ in found], Contents(
-            [pa.schema(types)], heads, doubts, self._types, infers_more=True
+            [pa.schema(types)], file_headers, text_fallbacks, self._types, infers_more=True
         )
 
-    def _sampled_columns(self, samples: Iterable[tuple[Head, list[bytes]]]) -> dict[str, list[pa.Array]]:
+    def _sampled_columns(self, samples: Iterable[tuple[FileHeader, list[bytes]]]) -> dict[str, list[pa.Array]]:
         """Like files are parsed as one, since each call of Arrow's takes time and memory for each column."""
-        runs: dict[Head, list[bytes]] = {}
-        for head, sample in samples:
-            runs.setdefault(head._replace(lines=0, end=0), []).extend(sample)
+        runs: dict[FileHeader, list[bytes]] = {}
+        for file_header, sample in samples:
+            runs.setdefault(file_header._replace(lines=0, end=0), []).extend(sample)
         columns: dict[str, list[pa.Array]] = {}
-        for head, own in runs.items():
-            batch = self._values.texts(memoryview(b"\n".join(own)), head)
+        for file_header, own in runs.items():
+            batch = self._values.texts(memoryview(b"\n".join(own)), file_header)
             for name, column in zip(batch.schema.names, batch.columns, strict=True):
                 columns.setdefault(name, []).append(column)
         return columns
 
     def _stored_batches(self, split: SplitFile, table: Table, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        head = table.details.others.get(split.name, table.details.usual)
-        counts = Counter(head.names)
+        file_header = table.details.others.get(split.name, table.details.usual)
+        counts = Counter(file_header.names)
         if repeated := [name for name in names if counts[name] > 1]:
             raise MpilocError(
                 f"{split.name} has {counts[repeated[0]]} columns named {repeated[0]!r}; "
@@ -145,15 +151,15 @@ class Csv(TableFormat):
             )
         types = {name: table.stored.field(name).type for name in names if name in counts}
         # With none of these columns, the rows must still be counted.
-        types = types or {head.names[0]: pa.binary()}
-        parse = partial(self._values.batch, head=head, types=types)
+        types = types or {file_header.names[0]: pa.binary()}
+        parse = partial(self._values.batch, file_header=file_header, types=types)
         chunk = max(CHUNK_BYTES, worthwhile_bytes(len(types)))
-        records = CsvRecords(split, self._reader, head, self.bad_rows)
+        records = CsvRecords(split, self._reader, file_header, self.bad_rows)
         return filter(len, records.parsed(split.start, split.end, parse, chunk))
 
 
-def _respelled(head: Head, spellings: Mapping[str, str]) -> Head:
-    return head._replace(names=tuple(spellings.get(name, name) for name in head.names))
+def _respelled(file_header: FileHeader, spellings: Mapping[str, str]) -> FileHeader:
+    return file_header._replace(names=tuple(spellings.get(name, name) for name in file_header.names))
 
 
 def _check_marks(separator: str | None, **marks: str | None) -> None:
@@ -166,11 +172,14 @@ def _check_marks(separator: str | None, **marks: str | None) -> None:
         raise MpilocError(f"{separator!r} cannot be the separator, which is not empty and has no line break or quote")
 
 
-def _check_related(heads: _Heads, usual_url: str) -> None:
+def _check_related(file_headers: _Headers, usual_url: str) -> None:
     """Parts without a header would each lose a row to it, and add its values as columns."""
-    for url, head in heads.others.items():
-        if 2 * len(set(head.names) & set(heads.usual.names)) < min(len(head.names), len(heads.usual.names)):
+    for url, file_header in file_headers.others.items():
+        if 2 * len(set(file_header.names) & set(file_headers.usual.names)) < min(
+            len(file_header.names), len(file_headers.usual.names)
+        ):
             raise MpilocError(
-                f"{url} has the columns {list(head.names)}, but {usual_url} has {list(heads.usual.names)}; "
+                f"{url} has the columns {list(file_header.names)}, "
+                f"but {usual_url} has {list(file_headers.usual.names)}; "
                 "if these files have no header, say header=False"
             )

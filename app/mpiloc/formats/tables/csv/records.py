@@ -25,7 +25,7 @@ LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
 HIVE = Dialect(b"\x01", b"", b"")
 
 
-class Head(NamedTuple):
+class FileHeader(NamedTuple):
     """What a file's first lines say. The `lines` that are no rows, a header among them, end before the offset `end`."""
 
     dialect: Dialect
@@ -40,9 +40,13 @@ class Head(NamedTuple):
 
 
 class CsvRecords(TextRecords):
-    def __init__(self, split: SplitFile, reader: TextReader, head: Head, bad_rows: PathLike | None = None) -> None:
+    def __init__(
+        self, split: SplitFile, reader: TextReader, file_header: FileHeader, bad_rows: PathLike | None = None
+    ) -> None:
         super().__init__(split, reader, bad_rows)
-        self._head, self._dialect, self._leading_lines = head, head.dialect, head.lines
+        self._file_header = file_header
+        self._dialect = file_header.dialect
+        self._leading_lines = file_header.lines
 
     def starts(self, text: memoryview) -> Sequence[int]:
         return self._dialect.record_starts(text)
@@ -55,7 +59,8 @@ class CsvRecords(TextRecords):
             scan = self._dialect.scan(text, in_quotes=in_quotes)
             in_quotes = scan.ends_in_quotes
             if is_foreign and scan.first_end >= 0:
-                is_foreign, text = False, text[scan.first_end :]
+                is_foreign = False
+                text = text[scan.first_end :]
                 scan = self._dialect.scan(text, in_quotes=False)
             if is_foreign:
                 continue
@@ -74,7 +79,8 @@ class CsvRecords(TextRecords):
         for text in self._lines_from(offset):
             scan = self._dialect.scan(text, in_quotes=True)
             if scan.first_end >= 0:
-                text, scan = text[: scan.first_end], scan._replace(misplaced_quote=-1, ends_in_quotes=False)
+                text = text[: scan.first_end]
+                scan = scan._replace(misplaced_quote=-1, ends_in_quotes=False)
             self._check(record, text, scan)
             record += text
             if not scan.ends_in_quotes:
@@ -136,14 +142,18 @@ class CsvRecords(TextRecords):
         size = FIRST_LOOK
         while start < self._split.size:
             yield from self._lines(start, start + size, CHUNK_BYTES)
-            start, size = start + size, min(4 * size, CHUNK_BYTES)
+            start = start + size
+            size = min(4 * size, CHUNK_BYTES)
 
     def _lines(self, start: int, end: int, chunk: int) -> Iterator[memoryview]:
-        """The first split owns all of the head, however short it is, and drops it."""
-        start, end = (min(self._split.size, offset and max(offset, self._head.end)) for offset in (start, end))
-        to_drop = 0 if start else self._head.lines
-        for text in self._reader.runs(self._split, start, end, chunk) if start < end else ():
+        """The first split owns all of the header, however short it is, and drops it."""
+        start, end = (min(self._split.size, offset and max(offset, self._file_header.end)) for offset in (start, end))
+        to_drop = 0 if start else self._file_header.lines
+        if start >= end:
+            return
+        for text in self._reader.runs(self._split, start, end, chunk):
             while to_drop and (line := LINE.match(text)) and line.end():
-                to_drop, text = to_drop - 1, text[line.end() :]
+                to_drop -= 1
+                text = text[line.end() :]
             if text:
                 yield text

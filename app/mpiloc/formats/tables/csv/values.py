@@ -11,9 +11,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from mpiloc.formats.tables.csv.records import Head
+from mpiloc.formats.tables.csv.records import FileHeader
 from mpiloc.formats.tables.lookalikes import EXAMINED_VALUES, odd_dates, odd_numbers
-from mpiloc.formats.tables.text_records import Misfit
+from mpiloc.formats.tables.text_records import ConversionError
 from mpiloc.kernels.columns import with_nulls
 from mpiloc.kernels.csv import Dialect, read_numbers
 from mpiloc.kernels.packed import to_python
@@ -39,36 +39,38 @@ class ValueReader:
     # The columns whose types are the user's, and which take whatever Arrow can read as those.
     given: Collection[str]
 
-    def checked(self, text: memoryview, head: Head) -> bytes:
-        """Give a copy of the records. Raise Misfit if one has other fields than the head."""
-        self._arrow(text, head, {head.names[0]: pa.binary()})
+    def checked(self, text: memoryview, file_header: FileHeader) -> bytes:
+        """Give a copy of the records. Raise ConversionError if one has other fields than the header."""
+        self._arrow(text, file_header, {file_header.names[0]: pa.binary()})
         return bytes(text)
 
-    def texts(self, text: memoryview, head: Head) -> pa.RecordBatch:
+    def texts(self, text: memoryview, file_header: FileHeader) -> pa.RecordBatch:
         """Give every field as bytes."""
-        return self._arrow(text, head, dict.fromkeys(head.names, pa.binary()))
+        return self._arrow(text, file_header, dict.fromkeys(file_header.names, pa.binary()))
 
-    def batch(self, text: memoryview, head: Head, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
-        """Raise Misfit if a record has other fields than the head, or one that does not fit its type."""
+    def batch(self, text: memoryview, file_header: FileHeader, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
+        """Raise ConversionError if a record has other fields than the header, or one that does not fit its type."""
         try:
-            return self._typed(text, head, types)
-        except Misfit:
-            fields = self.texts(text, head) if len(head.dialect.record_starts(text)) == 1 else None
-            for name, kind in types.items() if fields else ():
+            return self._typed(text, file_header, types)
+        except ConversionError:
+            if len(file_header.dialect.record_starts(text)) != 1:
+                raise
+            fields = self.texts(text, file_header)
+            for name, kind in types.items():
                 try:
-                    self._typed(text, head, {name: kind})
-                except Misfit:
-                    raise Misfit(self._misfit(name, kind, fields[name][0].as_py())) from None  # type: ignore[index]
+                    self._typed(text, file_header, {name: kind})
+                except ConversionError:
+                    raise ConversionError(self._describe_bad_value(name, kind, fields[name][0].as_py())) from None
             raise
 
     def infer(self, texts: Sequence[pa.Array], *, is_whole: bool) -> tuple[pa.DataType, str]:
         """Give a column's type, and if that is text against appearances, the reason."""
         column = pa.concat_arrays(texts or [pa.nulls(0, pa.binary())])
-        first_misfit = 0
+        first_bad_row = 0
         for kind in _NUMBERS:
             numbers = read_numbers(column, kind, self.point)
             if isinstance(numbers, int):
-                first_misfit = numbers
+                first_bad_row = numbers
             elif numbers.null_count < len(numbers):
                 return kind, ""
             elif not is_whole:
@@ -82,51 +84,61 @@ class ValueReader:
                     types = {"field": kind}
                     _read_csv(lines, ["field"], {"quote_char": False}, types, null_values=[], **_WORDS_FOR_BOOLEANS)
                     return kind, ""
-        return pa.string(), _doubt(with_nulls(column, None), first_misfit)
+        return pa.string(), _fallback_reason(with_nulls(column, None), first_bad_row)
 
-    def _typed(self, text: memoryview, head: Head, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
+    def _typed(self, text: memoryview, file_header: FileHeader, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
         strict = {name for name, kind in types.items() if kind in _NUMBERS and name not in self.given}
         parsed = {name: pa.binary() if name in strict else kind for name, kind in types.items()}
         try:
-            columns = dict(zip(parsed, self._arrow(text, head, parsed).columns, strict=True))
-        except Misfit:
+            columns = dict(zip(parsed, self._arrow(text, file_header, parsed).columns, strict=True))
+        except ConversionError:
             # A quoted empty field, or one of Hive's, is null except in a column of text. Arrow has one setting for all.
             columns = {}
             for is_text in (True, False):
                 if part := {name: kind for name, kind in parsed.items() if _is_text(kind) == is_text}:
-                    columns |= zip(part, self._arrow(text, head, part, empty_is_null=not is_text).columns, strict=True)
+                    columns |= zip(
+                        part, self._arrow(text, file_header, part, empty_is_null=not is_text).columns, strict=True
+                    )
         for name in strict:
             numbers = read_numbers(columns[name], types[name], self.point)
             if isinstance(numbers, int):
-                raise Misfit(name)
+                raise ConversionError(name)
             columns[name] = numbers
         return pa.RecordBatch.from_arrays([columns[name] for name in types], list(types))
 
     def _arrow(
-        self, text: memoryview, head: Head, types: Mapping[str, pa.DataType], *, empty_is_null: bool = False
+        self,
+        text: memoryview,
+        file_header: FileHeader,
+        types: Mapping[str, pa.DataType],
+        *,
+        empty_is_null: bool = False,
     ) -> pa.RecordBatch:
         try:
-            return self._parsed(text, head, types, empty_is_null=empty_is_null)
-        except Misfit:
+            return self._parsed(text, file_header, types, empty_is_null=empty_is_null)
+        except ConversionError:
             # Where there is one column, such a line is a value.
-            if len(head.names) == 1 or (rest := _without_lines_of_spaces(text, head.dialect)) is None:
+            if len(file_header.names) == 1 or (rest := _without_lines_of_spaces(text, file_header.dialect)) is None:
                 raise
-        return self._parsed(rest, head, types, empty_is_null=empty_is_null)
+        return self._parsed(rest, file_header, types, empty_is_null=empty_is_null)
 
     def _parsed(
-        self, text: memoryview, head: Head, types: Mapping[str, pa.DataType], *, empty_is_null: bool
+        self, text: memoryview, file_header: FileHeader, types: Mapping[str, pa.DataType], *, empty_is_null: bool
     ) -> pa.RecordBatch:
-        dialect, names = head.dialect, head.names
+        dialect = file_header.dialect
+        names = file_header.names
         if not dialect.is_plain:
-            text, dialect = dialect.to_standard(text), Dialect(b",", b'"', b"")
+            text = dialect.to_standard(text)
+            dialect = Dialect(b",", b'"', b"")
         # Arrow goes through a field that it drops as slowly as through one that it keeps.
         if 2 * len(types) <= len(names) and (narrow := dialect.narrowed(text, [name in types for name in names])):
-            text, names = narrow, (*(name for name in names if name in types), "_".join([*types, "end"]))
+            text = narrow
+            names = (*(name for name in names if name in types), "_".join([*types, "end"]))
         separator, quote, *_ = dialect
         parsing = {"delimiter": separator.decode(), "quote_char": quote.decode() or False, "newlines_in_values": True}
-        nulls = [*self.nulls, r"\N"] if head.is_hives else list(self.nulls)
+        nulls = [*self.nulls, r"\N"] if file_header.is_hives else list(self.nulls)
         converting = {
-            "null_values": [*nulls, ""] if empty_is_null or not head.is_hives else nulls,
+            "null_values": [*nulls, ""] if empty_is_null or not file_header.is_hives else nulls,
             "quoted_strings_can_be_null": empty_is_null,
             "decimal_point": self.point,
         }
@@ -134,13 +146,13 @@ class ValueReader:
             return _read_csv(text, names, parsing, types, **converting)
         except pa.ArrowInvalid as error:
             if not (counts := re.search(r"Expected (\d+) columns, got (\d+)", str(error))):
-                raise Misfit(str(error)) from None
-            advice = "; see separator=, and skip= for lines before the header" if len(head.names) == 1 else ""
-            raise Misfit(f"it has {counts[2]} fields, and the file has {counts[1]} columns{advice}") from None
+                raise ConversionError(str(error)) from None
+            advice = "; see separator=, and skip= for lines before the header" if len(file_header.names) == 1 else ""
+            raise ConversionError(f"it has {counts[2]} fields, and the file has {counts[1]} columns{advice}") from None
         except pa.ArrowNotImplementedError as error:
-            raise Misfit(str(error)) from None
+            raise ConversionError(str(error)) from None
 
-    def _misfit(self, name: str, kind: pa.DataType, value: bytes) -> str:
+    def _describe_bad_value(self, name: str, kind: pa.DataType, value: bytes) -> str:
         if _is_text(kind):
             return (
                 f'{value!r:.80} in the column {name!r} is not UTF-8; name the file\'s encoding, as in encoding="cp1252"'
@@ -187,7 +199,7 @@ def _is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()) or pa.types.is_dictionary(kind)
 
 
-def _doubt(texts: pa.Array, first_misfit: int) -> str:
+def _fallback_reason(texts: pa.Array, first_bad_row: int) -> str:
     values = [each.decode(errors="replace") for each in to_python(texts[:EXAMINED_VALUES]) if each]
-    culprit = texts[first_misfit].as_py().decode(errors="replace")
+    culprit = texts[first_bad_row].as_py().decode(errors="replace")
     return odd_dates(values) or odd_numbers(values, culprit)

@@ -97,8 +97,8 @@ def _as_in_table(found: Surveyed, table: LakeTable, deleted: bytes) -> Surveyed:
         raise MpilocError(f"{found.file.url} has no field ids, and its table has no name mapping")
     schema = pa.schema(renamed(stored, table.columns))
     new_names = dict(zip(stored.names, schema.names, strict=True))
-    layout = None
-    if found.layout is not None and not deleted and schema.types == stored.types:
-        layout = pa.schema(field.with_name(repr([field.name, new_names[field.name]])) for field in stored)
+    duckdb_schema = None
+    if found.duckdb_schema is not None and not deleted and schema.types == stored.types:
+        duckdb_schema = pa.schema(field.with_name(repr([field.name, new_names[field.name]])) for field in stored)
     spans = {new_names[name]: span for name, span in found.spans.items() if name in new_names}
-    return found._replace(schema=schema, layout=layout, spans=spans)
+    return found._replace(schema=schema, duckdb_schema=duckdb_schema, spans=spans)

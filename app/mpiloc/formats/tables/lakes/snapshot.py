@@ -49,7 +49,7 @@ class LakeTable(Table):
             bases={path: None},
             unreconciled=(),
             details=None,
-            doubts={},
+            text_fallbacks={},
             spellings={},
             path_spellings={},
             version=snapshot.version,

@@ -1,4 +1,4 @@
-"""The file that a draft is to replace, and the directory for its parts."""
+"""The file that a staged file is to replace, and the directory for its parts."""
 
 import errno
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ class Target:
     ) -> Self:
         """All that can be refused is refused now, with an OSError, and not after hours of writing."""
         location = claim.target
-        old = claim.old and location.fs.locate(claim.old, hosts)
+        old = location.fs.locate(claim.old, hosts) if claim.old else None
         if old and old.unfinished:
             raise OSError(errno.EBUSY, "Another program is writing the file", str(location))
         staging = staging or Staging.beside(location)

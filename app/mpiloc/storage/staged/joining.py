@@ -15,12 +15,12 @@ from mpiloc.sizes import MIB
 from mpiloc.storage.commit import Claim, publish_file
 from mpiloc.storage.commit.access import take_over
 from mpiloc.storage.commit.claims import conflict
-from mpiloc.storage.drafts.assembly import Part, fill_gaps, find_gaps
-from mpiloc.storage.drafts.changes import new_data_file
-from mpiloc.storage.drafts.recording import check_base
-from mpiloc.storage.drafts.target import Target
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.locations import Location, open_reader
+from mpiloc.storage.staged.assembly import Part, fill_gaps, find_gaps
+from mpiloc.storage.staged.changes import new_data_file
+from mpiloc.storage.staged.recording import check_base
+from mpiloc.storage.staged.target import Target
 from mpiloc.storage.synced import pieces
 from mpiloc.storage.synced.access import FILE_PERMISSION
 from mpiloc.storage.synced.layout import FINISHING, JOINED, MARK, data_file, find, list_records, tail_of
@@ -44,7 +44,8 @@ class Joining:
 
     @classmethod
     def plan(cls, target: Target, state: SyncedState, *, may_extend: bool = True) -> Self:
-        fs, base = target.location.plain_fs, state.base
+        fs = target.location.plain_fs
+        base = state.base
         files = {entry.path: entry for entry in fs.listdir(state.journal)}
         is_repeated = any(entry.name.startswith(JOINED) for entry in files.values())
         is_repeated |= find(fs, tail_of(state.journal)) is not None
@@ -70,7 +71,8 @@ class Joining:
 
     def finish(self, target: Target, gaps: Sequence[Part], host: str) -> None:
         """Join the parts and the filled gaps, and show the file. The caller holds the `writers_lock`."""
-        file, journal = target.location, self.state.journal
+        file = target.location
+        journal = self.state.journal
         fs = file.plain_fs
         claim = Claim.of(file)
         base = check_base(file, self.state)

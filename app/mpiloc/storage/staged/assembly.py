@@ -1,4 +1,4 @@
-"""Closing a draft: each gap between the streamed parts becomes one more part, and concat joins them all."""
+"""Closing a staged file: each gap between the streamed parts becomes one more part, and concat joins them all."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -8,9 +8,9 @@ from typing import NamedTuple
 from mpiloc.runtime.threads import in_thread
 from mpiloc.sizes import MIB
 from mpiloc.storage.commit import extend_file, publish_file
-from mpiloc.storage.drafts.target import Target
 from mpiloc.storage.locations import Location
 from mpiloc.storage.protocol import Reader
+from mpiloc.storage.staged.target import Target
 
 # Creating and closing a file is mostly waiting for the NameNode.
 PARTS_AT_A_TIME = 4
@@ -34,20 +34,21 @@ def find_gaps(parts: Sequence[Part], start: int, size: int) -> list[tuple[int, i
 
 
 def fill_gaps(
-    target: Target, gaps: Sequence[Part], open_draft: Callable[[], Reader], meanwhile: Callable[[], None]
+    target: Target, gaps: Sequence[Part], open_staged: Callable[[], Reader], meanwhile: Callable[[], None]
 ) -> None:
-    """Copy each gap's bytes from the draft into its part."""
-    waiting, stopped = iter(gaps), threading.Event()
+    """Copy each gap's bytes from the staged file into its part."""
+    waiting = iter(gaps)
+    stopped = threading.Event()
 
     def fill() -> None:
         window = memoryview(bytearray(MIB))
-        with closing(open_draft()) as draft:
+        with closing(open_staged()) as staged:
             for start, end, file in waiting:
                 with target.create(file) as writer:
                     for offset in range(start, end, MIB):
                         if stopped.is_set():
                             raise InterruptedError
-                        draft.read_into(offset, window[: end - offset], end)
+                        staged.read_into(offset, window[: end - offset], end)
                         writer.write(window[: end - offset])
 
     fillers = [in_thread(fill) for _ in gaps[:PARTS_AT_A_TIME]]

@@ -8,13 +8,13 @@
 
 `target` is what is being replaced, `writer` and `reader` are one process's access, and `assembly` is the close.
 
-A sync puts the draft into the file's journal (see `synced`), and begins a new one on top of that: `changes` stores the
+A sync puts what is staged into the file's journal (see `synced`), and begins anew on top of that: `changes` stores the
 bytes, `recording` adds the record, and `joining` makes an ordinary file again.
 """
 
-from mpiloc.storage.drafts.assembly import Part, commit, fill_gaps, find_gaps
-from mpiloc.storage.drafts.reader import DraftReader
-from mpiloc.storage.drafts.target import LayoutError, Target
-from mpiloc.storage.drafts.writer import DraftWriter
+from mpiloc.storage.staged.assembly import Part, commit, fill_gaps, find_gaps
+from mpiloc.storage.staged.reader import StagedReader
+from mpiloc.storage.staged.target import LayoutError, Target
+from mpiloc.storage.staged.writer import StagedWriter
 
-__all__ = ["DraftReader", "DraftWriter", "LayoutError", "Part", "Target", "commit", "fill_gaps", "find_gaps"]
+__all__ = ["LayoutError", "Part", "StagedReader", "StagedWriter", "Target", "commit", "fill_gaps", "find_gaps"]

@@ -1,4 +1,4 @@
-"""Reads the head of a CSV file: its separator, and the names of its columns."""
+"""Reads the header of a CSV file: its separator, and the names of its columns."""
 
 import re
 from collections import Counter
@@ -9,7 +9,7 @@ from itertools import pairwise
 from mpiloc.errors import MpilocError
 from mpiloc.formats.runs import TextReader
 from mpiloc.formats.split_file import SplitFile
-from mpiloc.formats.tables.csv.records import FIRST_LOOK, HIVE, LINE, Head
+from mpiloc.formats.tables.csv.records import FIRST_LOOK, HIVE, LINE, FileHeader
 from mpiloc.formats.tables.text_records import line_breaks
 from mpiloc.kernels.csv import Dialect
 
@@ -25,7 +25,7 @@ _SKIP_ADVICE = "if lines come before the header, skip= drops them"
 
 
 @dataclass(frozen=True)
-class HeadReader:
+class Sniffer:
     """Without a `separator`, it takes the one of SEPARATORS that divides the first rows evenly.
 
     The other settings that are None are also taken from the file.
@@ -45,7 +45,7 @@ class HeadReader:
     def has_header(self) -> bool:
         return self.names is None if self.header is None else self.header
 
-    def read(self, split: SplitFile, reader: TextReader) -> Head | None:
+    def read(self, split: SplitFile, reader: TextReader) -> FileHeader | None:
         """Give None for a file with no record. Raise MpilocError where its first record cannot be a header."""
         text = b""
         for run in reader.runs(split, 0, split.size, 4 * FIRST_LOOK):
@@ -71,13 +71,11 @@ class HeadReader:
             width = len(self.names) if self.names else Counter(map(len, rows)).most_common(1)[0][0]
             fields = next((row for row in rows if len(row) == width), fields)
         # Text in UTF-8 has at least half the bytes that it has in the file.
-        return Head(dialect, self._names(fields, split.name), lines, 2 * start + 3)
+        return FileHeader(dialect, self._names(fields, split.name), lines, 2 * start + 3)
 
     def _has_whole_record(self, text: memoryview) -> bool:
-        scans = (
-            self._dialect(each).scan(text, in_quotes=False)
-            for each in ([self.separator] if self.separator else SEPARATORS)
-        )
+        separators = [self.separator] if self.separator else SEPARATORS
+        scans = (self._dialect(each).scan(text, in_quotes=False) for each in separators)
         return all(scan.first_end >= 0 or scan.misplaced_quote >= 0 for scan in scans)
 
     def _dialect(self, separator: bytes) -> Dialect:

@@ -19,7 +19,7 @@ from mpiloc.runtime.timeouts import Timeout
 _GOODBYE = b"."
 
 
-class Lifeline:
+class LivenessMonitor:
     """Making one is collective. Each rank watches the next, and calls `on_loss` from a thread with a message."""
 
     def __init__(self, group: Group, hosts: list[str], on_loss: Callable[[str], None]) -> None:
@@ -43,7 +43,7 @@ class Lifeline:
             self._to_watcher = gate.admitted()
         who = f"rank {watched} on {hosts[watched]}"
         _keep_alive(line, Timeout.HOST.seconds)
-        threading.Thread(target=_watch, args=(line, who, on_loss), name="mpiloc-lifeline", daemon=True).start()
+        threading.Thread(target=_watch, args=(line, who, on_loss), name="mpiloc-liveness", daemon=True).start()
 
     def release(self) -> None:
         """Tell the watcher that this rank may end from now on. Not collective."""
@@ -54,7 +54,8 @@ class Lifeline:
 
 def _keep_alive(line: socket.socket, seconds: int) -> None:
     """Have so long a silence end the connection: a third of it passes before the first probe."""
-    idle, interval = max(1, seconds // 3), max(1, seconds // 6)
+    idle = max(1, seconds // 3)
+    interval = max(1, seconds // 6)
     line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     probes = {"TCP_KEEPIDLE": idle, "TCP_KEEPINTVL": interval, "TCP_KEEPCNT": max(1, (seconds - idle) // interval)}
     for name, value in probes.items():

@@ -1,13 +1,13 @@
-"""One process's writes to a draft: a long run of adjoining ones streams into parts, and all else stays in its store."""
+"""One process's writes: a long run of adjoining ones streams into parts, and all else stays in its store."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
 
 from mpiloc.kernels.store import LocalStore
 from mpiloc.sizes import KIB, MIB
-from mpiloc.storage.drafts.assembly import Part
-from mpiloc.storage.drafts.target import Target
 from mpiloc.storage.protocol import Writer
+from mpiloc.storage.staged.assembly import Part
+from mpiloc.storage.staged.target import Target
 
 # Bounds what a rewritten byte has copied, and the local disk that an unfinished part takes.
 PART_BYTES = 256 * MIB
@@ -17,15 +17,19 @@ HEADER_BYTES = 1 * MIB
 BULK_BYTES = 64 * KIB
 
 
-class DraftWriter:
+class StagedWriter:
     """With `readable`, the store can give every byte that is not in a finished part. Failures are OSErrors."""
 
     def __init__(self, target: Target, rank: int, *, readable: bool, shortest_part: int = 4 * MIB) -> None:
         self.store = LocalStore()
-        self._target, self._rank, self._readable = target, rank, readable
+        self._target = target
+        self._rank = rank
+        self._readable = readable
         block = target.block_size
-        self._shortest_part, self._longest_part = min(block, shortest_part), -(-PART_BYTES // block) * block
-        self._header_bytes, self._bulk_bytes = min(block, HEADER_BYTES), min(block, BULK_BYTES)
+        self._shortest_part = min(block, shortest_part)
+        self._longest_part = -(-PART_BYTES // block) * block
+        self._header_bytes = min(block, HEADER_BYTES)
+        self._bulk_bytes = min(block, BULK_BYTES)
         self._parts: list[Part] = []
         self._removed: set[int] = set()
         # Those before it have gone to the journal.
@@ -42,7 +46,8 @@ class DraftWriter:
         return self._parts
 
     def write(self, offset: int, data: memoryview) -> None:
-        is_bulk, end = len(data) >= self._bulk_bytes, offset + len(data)
+        is_bulk = len(data) >= self._bulk_bytes
+        end = offset + len(data)
         self._rewrites |= end <= self._run_end and not is_bulk
         # A program that has gone back once, as to a ZIP member's header, will do so for the next one too.
         is_next_header = self._rewrites and self._last_was_bulk and not is_bulk
@@ -83,12 +88,14 @@ class DraftWriter:
         if self._stream:
             self._stream = None
             self._streaming.close()
-            self.store.settle()
+            self.store.release_part()
 
     def remove_rewritten_parts(self) -> None:
-        """Remove those of which no byte counts any more. Nobody may be reading the draft."""
+        """Remove those of which no byte counts any more. Nobody may be reading the staged file."""
         finished = range(self._first_part, len(self._parts) - bool(self._stream))
-        for number in set(finished) - self._removed - self.store.parts_in_use() if finished else ():
+        if not finished:
+            return
+        for number in set(finished) - self._removed - self.store.parts_in_use():
             self._target.location.fs.remove(self._parts[number].file.path)
             self._removed.add(number)
 

@@ -11,10 +11,10 @@ from mpiloc.errors import ConflictError
 from mpiloc.storage.commit import Claim, publish_file
 from mpiloc.storage.commit.access import share_journal
 from mpiloc.storage.commit.claims import conflict
-from mpiloc.storage.drafts.target import Target
 from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.locations import Location, read_range
 from mpiloc.storage.protocol import Entry, StoredFile
+from mpiloc.storage.staged.target import Target
 from mpiloc.storage.synced import pieces
 from mpiloc.storage.synced.access import FILE_PERMISSION
 from mpiloc.storage.synced.layout import (
@@ -43,7 +43,8 @@ RECORD_TRIES = 3
 
 def begin_journal(target: Target, host: str) -> SyncedState:
     """Give the state that the writer has seen, with a journal for it. Raise ConflictError if the file is another."""
-    file, old = target.location, target.old
+    file = target.location
+    old = target.old
     fs = file.plain_fs
     if old and old.synced:
         return old.synced
@@ -225,7 +226,9 @@ def _same_bytes(one: StoredFile, other: StoredFile, start: int, end: int) -> boo
 
 
 def _save(target: Target, turn: Location, record: Record, listed: Pieces) -> None:
-    fs, staged, records = turn.plain_fs, turn / record.name, turn.parent
+    fs = turn.plain_fs
+    staged = turn / record.name
+    records = turn.parent
     with fs.create(staged.path, replication=target.replication or None, prompt=True) as writer:
         writer.write(encode(listed))
     fs.set_permission(staged.path, FILE_PERMISSION)

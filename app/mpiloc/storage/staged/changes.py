@@ -7,22 +7,22 @@ from contextlib import ExitStack
 import numpy as np
 
 from mpiloc.kernels.extents import Extents
-from mpiloc.kernels.store import Home, LocalStore
+from mpiloc.kernels.store import LocalStore, OwnedRange
 from mpiloc.runtime.threads import in_thread
 from mpiloc.sizes import MIB
-from mpiloc.storage.drafts.target import Target
-from mpiloc.storage.drafts.writer import DraftWriter
 from mpiloc.storage.locations import Location
 from mpiloc.storage.protocol import Writer
+from mpiloc.storage.staged.target import Target
+from mpiloc.storage.staged.writer import StagedWriter
 from mpiloc.storage.synced import pieces
 from mpiloc.storage.synced.access import FILE_PERMISSION
 from mpiloc.storage.synced.layout import data_file
 from mpiloc.storage.synced.pieces import Pieces
 
 
-def store_changes(target: Target, writer: DraftWriter, homes: Iterable[Home], journal: Location) -> Pieces:
-    """Give the pieces that have been written to these homes. They count once a record lists them."""
-    held = in_thread(lambda: _store_held(target, writer.store, homes, journal))
+def store_changes(target: Target, writer: StagedWriter, owners: Iterable[OwnedRange], journal: Location) -> Pieces:
+    """Give the pieces that have been written to these owners. They count once a record lists them."""
+    held = in_thread(lambda: _store_held(target, writer.store, owners, journal))
     try:
         streamed = _move_parts(writer, journal)
     finally:
@@ -35,7 +35,7 @@ def new_data_file(journal: Location) -> tuple[int, Location]:
     return source, journal.at(data_file(journal.path, source))
 
 
-def _move_parts(writer: DraftWriter, journal: Location) -> Pieces:
+def _move_parts(writer: StagedWriter, journal: Location) -> Pieces:
     writer.finish_part()
     sources: dict[int, int] = {}
     rows = []
@@ -50,13 +50,13 @@ def _move_parts(writer: DraftWriter, journal: Location) -> Pieces:
     return pieces.table(rows)
 
 
-def _store_held(target: Target, store: LocalStore, homes: Iterable[Home], journal: Location) -> Pieces:
+def _store_held(target: Target, store: LocalStore, owners: Iterable[OwnedRange], journal: Location) -> Pieces:
     """Pack the bytes that wait on local disk into one data file."""
     source, file = new_data_file(journal)
     runs = []
     with ExitStack() as stack:
         stream: Writer | None = None
-        for extents, packed in _held_bytes(store, homes):
+        for extents, packed in _held_bytes(store, owners):
             stream = stream or stack.enter_context(target.create(file))
             stream.write(packed)
             runs.append(extents)
@@ -69,10 +69,10 @@ def _store_held(target: Target, store: LocalStore, homes: Iterable[Home], journa
     return np.column_stack((whole.offsets, whole.ends, np.full_like(origins, source), origins))
 
 
-def _held_bytes(store: LocalStore, homes: Iterable[Home]) -> Iterator[tuple[Extents, memoryview]]:
-    for home in homes:
-        for offset in range(home.start, home.end, MIB):
-            extents = store.written(offset, min(MIB, home.end - offset))
+def _held_bytes(store: LocalStore, owners: Iterable[OwnedRange]) -> Iterator[tuple[Extents, memoryview]]:
+    for owner in owners:
+        for offset in range(owner.start, owner.end, MIB):
+            extents = store.written(offset, min(MIB, owner.end - offset))
             if len(extents.offsets):
                 first = int(extents.offsets[0])
                 packed = memoryview(bytearray(extents.total))
