@@ -85,7 +85,7 @@ bench: $(VENV)/.report ## run the experiments, and write work/bench: [ONLY=name,
 bench-peers: $(VENV)/.report ## race DuckDB, ClickHouse, seqkit, KMC, Jellyfish, Sail, Spark and Hadoop, into the same report
 	$(BENCH) --only="$${ARG_ONLY:-peers-files,peers-wordcount,peers-terasort,peers-tables,peers-tpch,peers-scan,peers-kmers}"
 
-# The tests wait much of their time. Those of a class or a module share their ranks, and so their process.
+# The tests wait much of their time.
 TEST_PROCESSES := 3
 
 ifeq ($(shell command -v $(CXX)),)
@@ -93,7 +93,7 @@ test: $(VENV)/.deploy
 	$(DEPLOY) test-in-image --select="$$ARG_TESTS"
 else
 test: $(VENV)/.native ## run the tests that need no Docker: [TESTS='a pytest -k expression']
-	$(VENV)/bin/python -m pytest -k "$$ARG_TESTS" --numprocesses $(TEST_PROCESSES) --dist loadscope
+	$(VENV)/bin/python -m pytest -k "$$ARG_TESTS" --numprocesses $(TEST_PROCESSES) --dist worksteal
 endif
 
 test-sanitized: $(VENV)/.native ## run the kernels' tests under AddressSanitizer and UBSan, on Linux with GCC

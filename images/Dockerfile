@@ -64,6 +64,10 @@ RUN touch README.md \
  && rm -rf /out/opt/venv/lib/python3.11/site-packages/mpiloc \
  && echo /opt/mpiloc/app >/out/opt/venv/lib/python3.11/site-packages/mpiloc-checkout.pth
 
+# For tests/ranks, which run on the nodes.
+FROM libraries AS pytest
+RUN pip install --quiet --target /opt/pytest pytest
+
 # `make test` on a host with no C++ compiler.
 FROM libraries AS test
 RUN pip install --quiet --group test
@@ -101,6 +105,7 @@ RUN python -m compileall -qq -j0 -x '/(tests?|pip)/' /usr/lib/python3.11 /opt/ve
  && echo "import os, site; 'WITHOUT_WORK_PACKAGES' in os.environ or site.addsitedir('/shared/.packages/lib/python3.11/site-packages')" >/opt/venv/lib/python3.11/site-packages/work-packages.pth \
  && printf 'export PATH=%s\ncd /work\n' "$PATH" >/etc/profile.d/mpiloc.sh
 COPY --from=kernels /out/opt/venv /opt/venv
+COPY --from=pytest /opt/pytest /opt/pytest
 COPY images/hadoop/conf /etc/hadoop
 COPY images/ssh/sshd.conf /etc/ssh/sshd_config.d/mpiloc.conf
 COPY images/ssh/ssh.conf /etc/ssh/ssh_config.d/mpiloc.conf

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import select
 import signal
 import subprocess
@@ -15,10 +14,9 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import pytest
-
 CHECKOUT = Path(__file__).resolve().parent.parent
 PROGRAMS = CHECKOUT / "tests/programs"
+RANK_TESTS = CHECKOUT / "tests/ranks"
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 MPILOC = SCRIPTS / "mpiloc"
 # Python's arguments, before a command.
@@ -109,35 +107,17 @@ def read_counts(directory):
     return counts
 
 
-def cases_in(program, prefix="case_"):
-    """The names that a program passes to `serve_cases`."""
-    names = re.findall(rf"^def ({prefix}\w+)", (PROGRAMS / program).read_text(), re.MULTILINE)
-    assert names
-    return names
+def rank_tests(file, folder):
+    """Python's arguments for running a file of tests/ranks, whose every test gets a directory below `folder`."""
+    return ["-m", "pytest", file, f"--folder={folder}"]
 
 
-def cases_class(program, prefix):
-    """Give a base for a test class, which must add the fixture `ask`."""
-
-    class Cases:
-        @pytest.mark.parametrize("case", cases_in(program, prefix))
-        def test(self, ask, case):
-            assert ask(case) == "passed"
-
-    return Cases
-
-
-def local_cases(ranks, program):
-    """Give a test class that runs a program's `case_` and `local_` functions, on ranks that start once."""
-
-    class Cases(cases_class(program, "(?:case|local)_")):
-        @pytest.fixture(scope="class")
-        @classmethod
-        def ask(cls, tmp_path_factory):
-            with resident([*mpiexec(ranks), PROGRAMS / program, tmp_path_factory.mktemp("cases")]) as ask:
-                yield ask
-
-    return Cases
+def run_rank_tests(ranks, name, folder, env=None):
+    """The first test that fails on any rank ends them all, with pytest's report of it."""
+    # Plugins would only take time to load on every rank.
+    settings = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", **(env or {})}
+    done = run(*mpiexec(ranks), *rank_tests(RANK_TESTS / name, folder), env=settings, timeout=280)
+    assert done.stdout.count(" passed") == ranks, done.stdout
 
 
 def checkpoint_after(steps):

@@ -12,12 +12,10 @@ from collections import Counter
 from contextlib import contextmanager
 from unittest.mock import patch
 
-import pytest
-
 from deploy.launcher import TestbedLauncher
 from deploy.testbed import Testbed, execute, use_own_project
 from mpiloc.sizes import parse_size
-from tests.support import CHECKOUT, PROGRAMS, cases_class, resident, run
+from tests.support import CHECKOUT, PROGRAMS, RANK_TESTS, rank_tests, resident, run
 
 NODES = [f"node{number}" for number in range(1, 9)]
 
@@ -40,6 +38,7 @@ def own_testbed(name, *settings, prepare=lambda project: None, **environment):
             make("clean")
             prepare(os.environ["COMPOSE_PROJECT_NAME"])
         shutil.copytree(PROGRAMS, f"{work}/programs", dirs_exist_ok=True)
+        shutil.copytree(RANK_TESTS, f"{work}/ranks", dirs_exist_ok=True)
         try:
             make("up", *settings, timeout=900)
             yield Cluster()
@@ -48,19 +47,6 @@ def own_testbed(name, *settings, prepare=lambda project: None, **environment):
             if not keep:
                 make("clean")
                 shutil.rmtree(work)
-
-
-def cases_on_hdfs(ranks, program):
-    """Give a test class that runs a program's `case_` and `hdfs_` functions, on ranks that start once."""
-
-    class Cases(cases_class(program, "(?:case|hdfs)_")):
-        @pytest.fixture(scope="class")
-        @classmethod
-        def ask(cls, cluster):
-            with cluster.resident(ranks, program, f"hdfs:///cases/{program.removesuffix('_cases.py')}") as ask:
-                yield ask
-
-    return Cases
 
 
 class Cluster:
@@ -94,6 +80,12 @@ class Cluster:
         properties = "".join(f'<property name="{key}" value="{value}"/>' for key, value in settings.items())
         (self.work / name / "more.xml").write_text(f"<configuration>{properties}</configuration>")
         return f"HADOOP_CONF_DIR=/work/{name}"
+
+    def run_rank_tests(self, ranks, name, selection=""):
+        """Run a file of tests/ranks on HDFS, or those of its tests that a `-k` expression picks."""
+        arguments = [*rank_tests(f"ranks/{name}", f"hdfs:///ranks/{name.removesuffix('.py')}"), "-k", selection]
+        done = self.sh(f"mpiexec -n {ranks} env PYTHONPATH=/opt/pytest python {shlex.join(arguments)}", timeout=280)
+        assert done.stdout.count(" passed") == ranks, done.stdout
 
     def resident(self, ranks, program, *arguments):
         return self.serving(shlex.join(["mpiexec", "-n", str(ranks), "python", f"programs/{program}", *arguments]))

@@ -1,7 +1,7 @@
 import shlex
 
 from tests.histories import check_histories
-from tests.integration.cluster import cases_on_hdfs, make, new_name
+from tests.integration.cluster import make, new_name
 
 MODES = """
 import sys
@@ -17,14 +17,6 @@ mpiloc.File.Open(MPI.COMM_WORLD, f"{top}/file", MPI.MODE_WRONLY | MPI.MODE_CREAT
 copy_in_parallel(f"{top}/new", f"{top}/copy")
 print(sorted((entry.is_directory, oct(entry.permission)) for entry in walk(Location.parse(top))))
 """
-
-
-TestCommit = cases_on_hdfs(1, "commit_cases.py")
-TestAttributes = cases_on_hdfs(1, "attribute_cases.py")
-TestPartitions = cases_on_hdfs(1, "partition_cases.py")
-TestQueries = cases_on_hdfs(3, "query_cases.py")
-TestKills = cases_on_hdfs(1, "kill_cases.py")
-TestVersions = cases_on_hdfs(1, "version_cases.py")
 
 
 def test_random_histories(cluster):

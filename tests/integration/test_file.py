@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 
-from tests.integration.cluster import cases_on_hdfs, new_name
+from tests.integration.cluster import new_name
 from tests.strategies import FILE_PROGRAMS
 
 EXAMPLES = "/opt/mpiloc/examples"
@@ -20,11 +20,6 @@ fh.Read_all(buffer)
 print(hashlib.sha256(buffer).hexdigest(), fh.Get_locality(0, 1)[0] is not None)
 fh.Close()
 """
-
-
-TestConnector = cases_on_hdfs(4, "file_cases.py")
-TestWrites = cases_on_hdfs(4, "write_cases.py")
-TestStorageContract = cases_on_hdfs(1, "storage_cases.py")
 
 
 @pytest.mark.parametrize(("ranks", "examples"), [(1, 12), (2, 12), (5, 6), (8, 4)])

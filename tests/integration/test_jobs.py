@@ -17,25 +17,6 @@ from tests.unit.test_kmers import plain_count
 TEXT = b" ".join(b"w%d" % (number * 7919 % 50_021) for number in range(300_000))
 
 
-@pytest.fixture(scope="module")
-def ask(cluster):
-    with cluster.resident(3, "job_cases.py", "hdfs:///cases/jobs") as ask:
-        yield ask
-
-
-@pytest.mark.parametrize(
-    "case",
-    [
-        "case_map_only_with_counters_and_idle_ranks",
-        "case_json_lines_and_parquet",
-        "case_a_format_of_ones_own",
-        "case_all_shuffles_agree_and_leave_nothing",
-    ],
-)
-def test_library_on_hdfs(ask, case):
-    assert ask(case) == "passed"
-
-
 def test_row_groups_that_cross_the_blocks_edges_are_read_where_both_blocks_lie(cluster):
     numbers, file = np.random.default_rng(1).integers(0, 2**40, 2_000_000), pa.BufferOutputStream()
     pq.write_table(pa.table({"n": numbers}), file, row_group_size=55_000, use_dictionary=False, compression="none")

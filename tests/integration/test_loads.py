@@ -1,11 +1,7 @@
 import shlex
 
-from tests.integration.cluster import cases_on_hdfs, new_name
+from tests.integration.cluster import new_name
 from tests.mpi.test_loads import check_a_week
-
-TestLakes = cases_on_hdfs(2, "lake_cases.py")
-TestLoads = cases_on_hdfs(3, "load_cases.py")
-TestScans = cases_on_hdfs(3, "scan_cases.py")
 
 
 def test_a_week_of_nightly_loads(cluster):

@@ -5,9 +5,7 @@ import shlex
 import numpy as np
 import pytest
 
-from tests.integration.cluster import cases_on_hdfs, new_name
-
-TestSyncs = cases_on_hdfs(3, "sync_cases.py")
+from tests.integration.cluster import new_name
 
 STEPS = "programs/synced_steps.py"
 

@@ -12,13 +12,11 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from tests.support import CHECKOUT, MPILOC, PROGRAMS, SCRIPTS, local_cases, mpiexec, read_counts, resident, run
+from tests.support import CHECKOUT, MPILOC, PROGRAMS, SCRIPTS, mpiexec, read_counts, resident, run
 
 MIB = 1 << 20
 SIZES = {"a": 1000, "b": 2 * MIB, "c": 3 * MIB + 5}
 ROOM = int(4.2 * MIB)
-
-TestCache = local_cases(3, "cache_cases.py")
 
 
 def test_no_history_shows_an_old_byte(tmp_path):

@@ -3,13 +3,7 @@ import sys
 import pytest
 
 from tests.histories import check_histories
-from tests.support import MPILOC, PROGRAMS, local_cases, mpiexec, read_counts, resident, run
-
-TestCommit = local_cases(1, "commit_cases.py")
-TestAttributes = local_cases(1, "attribute_cases.py")
-TestPartitions = local_cases(1, "partition_cases.py")
-TestKills = local_cases(1, "kill_cases.py")
-TestVersions = local_cases(1, "version_cases.py")
+from tests.support import MPILOC, PROGRAMS, mpiexec, read_counts, resident, run
 
 
 @pytest.mark.parametrize("flags", [[], ["--whole-seconds"]])

@@ -3,11 +3,7 @@ import sys
 
 import pytest
 
-from tests.support import CHECKOUT, local_cases, mpiexec, run
-
-TestConnector = local_cases(3, "file_cases.py")
-TestWrites = local_cases(3, "write_cases.py")
-TestStorageContract = local_cases(1, "storage_cases.py")
+from tests.support import CHECKOUT, mpiexec, run
 
 
 def test_other_paths_are_the_librarys_own_with_no_locality(tmp_path):

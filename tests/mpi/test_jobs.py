@@ -9,22 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 from scipy.cluster.vq import kmeans2
 
-from tests.support import CHECKOUT, PROGRAMS, cases_in, mpiexec, output_lines, read_counts, resident, run
+from tests.support import CHECKOUT, mpiexec, output_lines, read_counts, run
 
 EXAMPLES = CHECKOUT / "examples"
-
-
-@pytest.fixture(scope="module", params=[1, 2, 5])
-def ask(request, tmp_path_factory):
-    # Each rank gets a hash seed of its own.
-    command = [*mpiexec(request.param), PROGRAMS / "job_cases.py", tmp_path_factory.mktemp("jobs")]
-    with resident(command, env={"PYTHONHASHSEED": "random"}) as ask:
-        yield ask
-
-
-@pytest.mark.parametrize("case", cases_in("job_cases.py"))
-def test_library(ask, case):
-    assert ask(case) == "passed"
 
 
 def test_word_count_example(tmp_path):

@@ -12,13 +12,8 @@ import pytest
 from deltalake import write_deltalake
 
 import mpiloc
-from tests.support import CHECKOUT, MPILOC, PROGRAMS, local_cases, mpiexec, run
+from tests.support import CHECKOUT, MPILOC, PROGRAMS, mpiexec, run
 from tests.unit.reading import records_of
-
-TestLakes = local_cases(2, "lake_cases.py")
-TestLoadsAlone = local_cases(1, "load_cases.py")
-TestLoads = local_cases(3, "load_cases.py")
-TestScans = local_cases(3, "scan_cases.py")
 
 SOON = {"MPILOC_LOCK_TIMEOUT": "2"}
 

@@ -9,12 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support import MPILOC, local_cases, mpiexec, run, started, wait_until
-
-TestQueriesAlone = local_cases(1, "query_cases.py")
-TestQueries = local_cases(3, "query_cases.py")
-TestTypesAlone = local_cases(1, "type_cases.py")
-TestTypes = local_cases(2, "type_cases.py")
+from tests.support import MPILOC, mpiexec, run, started, wait_until
 
 BY_TOWN = "select town, sum(n) as n from sales join shops using (shop) where n > $least::int group by all order by 1"
 

@@ -5,9 +5,7 @@ import sys
 import pytest
 
 import mpiloc
-from tests.support import MPILOC, PROGRAMS, local_cases, mpiexec, run, started, wait_until
-
-TestSyncs = local_cases(3, "sync_cases.py")
+from tests.support import MPILOC, PROGRAMS, mpiexec, run, started, wait_until
 
 
 def after(steps):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from tests.support import PROGRAMS, cases_in, mpiexec, resident
+from tests.support import PROGRAMS, mpiexec, resident
 
 # programs/table_differential.py draws the tables and the columns from the seed.
 QUERIES = st.fixed_dictionaries(
@@ -49,14 +49,3 @@ def test_random_queries_give_duckdbs_answers(ranks, tmp_path):
         check()
     assert answers[0]["spilled"]
     assert sum(answer["rows"] > 1 for answer in answers) >= 10
-
-
-@pytest.fixture(scope="module", params=[1, 3])
-def ask(request, tmp_path_factory):
-    with resident([*mpiexec(request.param), PROGRAMS / "table_cases.py", tmp_path_factory.mktemp("tables")]) as ask:
-        yield ask
-
-
-@pytest.mark.parametrize("case", cases_in("table_cases.py"))
-def test_library(ask, case):
-    assert ask(case) == "passed"

@@ -10,7 +10,6 @@ from mpi4py import MPI
 import mpiloc
 from mpiloc.comm.aborting import abort
 from mpiloc.comm.group import Group
-from mpiloc.storage import Location
 
 WORLD = Group(MPI.COMM_WORLD)
 
@@ -23,19 +22,6 @@ def serve(answer):
             abort(f"rank {WORLD.rank}: {traceback.format_exc()}", 1)
         if WORLD.rank == 0:
             print(json.dumps(result), flush=True)
-
-
-def serve_cases(namespace):
-    """Run the function that each question names, in a new directory below the program's argument."""
-
-    def run_case(name):
-        folder = Location.parse(sys.argv[1]) / name
-        WORLD.from_root(lambda: (folder.fs.remove(folder.path), folder.fs.makedirs(folder.path)))
-        namespace[name](folder)
-        WORLD.barrier()
-        return "passed"
-
-    serve(run_case)
 
 
 @contextmanager

@@ -1,6 +1,17 @@
 """Ends all the ranks when one fails. Left to itself, it would wait in MPI_Finalize while the others wait for it.
 
 `import mpiloc` sets this up, so it must be quick to import, and must not start MPI.
+
+The promise is that `mpiexec python script.py` never hangs, and never reports success, after a rank has failed. That
+takes the rank's exit status before MPI_Finalize, and Python has a hook for only one of the three ways to end:
+
+    an uncaught exception   `sys.excepthook`
+    `SystemExit`            none; `observe_system_exit` watches Python read the exception's `code`
+    `os._exit`              none; `_guard_immediate_exit` wraps it
+
+The plainer ways each lose a case. `python -m mpi4py script.py` wraps the whole script, but only if users start it so.
+A wrapper of `sys.exit` misses `raise SystemExit(1)`, and takes an exit that the script catches for its end. `atexit`
+is not told the status. C's `on_exit` is, but runs after MPI_Finalize, and when no Python is left to clean up.
 """
 
 import atexit

@@ -1,4 +1,4 @@
-"""cache_cases.py DIRECTORY: the cache under jobs and `File`, on any storage."""
+"""The cache under jobs and `File`, on any storage."""
 
 import gzip
 import os
@@ -10,8 +10,9 @@ from unittest.mock import patch
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from mpi4py import MPI
-from resident import WORLD, serve_cases, store
+from resident import WORLD, store
 
 import mpiloc
 from mpiloc import File, Job
@@ -35,7 +36,8 @@ def in_bytes(write):
     return stream.getvalue().to_pybytes()
 
 
-def local_every_format_is_served(folder):
+@pytest.mark.local
+def test_every_format_is_served(folder):
     numbers = range(3000)
     for name, data, source in (
         ("t", b"".join(b"%d\n" % n for n in numbers), mpiloc.lines),
@@ -58,7 +60,8 @@ def local_every_format_is_served(folder):
         assert (warm.local_bytes, warm.cache_bytes) == (0, plain.local_bytes) != (0, 0), name
 
 
-def local_a_file_tells_where_its_blocks_are_cached(folder):
+@pytest.mark.local
+def test_a_file_tells_where_its_blocks_are_cached(folder):
     store(folder / "f", COUNTERS)
     with new_cache():
         cold = File.Open(MPI.COMM_WORLD, (folder / "f").path)
@@ -78,7 +81,8 @@ def local_a_file_tells_where_its_blocks_are_cached(folder):
     warm.Close()
 
 
-def local_an_open_file_follows_a_writer_in_place(folder):
+@pytest.mark.local
+def test_an_open_file_follows_a_writer_in_place(folder):
     store(folder / "f", b"old")
     with new_cache():
         reader = File.Open(MPI.COMM_WORLD, (folder / "f").path)
@@ -95,7 +99,8 @@ def local_an_open_file_follows_a_writer_in_place(folder):
     writer.Close()
 
 
-def local_an_open_file_outlasts_its_name_however_the_ranks_spell_it(folder):
+@pytest.mark.local
+def test_an_open_file_outlasts_its_name_however_the_ranks_spell_it(folder):
     file = folder / "f"
     for is_warm in (False, True):
         store(file, b"old")
@@ -111,7 +116,8 @@ def local_an_open_file_outlasts_its_name_however_the_ranks_spell_it(folder):
             by_mpi.Close()
 
 
-def local_ranks_without_the_setting_take_part(folder):
+@pytest.mark.local
+def test_ranks_without_the_setting_take_part(folder):
     store(folder / "f", b"a\nb\n")
     with new_cache(), patch.dict(os.environ, {} if RANK == 1 else {"MPILOC_CACHE": ""}):
         file = File.Open(MPI.COMM_WORLD, (folder / "f").path)
@@ -121,6 +127,3 @@ def local_ranks_without_the_setting_take_part(folder):
             b"a\nb\n",
             [b"a", b"b"],
         )
-
-
-serve_cases(globals())

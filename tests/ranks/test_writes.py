@@ -1,4 +1,4 @@
-"""write_cases.py DIRECTORY: how a written file's bytes reach the storage, and when. At least two ranks.
+"""How a written file's bytes reach the storage, and when. At least two ranks.
 
 A `case_` holds on any storage, and an `hdfs_` only on HDFS.
 """
@@ -8,9 +8,10 @@ import resource
 from contextlib import contextmanager
 
 import numpy as np
+import pytest
 from handles import COMM, DATA, RANK, RANKS, UNSUPPORTED, UPDATE, WRITE, opened
 from mpi4py import MPI
-from resident import WORLD, load, names_in, raises, serve_cases, store
+from resident import WORLD, load, names_in, raises, store
 from write_counts import counting_stored_bytes
 
 import mpiloc
@@ -28,7 +29,7 @@ def full_disk(on):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-def case_a_failure_at_a_bytes_owner_fails_all_and_keeps_the_old_file(folder):
+def test_a_failure_at_a_bytes_owner_fails_all_and_keeps_the_old_file(folder):
     store(folder / "f", DATA)
     fh = opened(folder / "f", UPDATE)
     fh.Write_at_all(0, b"home" * (RANK == 1))
@@ -41,7 +42,7 @@ def case_a_failure_at_a_bytes_owner_fails_all_and_keeps_the_old_file(folder):
     assert (load(folder / "f"), names_in(folder)) == (DATA, ["f"])
 
 
-def case_a_failed_request_keeps_its_class_and_message(folder):
+def test_a_failed_request_keeps_its_class_and_message(folder):
     fh = opened(folder / "f", WRITE)
     with full_disk(on=True), raises(MPI.ERR_IO, "File too large"):
         fh.Iwrite_at(10_000 * RANK, b"1").Wait()
@@ -50,7 +51,7 @@ def case_a_failed_request_keeps_its_class_and_message(folder):
     assert names_in(folder) == []
 
 
-def case_atomic_accesses_are_never_mixed(folder):
+def test_atomic_accesses_are_never_mixed(folder):
     """Every other cell has another owner, so an access takes many steps."""
     fh, cells = opened(folder / "f", UPDATE), 12
     for cell in range(RANK, cells, RANKS):
@@ -65,7 +66,7 @@ def case_atomic_accesses_are_never_mixed(folder):
     fh.Close()
 
 
-def case_a_rank_that_holds_the_gil_still_serves_its_bytes(folder):
+def test_a_rank_that_holds_the_gil_still_serves_its_bytes(folder):
     fh, buffer = opened(folder / "f", UPDATE), bytearray(4)
     fh.Write_at_all(0, b"zero" * (RANK == 0))
     if RANK == 0:
@@ -80,7 +81,7 @@ def case_a_rank_that_holds_the_gil_still_serves_its_bytes(folder):
     assert load(folder / "f") == b"zero" * RANKS
 
 
-def case_bulk_data_streams_once_and_a_header_is_free_to_rewrite(folder):
+def test_bulk_data_streams_once_and_a_header_is_free_to_rewrite(folder):
     for amode, header in ((UPDATE, b""), (UPDATE, bytes(16)), (WRITE, bytes(16))):
         with counting_stored_bytes() as stored:
             fh = opened(folder / f"{amode}-{len(header)}", amode)
@@ -94,7 +95,7 @@ def case_bulk_data_streams_once_and_a_header_is_free_to_rewrite(folder):
         assert load(folder / f"{amode}-{len(header)}") == b"final" + (header + DATA * 2 * RANKS)[5:]
 
 
-def case_a_range_that_is_streamed_again_leaves_no_earlier_parts(folder):
+def test_a_range_that_is_streamed_again_leaves_no_earlier_parts(folder):
     fh = opened(folder / "f", WRITE)
     for turn in range(5):
         fh.Write_at_all(len(DATA) * RANK, DATA[turn:] + DATA[:turn])
@@ -104,7 +105,7 @@ def case_a_range_that_is_streamed_again_leaves_no_earlier_parts(folder):
     assert load(folder / "f") == (DATA[4:] + DATA[:4]) * RANKS
 
 
-def case_an_update_that_only_reads_changes_nothing(folder):
+def test_an_update_that_only_reads_changes_nothing(folder):
     store(folder / "f", DATA, block_size=4096)
     before, fh, buffer = (folder / "f").find(), opened(folder / "f", MPI.MODE_RDWR), bytearray(len(DATA))
     fh.Read_all(buffer)
@@ -112,7 +113,7 @@ def case_an_update_that_only_reads_changes_nothing(folder):
     assert (buffer, (folder / "f").find(), names_in(folder)) == (DATA, before, ["f"])
 
 
-def case_the_file_appears_at_close(folder):
+def test_the_file_appears_at_close(folder):
     fh = opened(folder / "f", WRITE)
     fh.Write_at(5000 * RANK, DATA[:5000])
     assert fh.Get_size() >= 5000 * (RANK + 1)
@@ -123,7 +124,7 @@ def case_the_file_appears_at_close(folder):
     assert load(folder / "f") == DATA[:5000] * RANKS + bytes(3)
 
 
-def case_delete_and_delete_on_close(folder):
+def test_delete_and_delete_on_close(folder):
     store(folder / "old", DATA)
     opened(folder / "old", MPI.MODE_RDONLY | MPI.MODE_DELETE_ON_CLOSE).Close()
     fh = opened(folder / "new", WRITE | MPI.MODE_DELETE_ON_CLOSE)
@@ -136,7 +137,7 @@ def case_delete_and_delete_on_close(folder):
         mpiloc.File.Delete(str(folder / "third"))
 
 
-def case_hflush_shows_each_write_and_can_run_twice(folder):
+def test_hflush_shows_each_write_and_can_run_twice(folder):
     for text in (DATA[:9000], DATA[9000:15_000]):
         before = load(folder / "f") if (folder / "f").find() else b""
         WORLD.barrier()
@@ -151,7 +152,7 @@ def case_hflush_shows_each_write_and_can_run_twice(folder):
         assert (load(folder / "f"), names_in(folder)) == (text + before[len(text) :], ["f"])
 
 
-def case_hflush_has_one_writer_who_writes_in_order(folder):
+def test_hflush_has_one_writer_who_writes_in_order(folder):
     store(folder / "f", DATA)
     for offender, phrase in ((0, "rank 1 does"), (1, "in order")):
         fh = opened(folder / "f", WRITE, write_mode="HFLUSH")
@@ -167,7 +168,8 @@ def case_hflush_has_one_writer_who_writes_in_order(folder):
         WORLD.barrier()
 
 
-def hdfs_ranks_write_to_their_own_nodes_and_find_their_blocks(folder):
+@pytest.mark.hdfs
+def test_ranks_write_to_their_own_nodes_and_find_their_blocks(folder):
     fh = opened(folder / "f", WRITE, hdfs_replication=1)
     fh.Write_ordered(DATA[:6000])
     fh.Close()
@@ -190,7 +192,8 @@ def hdfs_ranks_write_to_their_own_nodes_and_find_their_blocks(folder):
     fh.Close()
 
 
-def hdfs_interleaved_writes_make_whole_blocks(folder):
+@pytest.mark.hdfs
+def test_interleaved_writes_make_whole_blocks(folder):
     mine = MPI.INT.Create_resized(0, 4 * RANKS).Commit()
     fh = opened(folder / "f", WRITE)
     fh.Set_view(4 * RANK, MPI.INT, mine)
@@ -202,7 +205,8 @@ def hdfs_interleaved_writes_make_whole_blocks(folder):
     fh.Close()
 
 
-def hdfs_a_changed_file_is_copied_where_its_blocks_lie(folder):
+@pytest.mark.hdfs
+def test_a_changed_file_is_copied_where_its_blocks_lie(folder):
     fh = opened(folder / "f", WRITE, hdfs_replication=1)
     fh.Write_ordered(DATA)
     fh.Close()
@@ -216,7 +220,8 @@ def hdfs_a_changed_file_is_copied_where_its_blocks_lie(folder):
     assert (holders[1], load(folder / "f")) == (holders[0], b"changed" + (DATA * RANKS)[7:])
 
 
-def hdfs_append_keeps_the_old_blocks(folder):
+@pytest.mark.hdfs
+def test_append_keeps_the_old_blocks(folder):
     def block_ids():
         return list(folder.fs.locate(folder.fs.stat((folder / "f").path), mpiloc.storage.HostNames([])).block_ids)
 
@@ -228,7 +233,8 @@ def hdfs_append_keeps_the_old_blocks(folder):
     assert (load(folder / "f"), block_ids()[:-1]) == (DATA + bytes(range(RANKS)), before)
 
 
-def hdfs_reads_a_block_that_is_still_written(folder):
+@pytest.mark.hdfs
+def test_reads_a_block_that_is_still_written(folder):
     writer = opened(folder / "f", WRITE, write_mode="HFLUSH")
     for size in (100, 4096, 5000):
         if RANK == 0:
@@ -243,6 +249,3 @@ def hdfs_reads_a_block_that_is_still_written(folder):
         reader.Read(buffer, status)
     reader.Close()
     writer.Close()
-
-
-serve_cases(globals())

@@ -1,4 +1,4 @@
-"""query_cases.py DIRECTORY: what lies around a query's rows: its inputs, parameters, options and report."""
+"""What lies around a query's rows: its inputs, parameters, options and report."""
 
 import io
 import json
@@ -9,7 +9,8 @@ from unittest.mock import patch
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from resident import WORLD, load, names_in, raises, serve_cases, store
+import pytest
+from resident import WORLD, load, names_in, raises, store
 
 from mpiloc import SUM, Job, MpilocError, Result, csv, json_lines, lines, parquet, sql, to_parquet
 from mpiloc.formats.tables.parquet_split import ParquetSplit
@@ -27,7 +28,7 @@ def rows_of(query, **options):
     return [tuple(row.values()) for row in query.run(**QUIET, **options).gather(everywhere=True)]
 
 
-def case_any_input_or_result_is_a_table_and_a_query_is_an_input(folder):
+def test_any_input_or_result_is_a_table_and_a_query_is_an_input(folder):
     store(folder / "a.csv", b"k,x\n1,10\n2,20\n")
     store(folder / "b.jsonl", b'{"k": 1, "y": "one"}\n{"k": 2, "y": "two"}\n')
     store(folder / "c.txt", b"one\none\ntwo\n")
@@ -42,7 +43,7 @@ def case_any_input_or_result_is_a_table_and_a_query_is_an_input(folder):
     assert as_pairs.gather(everywhere=True) == expected
 
 
-def case_values_are_parameters_and_names_are_names(folder):
+def test_values_are_parameters_and_names_are_names(folder):
     value, name = "x'); drop table t; --", 'a"; select 1 --'
     table = stored(folder / "it's", {name: [value, "b", "c"], "day": [date(2031, 1, 2)] * 3})
     quoted = '"' + name.replace('"', '""') + '"'
@@ -55,7 +56,8 @@ def case_values_are_parameters_and_names_are_names(folder):
             sql("select ?", params).run(**QUIET)
 
 
-def local_a_query_touches_only_its_tables(folder):
+@pytest.mark.local
+def test_a_query_touches_only_its_tables(folder):
     store(folder / "other.csv", b"x\n1\n")
     for text in (
         f"from read_csv('{folder.path}/other.csv')",
@@ -72,7 +74,7 @@ def local_a_query_touches_only_its_tables(folder):
     assert rows_of(sql(f"select {settings}"), threads=2) == [(False, False, False, 2)]
 
 
-def case_mistakes_are_raised_on_every_rank(folder):
+def test_mistakes_are_raised_on_every_rank(folder):
     table = stored(folder / "in", {"price": [1]})
     for text, phrase in (("select prize from t", "price"), ("select * from u", " u "), ("selec 1", "syntax")):
         with raises(MpilocError, phrase):
@@ -80,7 +82,7 @@ def case_mistakes_are_raised_on_every_rank(folder):
     assert names_in(folder) == ["in"]
 
 
-def case_values_that_python_or_arrow_lacks(folder):
+def test_values_that_python_or_arrow_lacks(folder):
     table = stored(folder / "in", {"id": [1]})
     text = "select 'infinity'::date, '-infinity'::timestamp, [interval (id) month], interval (id) day from t"
     assert rows_of(sql(text, t=table)) == [(date.max, datetime.min, [(1, 0, 0)], timedelta(1))]
@@ -88,12 +90,12 @@ def case_values_that_python_or_arrow_lacks(folder):
         rows_of(sql("select date '20000-01-01'"))
 
 
-def case_a_lambdas_parameter_hides_no_column(folder):
+def test_a_lambdas_parameter_hides_no_column(folder):
     table = stored(folder / "in", {"id": [1]})
     assert rows_of(sql("select list_transform([10], lambda id_0: id_0 + id) from t", t=table)) == [([11],)]
 
 
-def case_partitions_row_groups_and_columns_are_skipped(folder):
+def test_partitions_row_groups_and_columns_are_skipped(folder):
     noise = np.random.default_rng(1).random(200_000)
     for year in (2030, 2031):
         WORLD.from_root(lambda: folder.fs.makedirs((folder / f"year={year}").path))  # noqa: B023
@@ -111,7 +113,7 @@ def case_partitions_row_groups_and_columns_are_skipped(folder):
     assert bytes_read("select count(*) from t where n % 2 = 0", 200_000) < 0.6 * whole
 
 
-def case_files_may_differ_in_their_columns(folder):
+def test_files_may_differ_in_their_columns(folder):
     stored(folder / "1", {"a": pa.array([1], pa.int32()), "b": ["x"]})
     stored(folder / "2", {"c": [0.5], "a": [2**40]})
     assert rows_of(sql("select a, b, c from t order by a", t=parquet(str(folder)))) == [
@@ -120,7 +122,8 @@ def case_files_may_differ_in_their_columns(folder):
     ]
 
 
-def local_every_shuffle_serves_a_query(folder):
+@pytest.mark.local
+def test_every_shuffle_serves_a_query(folder):
     table = stored(folder / "in", {"n": np.arange(50_000)}, row_group_size=5000)
     query = sql("select count(*), sum(a.n)::bigint from t a join t b on a.n = 2 * b.n", t=table)
     for shuffle in ("mpi", "files", "indexed", "served"):
@@ -129,7 +132,7 @@ def local_every_shuffle_serves_a_query(folder):
         assert found == [(25_000, sum(range(0, 50_000, 2)))], shuffle
 
 
-def case_a_rewritten_file_is_not_read_by_its_old_footer(folder):
+def test_a_rewritten_file_is_not_read_by_its_old_footer(folder):
     for number in range(3):
         WORLD.from_root(lambda: folder.fs.remove((folder / "in").path))
         table = stored(folder / "in", {"n": [number] * 9})
@@ -138,7 +141,8 @@ def case_a_rewritten_file_is_not_read_by_its_old_footer(folder):
             time.sleep(0.1)
 
 
-def local_a_slow_ranks_row_groups_are_stolen_and_read_once(folder):
+@pytest.mark.local
+def test_a_slow_ranks_row_groups_are_stolen_and_read_once(folder):
     table = stored(folder / "in", {"n": np.arange(600_000)}, row_group_size=10_000)
     read = ParquetSplit.read
 
@@ -152,7 +156,7 @@ def local_a_slow_ranks_row_groups_are_stolen_and_read_once(folder):
     assert (result.report.stolen_bytes > 0) == (WORLD.size > 1)
 
 
-def case_a_hot_key_fits_a_small_budget(folder):
+def test_a_hot_key_fits_a_small_budget(folder):
     rows = 1_500_000
     numbers = np.arange(rows)
     hot = {"k": np.where(numbers % 10, 7, numbers), "text": pa.array(numbers).cast(pa.string())}
@@ -166,7 +170,7 @@ def case_a_hot_key_fits_a_small_budget(folder):
         assert rows_of(query, join="shuffle", memory="32MiB") == [(rows, letters)], sides
 
 
-def case_the_report_and_the_trace_show_stages_and_skew(folder):
+def test_the_report_and_the_trace_show_stages_and_skew(folder):
     table = stored(folder / "in", {"k": [1] * 400_000, "n": np.arange(400_000)}, row_group_size=50_000)
     query = sql("select max(place) from (select rank() over (partition by k order by n) place from t)", t=table)
     report = query.run(**QUIET, trace=str(folder / "trace.json"), split_size=100_000).report
@@ -179,7 +183,7 @@ def case_the_report_and_the_trace_show_stages_and_skew(folder):
     assert sum("busy_seconds" in event.get("args", {}) for event in events) >= 2 * WORLD.size + 1
 
 
-def case_explain_runs_nothing_and_tells_what_is_not_spread(folder):
+def test_explain_runs_nothing_and_tells_what_is_not_spread(folder):
     table = stored(folder / "in", {"k": [1, 2], "x": ["not", "numbers"]})
     spread = sql("select k, sum(x::int) from t group by k", t=table).explain()
     assert "partial aggregate" in spread
@@ -187,7 +191,8 @@ def case_explain_runs_nothing_and_tells_what_is_not_spread(folder):
     assert "a window has no PARTITION BY" in sql("select sum(k) over (order by x) from t", t=table).explain()
 
 
-def local_a_spill_leaves_nothing(folder):
+@pytest.mark.local
+def test_a_spill_leaves_nothing(folder):
     table = stored(folder / "in", {"n": np.random.default_rng(1).permutation(3_000_000)}, row_group_size=100_000)
     WORLD.from_root(lambda: folder.fs.makedirs((folder / "spill").path))
     query = sql("select n, n::text as text from t order by text", t=table)
@@ -196,6 +201,3 @@ def local_a_spill_leaves_nothing(folder):
     assert rows_of(sql("select count(distinct text) from t", t=parquet(str(folder / "out")))) == [(3_000_000,)]
     WORLD.barrier()
     assert names_in(folder / "spill") == []
-
-
-serve_cases(globals())

@@ -1,11 +1,12 @@
-"""scan_cases.py DIRECTORY: each rank's batches, for a training loop."""
+"""Each rank's batches, for a training loop."""
 
 import io
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from resident import WORLD, raises, serve_cases, store
+import pytest
+from resident import WORLD, raises, store
 
 from mpiloc import MpilocError, Result, csv, lines, parquet, scan, sql
 
@@ -28,7 +29,7 @@ def everyones(batches):
     return sorted(number for share in WORLD.allgather(batches) for batch in share for number in batch)
 
 
-def case_the_shares_make_the_input(folder):
+def test_the_shares_make_the_input(folder):
     source = stored(folder)
     assert everyones(numbers_in(scan(source))) == list(range(ROWS))
     batches = numbers_in(scan(source, batch_size=64, seed=3, shuffle_buffer="16KiB"))
@@ -36,7 +37,7 @@ def case_the_shares_make_the_input(folder):
     assert everyones(batches) == list(range(ROWS))
 
 
-def case_a_seed_fixes_the_batches_and_a_loop_can_go_on(folder):
+def test_a_seed_fixes_the_batches_and_a_loop_can_go_on(folder):
     source = stored(folder, 3000)
 
     def batches(**settings):
@@ -49,7 +50,7 @@ def case_a_seed_fixes_the_batches_and_a_loop_can_go_on(folder):
     assert batches(seed=1, start=10_000) == []
 
 
-def case_equal_shares_drop_little_and_move_only_the_surplus(folder):
+def test_equal_shares_drop_little_and_move_only_the_surplus(folder):
     store(folder / "in.csv", b"n,text\n" + b"".join(b'%d,"%d"\n' % (number, number) for number in range(ROWS)))
     table = pa.table({"n": range(ROWS), "text": map(str, range(ROWS))})
     for source in (
@@ -67,7 +68,8 @@ def case_equal_shares_drop_little_and_move_only_the_surplus(folder):
         assert len(kept) == min(len(own), 70 * length)
 
 
-def local_a_later_epoch_is_read_from_the_cache(folder):
+@pytest.mark.local
+def test_a_later_epoch_is_read_from_the_cache(folder):
     source = stored(folder)
     for epoch in range(2):
         share = scan(source, seed=epoch, cache=(folder / "cache").path)
@@ -75,7 +77,8 @@ def local_a_later_epoch_is_read_from_the_cache(folder):
         assert (share.cache_bytes > 0, share.local_bytes > 0) == (epoch == 1, epoch == 0)
 
 
-def local_a_rank_may_stop_early(folder):
+@pytest.mark.local
+def test_a_rank_may_stop_early(folder):
     share = scan(stored(folder), batch_size=10, equal=True)
     if WORLD.rank:
         assert len(next(share)) == 10
@@ -83,7 +86,8 @@ def local_a_rank_may_stop_early(folder):
     assert len(list(share)) == (0 if WORLD.rank else ROWS // (10 * WORLD.size))
 
 
-def local_mistakes_are_raised_on_every_rank(folder):
+@pytest.mark.local
+def test_mistakes_are_raised_on_every_rank(folder):
     source = stored(folder)
     for settings, phrase in (
         ({"equal": True}, "batch_size"),
@@ -95,6 +99,3 @@ def local_mistakes_are_raised_on_every_rank(folder):
             scan(source, **settings)
     with raises(FileNotFoundError):
         scan(lines(str(folder / "none")))
-
-
-serve_cases(globals())

@@ -1,4 +1,4 @@
-"""commit_cases.py DIRECTORY: what may be replaced. One rank, so that a job's errors raise.
+"""What may be replaced. One rank, so that a job's errors raise.
 
 A `case_` holds on any storage, a `local_` only on a mounted one, and an `hdfs_` only on HDFS.
 """
@@ -15,10 +15,11 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
 from handles import DATA, WRITE, opened
 from mpi4py import MPI
 from outputs import kept_in, mode, warned, write_output
-from resident import append, load, names_in, raises, serve_cases, store
+from resident import append, load, names_in, raises, store
 
 import mpiloc
 from mpiloc import COUNT, Job, MpilocError, Result, lines, tsv
@@ -32,7 +33,7 @@ from mpiloc.storage.hdfs import resuming
 from mpiloc.storage.hdfs.filesystem import Hdfs
 
 
-def case_overwrite_keeps_what_no_job_wrote(folder):
+def test_overwrite_keeps_what_no_job_wrote(folder):
     out = folder / "out"
     write_output(out, "old")
     with warned() as caught:
@@ -52,7 +53,7 @@ def case_overwrite_keeps_what_no_job_wrote(folder):
     assert (names_in(out), load(out / "part-00000")) == (["_SUCCESS", "part-00000"], b"new\n")
 
 
-def case_overwrite_keeps_a_file_and_parts_without_a_marker(folder):
+def test_overwrite_keeps_a_file_and_parts_without_a_marker(folder):
     for name, file in (("a", "a"), ("b", "b/part-00000")):
         store(folder / file, b"mine")
         with warned() as caught:
@@ -61,7 +62,7 @@ def case_overwrite_keeps_a_file_and_parts_without_a_marker(folder):
         assert (len(caught), load(folder / (kept + file[1:]))) == (1, b"mine")
 
 
-def case_the_second_of_two_jobs_fails(folder):
+def test_the_second_of_two_jobs_fails(folder):
     out = folder / "out"
     for first in ("onto nothing", "onto an output"):
         with raises(FileExistsError, "another job has written it meanwhile"):
@@ -74,7 +75,7 @@ def case_the_second_of_two_jobs_fails(folder):
     assert load(out / "part-00000") == b"alone\n"
 
 
-def case_the_second_of_two_writers_fails(folder):
+def test_the_second_of_two_writers_fails(folder):
     file = folder / "f"
     for other in (b"onto nothing", b"onto a file"):
         with raises(FileExistsError, "Another program has"), mpiloc.open(str(file), "wb") as late:
@@ -86,7 +87,7 @@ def case_the_second_of_two_writers_fails(folder):
     assert load(file) == b"no report"
 
 
-def case_the_second_of_two_openings_fails(folder):
+def test_the_second_of_two_openings_fails(folder):
     file = folder / "f"
     for offset, hints in ((5, {}), (4, {}), (0, {"write_mode": "HFLUSH"}), (4, {"write_mode": "HFLUSH"})):
         store(file, b"....", block_size=4096)
@@ -105,7 +106,7 @@ def case_the_second_of_two_openings_fails(folder):
     assert load(file) == b"another's"
 
 
-def case_a_file_that_is_written_in_place_may_be_replaced(folder):
+def test_a_file_that_is_written_in_place_may_be_replaced(folder):
     file = folder / "f"
     store(file, b"old")
     with raises(OSError, file.path), mpiloc.open(str(file), "ab") as appender:
@@ -119,7 +120,7 @@ def case_a_file_that_is_written_in_place_may_be_replaced(folder):
     assert (load(file), names_in(folder)) == (b"a third's", ["f"])
 
 
-def case_wrappers_keep_the_old_file_after_an_error(folder):
+def test_wrappers_keep_the_old_file_after_an_error(folder):
     url = str(folder / "f")
     store(folder / "f", b"old")
     for wrap in (io.TextIOWrapper, lambda file: io.TextIOWrapper(io.BufferedWriter(file))):
@@ -143,7 +144,7 @@ def case_wrappers_keep_the_old_file_after_an_error(folder):
     assert load(folder / "f") == b"closed on purpose"
 
 
-def case_text_modes(folder):
+def test_text_modes(folder):
     url = str(folder / "f")
     with mpiloc.open(url, "w") as file:
         print("größe", file=file)
@@ -156,7 +157,7 @@ def case_text_modes(folder):
         mpiloc.open(url, "wb", encoding="utf-8")
 
 
-def case_modes_survive(folder):
+def test_modes_survive(folder):
     out, file = folder / "out", folder / "f"
     write_output(out, report=str(out / "report"))
     store(folder / "source", b"x")
@@ -181,7 +182,7 @@ def case_modes_survive(folder):
         assert mode(file) == permission
 
 
-def case_a_killed_writers_lock_is_broken(folder):
+def test_a_killed_writers_lock_is_broken(folder):
     store(folder / "f", b"old")
     # The second is of a writer that was killed while it broke the first.
     for name in (".f.mpiloc-lock", ".f.mpiloc-lock-break"):
@@ -191,7 +192,7 @@ def case_a_killed_writers_lock_is_broken(folder):
     assert (load(folder / "f"), names_in(folder)) == (b"new", ["f"])
 
 
-def case_of_two_writers_that_break_one_lock_one_enters(folder):
+def test_of_two_writers_that_break_one_lock_one_enters(folder):
     lock, inside, most_inside = folder / "lock", [], []
     lock.create_empty()
     remove, delays = lock.plain_fs.remove, [0.4, 0.2]
@@ -219,7 +220,7 @@ def case_of_two_writers_that_break_one_lock_one_enters(folder):
     assert (most_inside, names_in(folder)) == ([1, 1], [])
 
 
-def case_a_new_attempt_removes_its_own_jobs_leftovers_and_no_others(folder):
+def test_a_new_attempt_removes_its_own_jobs_leftovers_and_no_others(folder):
     with patch.dict(os.environ):
         for job in ("0ther000", "0wn00000"):
             attempts.announce(job, 0)
@@ -235,7 +236,7 @@ def case_a_new_attempt_removes_its_own_jobs_leftovers_and_no_others(folder):
     assert ["0ther000" in name for name in names_in(folder)] == [True] * 3
 
 
-def case_copy_mixes_no_outputs_and_spares_its_source(folder):
+def test_copy_mixes_no_outputs_and_spares_its_source(folder):
     write_output(folder / "out")
     for name in ("part-00000", "part-00001"):
         store(folder / "two" / name, b"old")
@@ -257,7 +258,8 @@ def case_copy_mixes_no_outputs_and_spares_its_source(folder):
     assert (load(folder / "a/b/x"), names_in(folder / "a")) == (b"upper", ["b"])
 
 
-def local_links_lead_to_one_place(folder):
+@pytest.mark.local
+def test_links_lead_to_one_place(folder):
     top = Path(folder.path)
     store(folder / "a/in", b"word")
     (top / "link").symlink_to("a")
@@ -275,13 +277,15 @@ def local_links_lead_to_one_place(folder):
     assert (top / "alias").is_symlink() and load(folder / "a/in") == b"through the link"
 
 
-def local_a_shuffle_inside_the_output_is_no_conflict(folder):
+@pytest.mark.local
+def test_a_shuffle_inside_the_output_is_no_conflict(folder):
     out, options = folder / "out", {"shuffle": "files", "shuffle_dir": f"{folder}/out/_tmp", "progress": False}
     Job(reduce=COUNT).run(Result.of([("word", 1)]), tsv(str(out)), **options)
     assert (load(out / "part-00000"), names_in(folder)) == (b"word\t1\n", ["out"])
 
 
-def local_homes_and_devices_are_refused(folder):
+@pytest.mark.local
+def test_homes_and_devices_are_refused(folder):
     store(folder / "users/alice/thesis", b"years of work")
     with patch.dict(os.environ, HOME=f"{folder}/users/alice"):
         for name in ("users/alice", "users"):
@@ -295,7 +299,8 @@ def local_homes_and_devices_are_refused(folder):
     assert names_in(folder) == ["pipe", "users"]
 
 
-def local_the_umask_applies(folder):
+@pytest.mark.local
+def test_the_umask_applies(folder):
     before = os.umask(0o077)
     try:
         write_output(folder / "a/out")
@@ -304,7 +309,8 @@ def local_the_umask_applies(folder):
     assert [mode(folder / name) for name in ("a", "a/out", "a/out/part-00000")] == [0o700, 0o700, 0o600]
 
 
-def local_without_an_exchange_the_old_output_steps_aside(folder):
+@pytest.mark.local
+def test_without_an_exchange_the_old_output_steps_aside(folder):
     write_output(folder / "out", "old")
     # As on NFS, which this machine does not have.
     with patch("mpiloc.storage.posix.filesystem._renameat2", return_value=False):
@@ -312,7 +318,8 @@ def local_without_an_exchange_the_old_output_steps_aside(folder):
     assert (load(folder / "out/part-00000"), names_in(folder)) == (b"new\n", ["out"])
 
 
-def local_a_failed_write_is_never_published(folder):
+@pytest.mark.local
+def test_a_failed_write_is_never_published(folder):
     store(folder / "f", b"old")
     file = mpiloc.open(str(folder / "f"), "wb")
     with (
@@ -325,7 +332,8 @@ def local_a_failed_write_is_never_published(folder):
     assert (load(folder / "f"), names_in(folder)) == (b"old", ["f"])
 
 
-def local_a_tree_a_thousand_deep(folder):
+@pytest.mark.local
+def test_a_tree_a_thousand_deep(folder):
     deep = folder / "in"
     for _ in range(1000):
         deep.fs.makedirs((deep := deep / "d").path)
@@ -340,7 +348,8 @@ def local_a_tree_a_thousand_deep(folder):
     assert names_in(folder) == []
 
 
-def hdfs_every_spelling_is_one_place(folder):
+@pytest.mark.hdfs
+def test_every_spelling_is_one_place(folder):
     store(folder / "a/in", b"word")
     by_id = f"hdfs:///.reserved/.inodes/{folder.fs.file_id((folder / 'a/in').path)}"
     origins = [f"hdfs://{socket.gethostbyname('namenode')}:8020", "hdfs://NameNode:8020", "hdfs:///.reserved/raw"]
@@ -358,7 +367,8 @@ def hdfs_every_spelling_is_one_place(folder):
     assert (load(folder / "a/in"), load(folder / "b/a/part-00000")) == (b"word", b"word\n")
 
 
-def hdfs_homes_are_refused(folder):
+@pytest.mark.hdfs
+def test_homes_are_refused(folder):
     store(Location.parse("hdfs:///user/alice/thesis"), b"years of work")
     folder.fs.makedirs("/user/newcomer")
     for path in ("/user", "/user/alice", "/user/newcomer"):
@@ -366,12 +376,14 @@ def hdfs_homes_are_refused(folder):
             write_output(f"hdfs://{path}")
 
 
-def hdfs_names_are_utf_8(folder):
+@pytest.mark.hdfs
+def test_names_are_utf_8(folder):
     with raises(OSError, "only names in UTF-8"):
         store(folder / "caf\udce9", b"x")
 
 
-def hdfs_a_snapshot_does_not_keep_parts_apart(folder):
+@pytest.mark.hdfs
+def test_a_snapshot_does_not_keep_parts_apart(folder):
     store(folder / "old", DATA, block_size=4096)
     new, old = opened(folder / "new", WRITE), opened(folder / "old", WRITE | MPI.MODE_APPEND)
     for fh in (new, old):
@@ -391,7 +403,8 @@ def hdfs_a_snapshot_does_not_keep_parts_apart(folder):
     assert (load(folder / "new"), load(folder / "old"), names_in(folder)) == (DATA, DATA * 2, ["new", "old"])
 
 
-def hdfs_a_part_of_several_segments(folder):
+@pytest.mark.hdfs
+def test_a_part_of_several_segments(folder):
     text = DATA.hex()
     with patch.object(resuming, "SEGMENT_BYTES", 5000):
         # Concat cannot name a path with a comma, so there the segments go on in one file.
@@ -406,6 +419,3 @@ def hdfs_a_part_of_several_segments(folder):
         with patch.object(Hdfs, "concat", autospec=True, side_effect=Hdfs.concat) as concat:
             store(folder / "f", DATA, block_size=2048)
         assert (len(concat.call_args.args[2]), load(folder / "f")) == (3, DATA)
-
-
-serve_cases(globals())

@@ -1,4 +1,4 @@
-"""storage_cases.py DIRECTORY: the contract that every back end keeps, and the file objects on top. One rank."""
+"""The contract that every back end keeps, and the file objects on top. One rank."""
 
 import gc
 import io
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from pyarrow import fs as arrow_fs
-from resident import load, names_in, raises, serve_cases, store
+from resident import load, names_in, raises, store
 
 import mpiloc
 from mpiloc.storage import find_files
@@ -23,7 +23,7 @@ DATA = Random(1).randbytes(10_000)
 ODD_NAMES = ["k=v/a b", "a+b", "a%20b", "50%", "q?#", "größe", "it's", "a,b", "semi;colon", "[x]", "a&b"]
 
 
-def case_reads_of_any_range(folder):
+def test_reads_of_any_range(folder):
     store(folder / "f", DATA, block_size=1024)
     file = folder.fs.locate(folder.fs.stat((folder / "f").path), mpiloc.storage.HostNames([os.uname().nodename]))
     random = Random(2)
@@ -36,7 +36,7 @@ def case_reads_of_any_range(folder):
         reader.close()
 
 
-def case_odd_names_keep_their_own_content(folder):
+def test_odd_names_keep_their_own_content(folder):
     for name in ODD_NAMES:
         store(folder / name, name.encode())
     for name in ODD_NAMES:
@@ -45,7 +45,7 @@ def case_odd_names_keep_their_own_content(folder):
     assert len(find_files(folder)) == len(ODD_NAMES)
 
 
-def case_listing_skips_what_is_not_data(folder):
+def test_listing_skips_what_is_not_data(folder):
     for name in ("part-0", "_SUCCESS", ".part-0.crc", "_temporary/x", "day=1/part-1", "day=2/other"):
         store(folder / "_in" / name, b"x")
 
@@ -61,7 +61,7 @@ def case_listing_skips_what_is_not_data(folder):
         found("nothing")
 
 
-def case_errors_are_pythons_own(folder):
+def test_errors_are_pythons_own(folder):
     fs, path = folder.fs, folder.path
     store(folder / "f", b"f")
     store(folder / "g", b"g")
@@ -82,7 +82,7 @@ def case_errors_are_pythons_own(folder):
     assert (load(folder / "f"), names_in(folder)) == (b"g", ["f"])
 
 
-def case_concat_joins_short_blocks(folder):
+def test_concat_joins_short_blocks(folder):
     for directory in (folder / "plain", folder / "with,comma"):
         for name, data in (("a", DATA[:1500]), ("b", DATA[1500:1501]), ("c", DATA[1501:])):
             store(directory / name, data, block_size=1024)
@@ -90,7 +90,7 @@ def case_concat_joins_short_blocks(folder):
         assert (load(directory / "a"), names_in(directory)) == (DATA, ["a"])
 
 
-def case_a_write_commits_or_vanishes(folder):
+def test_a_write_commits_or_vanishes(folder):
     store(folder / "f", b"old")
     with raises(ZeroDivisionError), mpiloc.open(str(folder / "f"), "wb") as file:
         file.write(DATA)
@@ -104,7 +104,7 @@ def case_a_write_commits_or_vanishes(folder):
     assert load(folder / "f") == b"old and new"
 
 
-def case_file_object_seeks_and_reads_lines(folder):
+def test_file_object_seeks_and_reads_lines(folder):
     store(folder / "f", b"one\ntwo\nthree", block_size=512)
     with mpiloc.open(str(folder / "f")) as file:
         assert (file.seek(-5, os.SEEK_END), file.read(), file.seek(99), file.read()) == (8, b"three", 99, b"")
@@ -114,7 +114,7 @@ def case_file_object_seeks_and_reads_lines(folder):
         mpiloc.open(str(folder / "f"), "xb")
 
 
-def case_updates_match_a_plain_file(folder):
+def test_updates_match_a_plain_file(folder):
     def use(file, random):
         for _ in range(40):
             size, place = random.choice([0, 3, 700, 3000]), random.randrange(12_000)
@@ -143,7 +143,7 @@ def case_updates_match_a_plain_file(folder):
         assert (load(folder / "f"), names_in(folder)) == (Path(plain.name).read_bytes(), ["f"])
 
 
-def case_an_update_keeps_no_parts_that_it_has_rewritten(folder):
+def test_an_update_keeps_no_parts_that_it_has_rewritten(folder):
     with mpiloc.open(str(folder / "f"), "w+b", block_size=1024) as file:
         for _ in range(6):
             file.seek(0)
@@ -152,7 +152,7 @@ def case_an_update_keeps_no_parts_that_it_has_rewritten(folder):
     assert load(folder / "f") == DATA
 
 
-def case_zipfile_writes_and_adds(folder):
+def test_zipfile_writes_and_adds(folder):
     for name, mode, zip_mode in (("a", "w+b", "w"), ("b", "r+b", "a")):
         with mpiloc.open(str(folder / "f"), mode, block_size=1024) as file, zipfile.ZipFile(file, zip_mode) as archive:
             archive.writestr(name, DATA)
@@ -163,7 +163,7 @@ def case_zipfile_writes_and_adds(folder):
     assert [before.read("a"), before.read("b"), after.read("c")] == [DATA] * 3
 
 
-def case_numpy(folder):
+def test_numpy(folder):
     array = np.arange(6000.0).reshape(20, 300)
     for name, write in (("a.npy", lambda f: np.save(f, array)), ("a.npz", lambda f: np.savez(f, a=array))):
         with mpiloc.open(str(folder / name), "wb") as file:
@@ -173,7 +173,7 @@ def case_numpy(folder):
         assert np.array_equal(np.load(zipped)["a"], array)
 
 
-def case_arrow_file_system(folder):
+def test_arrow_file_system(folder):
     fs, path = mpiloc.filesystem(f"{folder.origin or 'file://'}/"), folder.path
     table = pa.table({"n": range(3000), "day": ["mon", "tue", "wed"] * 1000})
     pq.write_table(table, f"{path}/t.parquet", filesystem=fs, row_group_size=500)
@@ -190,6 +190,3 @@ def case_arrow_file_system(folder):
     fs.delete_file(f"{path}/moved")
     listed = fs.get_file_info(arrow_fs.FileSelector(path, recursive=True))
     assert [(info.base_name, info.is_file) for info in listed] == [("set", False), ("t.parquet", True)]
-
-
-serve_cases(globals())

@@ -1,4 +1,4 @@
-"""type_cases.py DIRECTORY: values of different types meet in filters, joins, keys and files, as they do in DuckDB."""
+"""Values of different types meet in filters, joins, keys and files, as they do in DuckDB."""
 
 import io
 import math
@@ -9,7 +9,8 @@ from uuid import UUID
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
-from resident import WORLD, load, names_in, raises, serve_cases, store
+import pytest
+from resident import WORLD, load, names_in, raises, store
 
 from mpiloc import COUNT, MIN, Job, MpilocError, Result, csv, join, parquet, to_csv, to_parquet
 
@@ -31,7 +32,7 @@ def count_of(source):
     return Job().run(source, **QUIET).count()
 
 
-def case_decimals_equal_the_same_numbers_in_csv(folder):
+def test_decimals_equal_the_same_numbers_in_csv(folder):
     prices = [Decimal(cents).scaleb(-2) for cents in range(1, 101)]
     path = stored(folder / "exact", price=prices)
     store(folder / "text", "".join(f"{value}\n" for value in ["price", *prices]).encode())
@@ -40,7 +41,7 @@ def case_decimals_equal_the_same_numbers_in_csv(folder):
     assert count_of(csv(str(folder / "text"), filter=[("price", "=", Decimal("0.35"))])) == 1
 
 
-def case_the_operators_of_a_filter_agree(folder):
+def test_the_operators_of_a_filter_agree(folder):
     cases = [
         (pa.array([0.7, 0.1, 0.2], pa.float32()), 0.7),
         (pa.array([-0.0, -1.0, -2.0]), 0.0),
@@ -56,7 +57,7 @@ def case_the_operators_of_a_filter_agree(folder):
         assert count_of(parquet(path, filter=[("x", ">", greatest)])) == 0, column
 
 
-def case_a_partition_is_found_by_its_number_or_its_text(folder):
+def test_a_partition_is_found_by_its_number_or_its_text(folder):
     for directory in ("month=01/dt=2031-01-02", "month=02/dt=2031-02-02"):
         WORLD.from_root(lambda: folder.fs.makedirs((folder / directory).path))  # noqa: B023
         stored(folder / directory / "part", x=[1])
@@ -64,7 +65,7 @@ def case_a_partition_is_found_by_its_number_or_its_text(folder):
         assert count_of(parquet(str(folder), filter=[condition])) == 1, condition
 
 
-def case_one_instant_is_one_key_in_any_zone(folder):
+def test_one_instant_is_one_key_in_any_zone(folder):
     utc, berlin = (
         stored(folder / str(number), at=pa.array([NOON], pa.timestamp("us", zone)))
         for number, zone in enumerate(["UTC", "Europe/Berlin"])
@@ -73,13 +74,13 @@ def case_one_instant_is_one_key_in_any_zone(folder):
     assert table_of(parquet(utc, berlin), Job(by="at", reduce={"n": COUNT})).to_pylist() == [{"at": NOON, "n": 2}]
 
 
-def case_a_date_joins_its_midnight(folder):
+def test_a_date_joins_its_midnight(folder):
     days = stored(folder / "days", at=[date(2031, 1, 2)])
     times = stored(folder / "times", at=[datetime(2031, 1, 2), datetime(2031, 1, 2, 1)])
     assert count_of(join(parquet(days), parquet(times), "at")) == 1
 
 
-def case_a_uuid_is_a_key_and_has_a_text(folder):
+def test_a_uuid_is_a_key_and_has_a_text(folder):
     name = UUID(int=2**127 + 5)
     source = parquet(stored(folder / "in", id=pa.array([name.bytes] * 3, pa.uuid())))
     assert table_of(source, Job(by="id", reduce={"n": COUNT})).to_pylist() == [{"id": name, "n": 3}]
@@ -89,7 +90,7 @@ def case_a_uuid_is_a_key_and_has_a_text(folder):
     assert b"".join(parts).count(str(name).encode()) == 3
 
 
-def case_a_decimal_beside_floats_is_not_rounded(folder):
+def test_a_decimal_beside_floats_is_not_rounded(folder):
     floats = stored(folder / "floats", x=[0.5])
     short = stored(folder / "short", x=[Decimal("0.35")])
     assert sorted(table_of(parquet(floats, short))["x"].to_pylist()) == [0.35, 0.5]
@@ -99,7 +100,7 @@ def case_a_decimal_beside_floats_is_not_rounded(folder):
             table_of(parquet(floats, long))
 
 
-def case_partitions_come_back_with_their_types(folder):
+def test_partitions_come_back_with_their_types(folder):
     columns = {
         "flag": [False, True],
         "price": [Decimal("9.50"), Decimal("10.50")],
@@ -113,7 +114,8 @@ def case_partitions_come_back_with_their_types(folder):
         assert table_of(parquet(out, filter=[(name, ">", values[0])]))["x"].to_pylist() == [2]
 
 
-def local_a_reduce_function_keeps_a_decimals_type(folder):
+@pytest.mark.local
+def test_a_reduce_function_keeps_a_decimals_type(folder):
     for day, price in enumerate(["1.25", "12345.25"]):
         source = stored(folder / f"{day}.in", shop=[1], price=pa.array([Decimal(price)], pa.decimal128(15, 2)))
         job = Job(by="shop", reduce=lambda _, rows: next(iter(rows)))
@@ -122,11 +124,8 @@ def local_a_reduce_function_keeps_a_decimals_type(folder):
     assert (str(found.types[0]), found.fetchall()) == ("DECIMAL(15,2)", [(Decimal("1.25"),), (Decimal("12345.25"),)])
 
 
-def case_the_least_of_nan_and_a_number_is_the_number(folder):
+def test_the_least_of_nan_and_a_number_is_the_number(folder):
     for values in ([math.nan, 1.0], [1.0, math.nan]):
         pairs = Result.of([("a", value) for value in values])
         assert Job(reduce=MIN).run(pairs, **QUIET).gather(everywhere=True) == [("a", 1.0)]
         assert table_of(Result.of(pa.table({"x": values})), Job(reduce={"x": MIN("x")}))["x"].to_pylist() == [1.0]
-
-
-serve_cases(globals())

@@ -1,4 +1,4 @@
-"""version_cases.py DIRECTORY: which version of a changing input is read. One rank, so that a job's errors raise.
+"""Which version of a changing input is read. One rank, so that a job's errors raise.
 
 A `case_` holds on any storage, and a `local_` only on a mounted one.
 """
@@ -9,10 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
 from handles import DATA, opened
 from mpi4py import MPI
 from outputs import kept_in, warned, whole_seconds, write_output
-from resident import append, load, raises, serve_cases, store
+from resident import append, load, raises, store
 
 import mpiloc
 from mpiloc import COUNT, Job, lines
@@ -33,7 +34,7 @@ def count_lines_while(source, change, **options):
     return dict(result.gather())
 
 
-def case_a_job_reads_one_version(folder):
+def test_a_job_reads_one_version(folder):
     file = folder / "in"
     for new in (b"newer\n" * 1000, b"new\n" * 1000, b"n\n"):
         store(file, b"old\n" * 1000, block_size=1024)
@@ -46,7 +47,7 @@ def case_a_job_reads_one_version(folder):
             assert count_lines_while(file, lambda: append(file, b"more\n"), direct=direct) == {"old": 1000}
 
 
-def case_an_open_file_is_one_version(folder):
+def test_an_open_file_is_one_version(folder):
     file, buffer = folder / "f", bytearray(30_000)
     for hints in ({}, {"hdfs_set_locality": "0"}):
         store(file, DATA, block_size=4096)
@@ -68,7 +69,7 @@ def case_an_open_file_is_one_version(folder):
         buffer[:] = bytes(30_000)
 
 
-def case_a_file_replaced_after_its_listing_is_located_whole(folder):
+def test_a_file_replaced_after_its_listing_is_located_whole(folder):
     store(folder / "f", b"old\n")
     entry = (folder / "f").find()
     store(folder / "f", b"newer\n")
@@ -76,7 +77,7 @@ def case_a_file_replaced_after_its_listing_is_located_whole(folder):
     assert bytes(next(read_range(file, 0, file.size, ""))) == b"newer\n"
 
 
-def case_a_directory_is_listed_as_one_version(folder):
+def test_a_directory_is_listed_as_one_version(folder):
     out = folder / "out"
     store(out / "part-00000", b"old")
     pending = [lambda: (store(out / "part-00000", b"new"), store(out / "part-00001", b"new"))]
@@ -91,7 +92,8 @@ def case_a_directory_is_listed_as_one_version(folder):
     assert [bytes(next(read_range(file, 0, 3, ""))) for file in files] == [b"new", b"new"]
 
 
-def local_a_file_rewritten_in_place_is_noticed(folder):
+@pytest.mark.local
+def test_a_file_rewritten_in_place_is_noticed(folder):
     path = Path(folder.path, "in")
     for new in (b"newer\n" * 1000, b"old\n" * 700 + b"new\n" + b"old\n" * 299):
         path.write_bytes(b"old\n" * 1000)
@@ -100,7 +102,8 @@ def local_a_file_rewritten_in_place_is_noticed(folder):
             count_lines_while(path, lambda new=new: path.write_bytes(new))
 
 
-def local_another_host_may_have_a_copy_of_its_own(folder):
+@pytest.mark.local
+def test_another_host_may_have_a_copy_of_its_own(folder):
     for name, data in (("f", DATA), ("copy", DATA), ("other", DATA[::-1])):
         store(folder / name, data)
     time.sleep(0.02)
@@ -123,7 +126,8 @@ def start_of_a_second():
     time.sleep(1.02 - time.time() % 1)
 
 
-def local_in_whole_seconds_a_rewritten_input_is_noticed(folder):
+@pytest.mark.local
+def test_in_whole_seconds_a_rewritten_input_is_noticed(folder):
     path = Path(folder.path, "in")
     start_of_a_second()
     path.write_bytes(b"old\n" * 9000)
@@ -133,7 +137,8 @@ def local_in_whole_seconds_a_rewritten_input_is_noticed(folder):
         count_lines_while(path, lambda: path.write_bytes(new))
 
 
-def local_in_whole_seconds_anothers_write_is_not_lost(folder):
+@pytest.mark.local
+def test_in_whole_seconds_anothers_write_is_not_lost(folder):
     path = Path(folder.path, "f")
     start_of_a_second()
     path.write_bytes(b"old")
@@ -143,7 +148,8 @@ def local_in_whole_seconds_anothers_write_is_not_lost(folder):
     assert path.read_bytes() == b"new"
 
 
-def local_in_whole_seconds_an_edited_part_is_kept(folder):
+@pytest.mark.local
+def test_in_whole_seconds_an_edited_part_is_kept(folder):
     start_of_a_second()
     with whole_seconds(), warned():
         write_output(folder / "out", "old")
@@ -152,7 +158,8 @@ def local_in_whole_seconds_an_edited_part_is_kept(folder):
     assert load(folder / kept_in(folder) / "part-00000") == b"fix\n"
 
 
-def local_in_whole_seconds_a_later_file_is_no_copy(folder):
+@pytest.mark.local
+def test_in_whole_seconds_a_later_file_is_no_copy(folder):
     store(folder / "f", DATA)
     start_of_a_second()
     with whole_seconds():
@@ -161,6 +168,3 @@ def local_in_whole_seconds_a_later_file_is_no_copy(folder):
         there = replace(file, url=str(folder / "later"), version=file.version._replace(host="elsewhere"))
         with raises(OSError, "was replaced"):
             next(read_range(there, 0, file.size, ""))
-
-
-serve_cases(globals())

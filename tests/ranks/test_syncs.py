@@ -1,4 +1,4 @@
-"""sync_cases.py DIRECTORY: syncs, and files that several handles write. At least two ranks.
+"""Syncs, and files that several handles write. At least two ranks.
 
 A `case_` holds on any storage, an `hdfs_` only on HDFS, and a `local_` only on a mount.
 """
@@ -9,9 +9,10 @@ from random import Random
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from handles import DATA, RANK, RANKS, UPDATE, WRITE, opened
 from mpi4py import MPI
-from resident import WORLD, append, load, names_in, raises, serve_cases, store
+from resident import WORLD, append, load, names_in, raises, store
 from write_counts import counting_stored_bytes
 
 import mpiloc
@@ -66,7 +67,7 @@ def recover(location):
         step()
 
 
-def case_every_reader_sees_the_last_sync(folder):
+def test_every_reader_sees_the_last_sync(folder):
     file = folder / "f"
     fh = opened(file, WRITE)
     fh.Write_at_all(5000 * RANK, DATA[:5000])
@@ -86,7 +87,7 @@ def case_every_reader_sees_the_last_sync(folder):
     assert load(file) == synced
 
 
-def case_random_writes_cuts_syncs_and_restarts(folder):
+def test_random_writes_cuts_syncs_and_restarts(folder):
     random, file = Random(23), folder / "f"
     store(file, DATA, block_size=4096)
     synced = bytearray(DATA)
@@ -119,7 +120,7 @@ def case_random_writes_cuts_syncs_and_restarts(folder):
         WORLD.barrier()
 
 
-def case_a_sync_stores_only_what_changed_and_close_copies_no_bulk(folder):
+def test_a_sync_stores_only_what_changed_and_close_copies_no_bulk(folder):
     file, step = folder / "f", DATA[:8192]
     # Only HDFS can add to a file in one step.
     old = DATA * (file.scheme == "hdfs")
@@ -138,14 +139,14 @@ def case_a_sync_stores_only_what_changed_and_close_copies_no_bulk(folder):
 
 
 @on_root
-def case_a_journal_does_not_grow_with_rewriting(folder):
+def test_a_journal_does_not_grow_with_rewriting(folder):
     file = folder / "f"
     leave_synced(file, *[(0, DATA[turn : turn + 5000]) for turn in range(12)])
     assert load(file) == DATA[11:5011]
     assert file.fs.usage(file.find().journal)[0] < 4 * 5000
 
 
-def case_separate_openings_keep_disjoint_bytes(folder):
+def test_separate_openings_keep_disjoint_bytes(folder):
     file = folder / "f"
     for old in (b"", b"." * 100):
         for is_ordered in (True, False):
@@ -163,7 +164,7 @@ def case_separate_openings_keep_disjoint_bytes(folder):
             WORLD.from_root(lambda: file.fs.remove(file.path))
 
 
-def case_separate_openings_may_each_cut_interleave_and_repeat_a_header(folder):
+def test_separate_openings_may_each_cut_interleave_and_repeat_a_header(folder):
     file = folder / "f"
     store(file, DATA)
     fh = opened(file, WRITE, MPI.COMM_SELF)
@@ -178,7 +179,7 @@ def case_separate_openings_may_each_cut_interleave_and_repeat_a_header(folder):
 
 
 @on_root
-def case_the_second_of_two_overlapping_writers_fails(folder):
+def test_the_second_of_two_overlapping_writers_fails(folder):
     file = folder / "f"
     first, second = (opened(file, WRITE, MPI.COMM_SELF) for _ in range(2))
     first.Write_at(0, b"AAAA")
@@ -190,7 +191,7 @@ def case_the_second_of_two_overlapping_writers_fails(folder):
     assert is_ordinary(file)
 
 
-def case_a_second_handle_sees_what_the_first_has_synced(folder):
+def test_a_second_handle_sees_what_the_first_has_synced(folder):
     file, buffer = folder / "f", bytearray(8)
     first = opened(file, UPDATE)
     second = opened(file, MPI.MODE_RDWR, MPI.COMM_SELF)
@@ -208,7 +209,7 @@ def case_a_second_handle_sees_what_the_first_has_synced(folder):
     assert is_ordinary(file)
 
 
-def case_a_read_only_handle_follows_the_syncs_and_the_close(folder):
+def test_a_read_only_handle_follows_the_syncs_and_the_close(folder):
     file, buffer = folder / "f", bytearray(20)
     store(file, b"old")
     writer, reader = opened(file, WRITE), opened(file, comm=MPI.COMM_SELF)
@@ -222,7 +223,7 @@ def case_a_read_only_handle_follows_the_syncs_and_the_close(folder):
 
 
 @on_root
-def case_a_journal_goes_with_its_file(folder):
+def test_a_journal_goes_with_its_file(folder):
     file, other = folder / "f", folder / "g"
     for change, expected in (
         (lambda: (file.fs.remove(file.path), put(file, b"")), b""),
@@ -239,7 +240,7 @@ def case_a_journal_goes_with_its_file(folder):
 
 
 @on_root
-def case_other_tools_changes_attach_no_journal_to_another_file(folder):
+def test_other_tools_changes_attach_no_journal_to_another_file(folder):
     file, fs = folder / "f", folder.plain_fs
     leave_synced(file, (0, DATA))
     fs.remove(file.path)
@@ -254,7 +255,7 @@ def case_other_tools_changes_attach_no_journal_to_another_file(folder):
 
 
 @on_root
-def case_recover_finds_a_file_that_another_tool_has_moved(folder):
+def test_recover_finds_a_file_that_another_tool_has_moved(folder):
     fs = folder.plain_fs
     fs.makedirs((folder / "below").path)
     for old, new, asked in (("f", "below/f", ""), ("a,b" * 20, "g", "g"), ("h", "below/i", "")):
@@ -266,7 +267,7 @@ def case_recover_finds_a_file_that_another_tool_has_moved(folder):
 
 
 @on_root
-def case_a_restart_goes_on_after_another_tools_chmod(folder):
+def test_a_restart_goes_on_after_another_tools_chmod(folder):
     file = folder / "f"
     for old in (b"", b"old"):
         put(file, old)
@@ -281,7 +282,7 @@ def case_a_restart_goes_on_after_another_tools_chmod(folder):
 
 
 @on_root
-def case_a_write_after_another_handles_cut_is_kept(folder):
+def test_a_write_after_another_handles_cut_is_kept(folder):
     file = folder / "f"
     put(file, b"." * 100)
     first, second = (opened(file, WRITE, MPI.COMM_SELF) for _ in range(2))
@@ -294,7 +295,7 @@ def case_a_write_after_another_handles_cut_is_kept(folder):
 
 
 @on_root
-def case_a_writer_that_has_lost_the_lock_in_a_sync_keeps_the_others_record(folder):
+def test_a_writer_that_has_lost_the_lock_in_a_sync_keeps_the_others_record(folder):
     """As when it is stopped for long. The other writer is overlooked too, and its record lists the whole file."""
     file = folder / "f"
     first, second = (opened(file, WRITE, MPI.COMM_SELF) for _ in range(2))
@@ -320,7 +321,7 @@ def case_a_writer_that_has_lost_the_lock_in_a_sync_keeps_the_others_record(folde
 
 
 @on_root
-def case_a_join_that_has_lost_the_lock_drops_no_later_sync(folder):
+def test_a_join_that_has_lost_the_lock_drops_no_later_sync(folder):
     file = folder / "f"
     leave_synced(file, (0, b"one"))
     with patch.object(Joining, "fill", lambda *_: leave_synced(file, (3, b"two"))), raises(OSError, "has changed"):
@@ -328,8 +329,9 @@ def case_a_join_that_has_lost_the_lock_drops_no_later_sync(folder):
     assert load(file) == b"onetwo"
 
 
+@pytest.mark.local
 @on_root
-def local_a_writer_answers_more_probes_than_the_kernel_queues(folder):
+def test_a_writer_answers_more_probes_than_the_kernel_queues(folder):
     with patch("socket.SOMAXCONN", 1):
         fh = opened(folder / "f", WRITE, MPI.COMM_SELF)
     assert all(has_live_peer(folder / "f", None) for _ in range(5))
@@ -337,7 +339,7 @@ def local_a_writer_answers_more_probes_than_the_kernel_queues(folder):
 
 
 @on_root
-def case_a_writer_whose_file_is_replaced_or_removed_fails(folder):
+def test_a_writer_whose_file_is_replaced_or_removed_fails(folder):
     file = folder / "f"
     for change, error in ((lambda: put(file, b"new"), "changed"), (lambda: file.fs.remove(file.path), "removed")):
         for has_synced in (False, True):
@@ -355,7 +357,7 @@ def case_a_writer_whose_file_is_replaced_or_removed_fails(folder):
 
 
 @on_root
-def case_a_failure_at_any_step_of_putting_together_keeps_the_synced_state(folder):
+def test_a_failure_at_any_step_of_putting_together_keeps_the_synced_state(folder):
     file, fs = folder / "f", folder.plain_fs
     for old in (b"", DATA):
         for name, survivals in (("concat", 0), ("rename", 0), ("rename", 1), ("try_concat", 0), ("remove", 1)):
@@ -377,7 +379,7 @@ def case_a_failure_at_any_step_of_putting_together_keeps_the_synced_state(folder
 
 
 @on_root
-def case_recover_leaves_a_live_writer_alone(folder):
+def test_recover_leaves_a_live_writer_alone(folder):
     file = folder / "f"
     fh = opened(file, WRITE, MPI.COMM_SELF)
     fh.Write(DATA)
@@ -390,7 +392,7 @@ def case_recover_leaves_a_live_writer_alone(folder):
 
 
 @on_root
-def case_recover_leaves_alone_a_writer_that_stages_beside_the_file(folder):
+def test_recover_leaves_alone_a_writer_that_stages_beside_the_file(folder):
     """As one does that finds the writers' directory to be another user's."""
     with patch("mpiloc.storage.synced.peers._stage_in", lambda shared, file: Staging.beside(file)):
         fh = opened(folder / "f", WRITE, MPI.COMM_SELF)
@@ -403,7 +405,7 @@ def case_recover_leaves_alone_a_writer_that_stages_beside_the_file(folder):
 
 
 @on_root
-def case_a_checkpoint_tells_one_sync_from_the_next(folder):
+def test_a_checkpoint_tells_one_sync_from_the_next(folder):
     file, digests = folder / "f", set()
     for data in (b"one", b"two"):
         leave_synced(file, (0, data))
@@ -412,7 +414,7 @@ def case_a_checkpoint_tells_one_sync_from_the_next(folder):
 
 
 @on_root
-def case_a_journal_is_as_open_as_its_file(folder):
+def test_a_journal_is_as_open_as_its_file(folder):
     file = folder / "f"
     put(file, b"old")
     file.fs.set_permission(file.path, 0o640)
@@ -427,7 +429,7 @@ def case_a_journal_is_as_open_as_its_file(folder):
 
 
 @on_root
-def case_a_later_format_is_refused(folder):
+def test_a_later_format_is_refused(folder):
     file = folder / "f"
     leave_synced(file, (0, DATA))
     (file.at(file.find().journal) / "records/v2-2").create_empty()
@@ -436,7 +438,7 @@ def case_a_later_format_is_refused(folder):
         load(file)
 
 
-def case_hflush_keeps_what_was_synced(folder):
+def test_hflush_keeps_what_was_synced(folder):
     store(folder / "f", b"old")
     fh = opened(folder / "f", WRITE, write_mode="HFLUSH")
     fh.Write_at_all(0, b"synced" * (RANK == 1))
@@ -445,8 +447,9 @@ def case_hflush_keeps_what_was_synced(folder):
     assert load(folder / "f") == b"synced"
 
 
+@pytest.mark.hdfs
 @on_root
-def hdfs_synced_steps_behind_a_file_leave_its_blocks(folder):
+def test_synced_steps_behind_a_file_leave_its_blocks(folder):
     file = folder / "f"
     put(file, DATA)
     before = file.fs.locate(file.find(), HostNames([])).block_ids
@@ -455,8 +458,9 @@ def hdfs_synced_steps_behind_a_file_leave_its_blocks(folder):
     assert (load(file), file.fs.locate(file.find(), HostNames([])).block_ids[:-1]) == (DATA + b"step", before)
 
 
+@pytest.mark.hdfs
 @on_root
-def hdfs_a_writer_that_cannot_be_reached_lives_by_its_lease(folder):
+def test_a_writer_that_cannot_be_reached_lives_by_its_lease(folder):
     fh = opened(folder / "f", WRITE, MPI.COMM_SELF)
     fh.Write(DATA)
     fh.Sync()
@@ -469,6 +473,3 @@ def hdfs_a_writer_that_cannot_be_reached_lives_by_its_lease(folder):
     fh.Write(DATA)
     fh.Close()
     assert load(folder / "f") == DATA * 2
-
-
-serve_cases(globals())

@@ -1,4 +1,4 @@
-"""load_cases.py DIRECTORY: a nightly load, with its bad rows, its appends and its parts."""
+"""A nightly load, with its bad rows, its appends and its parts."""
 
 import gzip
 import json
@@ -7,7 +7,8 @@ from datetime import date
 
 import numpy as np
 import pyarrow as pa
-from resident import WORLD, load, names_in, raises, serve_cases, store
+import pytest
+from resident import WORLD, load, names_in, raises, store
 
 from mpiloc import (
     Job,
@@ -45,7 +46,7 @@ def rows_of(source, query="from t order by all"):
     return [tuple(row.values()) for row in sql(query, t=source).run(**QUIET).gather(everywhere=True)]
 
 
-def case_appends_add_rows_in_the_tables_types(folder):
+def test_appends_add_rows_in_the_tables_types(folder):
     path = str(folder / "t")
     write({"a": pa.array([1], pa.int32()), "b": ["x"]}, to_parquet(path), append=True)
     write({"b": [None, None], "a": [2, 3]}, to_parquet(path), append=True)
@@ -61,7 +62,8 @@ def case_appends_add_rows_in_the_tables_types(folder):
     assert names_in(folder) == ["t"]
 
 
-def local_an_append_changes_no_value(folder):
+@pytest.mark.local
+def test_an_append_changes_no_value(folder):
     first = {
         "none": [None],
         "items": pa.array([[1]], pa.list_(pa.int32())),
@@ -77,7 +79,7 @@ def local_an_append_changes_no_value(folder):
     assert rows_of(csv(str(folder / "shops"))) == [(1, "007"), (1, "7")]
 
 
-def case_a_named_load_is_appended_once(folder):
+def test_a_named_load_is_appended_once(folder):
     sink = to_csv(str(folder / "t"), partition_by="day")
     write({"day": pa.array([], pa.string()), "n": pa.array([], pa.int64())}, sink)
     with warnings.catch_warnings(record=True) as warned:
@@ -89,7 +91,7 @@ def case_a_named_load_is_appended_once(folder):
     assert names_in(folder / "t") == ["_SUCCESS", "day=mon", "day=tue"]
 
 
-def case_an_append_that_does_not_fit_changes_nothing(folder):
+def test_an_append_that_does_not_fit_changes_nothing(folder):
     table, text = str(folder / "t"), str(folder / "text")
     write({"day": [1], "n": [1]}, to_parquet(table, partition_by="day"))
     write({"a": [1], "b": [2]}, to_csv(text))
@@ -121,7 +123,8 @@ def case_an_append_that_does_not_fit_changes_nothing(folder):
     assert (find_files(folder), names_in(folder)) == (before, ["t", "text"])
 
 
-def local_text_sinks_compress_and_append(folder):
+@pytest.mark.local
+def test_text_sinks_compress_and_append(folder):
     for sink, suffix, line in (
         (tsv, ".tsv.gz", b"1\tx"),
         (to_text, ".gz", b"1\tx"),
@@ -134,7 +137,8 @@ def local_text_sinks_compress_and_append(folder):
         assert Job().run(lines(str(path)), **QUIET).gather(everywhere=True) == [line] * 2
 
 
-def local_parts_have_about_their_size_and_keep_the_order(folder):
+@pytest.mark.local
+def test_parts_have_about_their_size_and_keep_the_order(folder):
     numbers = np.random.default_rng(1).integers(10**17, 10**18, 300_000)
     for sink, read in ((to_parquet, parquet), (to_csv, csv)):
         path = folder / sink.__name__
@@ -145,7 +149,7 @@ def local_parts_have_about_their_size_and_keep_the_order(folder):
         assert rows_of(read(str(path)), "select list(n) from t") == [(numbers.tolist(),)]
 
 
-def case_a_partition_is_gathered_unless_it_is_large(folder):
+def test_a_partition_is_gathered_unless_it_is_large(folder):
     numbers = np.arange(120_000)
     days = np.where(numbers % 100, 0, 1 + numbers // 100 % 6)
     for name, part_size in (("small", None), ("large", "128KiB")):
@@ -164,7 +168,7 @@ def bad_rows_in(file):
     return [(row["line"], row["text"]) for row in map(json.loads, load(file).splitlines())]
 
 
-def case_bad_rows_are_set_aside_with_their_lines(folder):
+def test_bad_rows_are_set_aside_with_their_lines(folder):
     good = [f'{number},"a\nb"' for number in range(300)]
     rows = ["n,text", *good[:100], "x,y", "", *good[100:], "1,2,3", '7,"c",']
     store(folder / "in.csv", "\r\n".join(rows).encode())
@@ -179,7 +183,8 @@ def case_bad_rows_are_set_aside_with_their_lines(folder):
     assert (rows_of(source, twice), bad_rows_in(folder / "bad")) == ([(299,)], expected)
 
 
-def local_a_bad_first_row_and_too_many_bad_rows(folder):
+@pytest.mark.local
+def test_a_bad_first_row_and_too_many_bad_rows(folder):
     store(folder / "in", b"1\n2,x\n3,y\n")
     for options in ({"header": False}, {"names": ["a", "b"]}):
         assert rows_of(csv(str(folder / "in"), bad_rows=str(folder / "bad"), **options)) == [(2, "x"), (3, "y")]
@@ -192,7 +197,8 @@ def local_a_bad_first_row_and_too_many_bad_rows(folder):
             rows_of(json_lines(str(folder / "all"), schema={"n": "int64"}, bad_rows=str(folder / "bad")))
 
 
-def local_bad_json_and_bad_places_for_it(folder):
+@pytest.mark.local
+def test_bad_json_and_bad_places_for_it(folder):
     store(folder / "in/a.jsonl.gz", gzip.compress(b'{"n": 1}\n{"n": \n[]\n{"n": "\xff"}\n{"n": 2}'))
     source = json_lines(str(folder / "in"), schema={"n": "int64"}, bad_rows=str(folder / "bad"))
     assert rows_of(source) == [(1,), (2,)]
@@ -202,7 +208,7 @@ def local_bad_json_and_bad_places_for_it(folder):
             Job().run(json_lines(str(folder / "in"), bad_rows=str(folder / place)), jsonl(str(folder / "out")), **QUIET)
 
 
-def case_each_file_is_a_row(folder):
+def test_each_file_is_a_row(folder):
     contents = {
         "day=2031-01-01/a.gz": gzip.compress(b"x", mtime=0),
         "day=2031-01-01/empty": b"",
@@ -215,6 +221,3 @@ def case_each_file_is_a_row(folder):
     found = Job().run(files(str(folder), columns=["path"], filter=[("day", "=", date(2031, 1, 2))]), **QUIET)
     assert found.gather(everywhere=True) == [{"path": expected[2][0]}]
     assert found.report.local_bytes + found.report.remote_bytes == 0
-
-
-serve_cases(globals())

@@ -1,4 +1,4 @@
-"""lake_cases.py DIRECTORY: Delta Lake, Iceberg and ORC give the rows that their writers read."""
+"""Delta Lake, Iceberg and ORC give the rows that their writers read."""
 
 import json
 import tarfile
@@ -10,13 +10,14 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from resident import WORLD, load, raises, serve_cases, store
+import pytest
+from resident import WORLD, load, raises, store
 
 import mpiloc
 from mpiloc import COUNT, SUM, Job, MpilocError, delta, iceberg, orc, parquet, scan, sql
 
 QUIET = {"progress": False}
-with tarfile.open(Path(__file__).with_name("spark_tables.tar.xz")) as archive:
+with tarfile.open(Path(__file__).parent / "../programs/spark_tables.tar.xz") as archive:
     SPARKS = {member.name: archive.extractfile(member).read() for member in archive if member.isfile()}
 
 
@@ -64,14 +65,14 @@ def ids_of(source, condition="true"):
     ]
 
 
-def case_sparks_delta_tables(folder):
+def test_sparks_delta_tables(folder):
     for name in ("delta_vectors", "delta_names", "delta_ids"):
         path = copy_of(name, folder)
         check(delta(path), sparks_rows(name))
     check(delta(path, version=1), sparks_rows(f"{name}_first"))
 
 
-def case_sparks_iceberg_tables(folder):
+def test_sparks_iceberg_tables(folder):
     for name in ("iceberg_2", "iceberg_3"):
         path = copy_of(name, folder)
         check(iceberg(path), sparks_rows(name))
@@ -79,13 +80,14 @@ def case_sparks_iceberg_tables(folder):
     check(iceberg(path, snapshot=first), sparks_rows(f"{name}_first"))
 
 
-def case_sparks_orc(folder):
+def test_sparks_orc(folder):
     rows = sparks_rows("orc")
     # ORC's timestamps have no zone.
     check(orc(copy_of("orc", folder)), rows.set_column(5, "moment", rows["moment"].cast(pa.timestamp("us"))))
 
 
-def local_columns_and_filters_skip_files(folder):
+@pytest.mark.local
+def test_columns_and_filters_skip_files(folder):
     for name, read in (("delta_names", delta), ("iceberg_2", iceberg)):
         path, rows = copy_of(name, folder), sparks_rows(name).to_pylist()
         expected = sorted(row["id"] for row in rows if row["area"] == "north" and row["day"] == date(2031, 1, 2))
@@ -100,7 +102,8 @@ def local_columns_and_filters_skip_files(folder):
     assert sql("from t where area = 'north'", t=delta(path)).run(**QUIET).report.input_bytes < whole / 2
 
 
-def local_what_cannot_be_honoured_is_refused_by_name(folder):
+@pytest.mark.local
+def test_what_cannot_be_honoured_is_refused_by_name(folder):
     vectors = copy_of("delta_vectors", folder)
     for source, phrase in (
         (delta(copy_of("delta_variant", folder)), "variant"),
@@ -124,7 +127,8 @@ def local_what_cannot_be_honoured_is_refused_by_name(folder):
         Job().run(delta(str(folder / "none")), **QUIET)
 
 
-def local_orc_values_that_would_change_are_refused(folder):
+@pytest.mark.local
+def test_orc_values_that_would_change_are_refused(folder):
     for name, phrase in (("orc_far_times", "out of range"), ("orc_julian", "Julian")):
         share = scan(orc(copy_of(name, folder)))
         try:
@@ -143,7 +147,7 @@ def url_for_writers(location):
     return f"hdfs://namenode:8020{location.path}" if location.scheme else location.path
 
 
-def case_a_table_of_deltalake(folder):
+def test_a_table_of_deltalake(folder):
     def write():
         from deltalake import DeltaTable, write_deltalake
 
@@ -162,7 +166,8 @@ def case_a_table_of_deltalake(folder):
     assert ids_of(delta(str(folder / "empty")), "region = 'a'") == []
 
 
-def local_icebergs_defaults_and_partitions_of_doubles(folder):
+@pytest.mark.local
+def test_icebergs_defaults_and_partitions_of_doubles(folder):
     def write():
         from pyiceberg.types import StringType
 
@@ -191,7 +196,7 @@ def new_iceberg_table(folder, scratch, schema=None):
     return catalogue.create_table("space.t", schema or rows_from(0, 1).schema)
 
 
-def case_a_table_of_pyiceberg(folder):
+def test_a_table_of_pyiceberg(folder):
     def write():
         with tempfile.TemporaryDirectory() as scratch:
             table = new_iceberg_table(folder, scratch)
@@ -240,7 +245,7 @@ def check_while_committing(commit, current):
             is_done.set()
 
 
-def case_delta_while_a_writer_commits(folder):
+def test_delta_while_a_writer_commits(folder):
     def commit(rows):
         from deltalake import write_deltalake
 
@@ -249,10 +254,7 @@ def case_delta_while_a_writer_commits(folder):
     check_while_committing(commit, lambda: delta(str(folder / "t")))
 
 
-def case_iceberg_while_a_writer_commits(folder):
+def test_iceberg_while_a_writer_commits(folder):
     with tempfile.TemporaryDirectory() as scratch:
         table = new_iceberg_table(folder, scratch) if WORLD.rank == 0 else None
         check_while_committing(lambda rows: table.overwrite(rows), lambda: iceberg(table.catalog.load_table("space.t")))
-
-
-serve_cases(globals())

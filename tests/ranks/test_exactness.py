@@ -1,4 +1,4 @@
-"""exactness_cases.py DIRECTORY: jobs that give their rows exactly, or name the cause."""
+"""Jobs that give their rows exactly, or name the cause."""
 
 import bz2
 import gzip
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from mpi4py import MPI
-from resident import WORLD, load, raises, serve_cases, store
+from resident import WORLD, load, raises, store
 
 import mpiloc
 from mpiloc import COUNT, MAX, MIN, SUM, Job, MpilocError, Result
@@ -26,7 +26,7 @@ def on_rank_0(rows):
     return Result.of([] if RANK else rows)
 
 
-def case_arguments_of_a_wrong_type_are_refused(folder):
+def test_arguments_of_a_wrong_type_are_refused(folder):
     with raises(MpilocError, "to order by an aggregate, give this job's result to a second job"):
         Job(by="region", reduce={"total": SUM("amount")}, sort=["total"], limit=3)
     for name, values in {
@@ -65,7 +65,7 @@ def case_arguments_of_a_wrong_type_are_refused(folder):
             Result.of(rows)
 
 
-def case_a_limit_is_the_head_of_a_partitioned_sort(folder):
+def test_a_limit_is_the_head_of_a_partitioned_sort(folder):
     numbers = np.random.default_rng(1).permutation(200_000)[RANK::RANKS]
     source = Result.of(pa.table({"n": numbers, "v": numbers}))
     for sort, sign in ((True, 1), ("descending", -1)):
@@ -90,7 +90,7 @@ class Refilled(mpiloc.Format):
         return refilled(10)
 
 
-def case_a_function_may_reuse_its_array(folder):
+def test_a_function_may_reuse_its_array(folder):
     expected = [(n, n) for n in range(10_000)]
     store(folder / "in", b"x")
     for settings in ({}, {"sort": True}, {"reduce": MAX}, {"reduce": lambda key, values: sum(values)}):
@@ -109,14 +109,14 @@ def case_a_function_may_reuse_its_array(folder):
     assert [vector[0] for _, vector in rows_of(Job(map=records, sort=True), on_rank_0([0]))] == list(range(100))
 
 
-def case_a_reused_array_may_pass_a_full_combiner_by(folder):
+def test_a_reused_array_may_pass_a_full_combiner_by(folder):
     for settings in ({"reduce": SUM}, {"by": "n", "reduce": SUM("v")}):
         job = Job(map_batch=lambda _: refilled(60), sort=True, **settings)
         table = job.run(on_rank_0([0]), memory="1MiB", progress=False).to_arrow(everywhere=True)
         assert table[0].to_pylist() == table[1].to_pylist() == list(range(60_000))
 
 
-def case_reused_memory_may_lie_within_any_type(folder):
+def test_reused_memory_may_lie_within_any_type(folder):
     def batches(_):
         numbers, text = np.zeros(2, np.int64), bytearray(20)
         for number in range(3):
@@ -135,14 +135,14 @@ def case_reused_memory_may_lie_within_any_type(folder):
     assert rows_of(Job(map_batch=batches), on_rank_0([0])) == [(n, [n, n], b"%d" % n * 20) for n in range(3)]
 
 
-def case_columns_that_a_map_hands_on_are_not_copied(folder):
+def test_columns_that_a_map_hands_on_are_not_copied(folder):
     source = Result.of(pa.table({"n": np.arange(600_000)}))
     result = Job(map_batch=lambda batch: batch.rename_columns(["m"])).run(source, progress=False)
     given, kept = (next(each.batches())[0].buffers()[1] for each in (source, result))
     assert given.address == kept.address
 
 
-def case_an_extreme_beside_floats_is_exact_or_refused(folder):
+def test_an_extreme_beside_floats_is_exact_or_refused(folder):
     def reduced(aggregate, *batches):
         """On each rank alone, where an error of the map is raised."""
         sources = [Result.of([number], comm=MPI.COMM_SELF) for number in range(len(batches))]
@@ -161,7 +161,7 @@ def case_an_extreme_beside_floats_is_exact_or_refused(folder):
     assert reduced(SUM, [("a", 2**53 + 1), ("a", 0.5)]) == {"a": 2**53 + 1 + 0.5}
 
 
-def case_a_suffix_that_names_a_codec_compresses(folder):
+def test_a_suffix_that_names_a_codec_compresses(folder):
     def arrows(codec):
         return lambda data: pa.input_stream(pa.py_buffer(data), compression=codec).read()
 
@@ -195,7 +195,7 @@ def case_a_suffix_that_names_a_codec_compresses(folder):
             mpiloc.to_parquet("out", **settings)
 
 
-def case_a_null_in_a_csv_of_one_column_comes_back_or_is_refused(folder):
+def test_a_null_in_a_csv_of_one_column_comes_back_or_is_refused(folder):
     for name, values, words in (("text", ["a", None, "", "NULL"], {"null": "NULL"}), ("numbers", [1, None, 2], {})):
         table = pa.table({"v": values})
         Job().run(Result.of(table), mpiloc.to_csv(str(folder / name), **words), progress=False)
@@ -203,6 +203,3 @@ def case_a_null_in_a_csv_of_one_column_comes_back_or_is_refused(folder):
         assert sorted(found, key=repr) == sorted(table.to_pylist() * RANKS, key=repr)
     with raises(MpilocError, "cannot tell a null from empty text"):
         mpiloc.to_csv("out").write([pa.record_batch({"v": ["a", None]})], io.BytesIO())
-
-
-serve_cases(globals())

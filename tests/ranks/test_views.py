@@ -1,10 +1,11 @@
-"""view_cases.py DIRECTORY: which views are refused, beside ROMIO's verdict."""
+"""Which views are refused, beside ROMIO's verdict."""
 
 from itertools import product
 
+import pytest
 from handles import DATA, opened
 from mpi4py import MPI
-from resident import serve_cases, store
+from resident import store
 
 
 def verdict(fh, etype, filetype):
@@ -15,7 +16,8 @@ def verdict(fh, etype, filetype):
     return MPI.SUCCESS
 
 
-def local_views_are_refused_as_romio_refuses_them(folder):
+@pytest.mark.local
+def test_views_are_refused_as_romio_refuses_them(folder):
     store(folder / "ours", DATA)
     store(folder / "theirs", DATA)
     for amode in (MPI.MODE_RDONLY, MPI.MODE_WRONLY, MPI.MODE_RDWR):
@@ -34,6 +36,3 @@ def local_views_are_refused_as_romio_refuses_them(folder):
         assert verdicts == {MPI.SUCCESS, MPI.ERR_IO}
         ours.Close()
         theirs.Close()
-
-
-serve_cases(globals())

@@ -1,4 +1,4 @@
-"""kill_cases.py DIRECTORY: a writer is killed before each change that it makes to publish an output, in turn.
+"""A writer is killed before each change that it makes to publish an output, in turn.
 
 A `case_` holds on any storage, and a `local_` only on a mounted one.
 """
@@ -12,8 +12,9 @@ from itertools import count
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import pytest
 from outputs import warned
-from resident import load, names_in, serve_cases, store
+from resident import load, names_in, store
 
 from mpiloc import MpilocError
 from mpiloc.storage.commit import OutputSpec, StagedOutput
@@ -135,27 +136,27 @@ def pinned(folder):
             yield lambda table: None
 
 
-def case_partitions(folder):
+def test_partitions(folder):
     refusals = sweep(folder, overwrite="partitions", old=DAYS, new=["day=tue", "day=wed"])
     assert refusals == AROUND_A_GAP * (folder.scheme == "hdfs")
 
 
-def case_the_whole_table(folder):
+def test_the_whole_table(folder):
     assert sweep(folder, overwrite="all", old=DAYS, new=["day=tue"]) == (folder.scheme == "hdfs")
 
 
-def case_one_partition_as_the_output(folder):
+def test_one_partition_as_the_output(folder):
     assert sweep(folder, overwrite=True, old=DAYS, new=[""], below="day=tue") == AROUND_A_GAP * (
         folder.scheme == "hdfs"
     )
 
 
-def case_a_directory_that_must_stay(folder):
+def test_a_directory_that_must_stay(folder):
     with pinned(folder) as prepare:
         assert sweep(folder, overwrite=True, old=[""], new=[""], prepare=prepare) > 2
 
 
-def case_a_killed_append_is_taken_back(folder):
+def test_a_killed_append_is_taken_back(folder):
     reader = SimpleNamespace(has_rows=lambda part: True, check_alike=lambda old, new: None)
 
     def staged(table, load):
@@ -187,17 +188,20 @@ def case_a_killed_append_is_taken_back(folder):
     assert seen == {None, 4}
 
 
-def local_a_table_that_must_stay(folder):
+@pytest.mark.local
+def test_a_table_that_must_stay(folder):
     with pinned(folder) as prepare:
         assert not sweep(folder, overwrite="all", old=DAYS, new=["day=tue", "day=wed"], prepare=prepare)
 
 
-def local_without_an_exchange(folder):
+@pytest.mark.local
+def test_without_an_exchange(folder):
     with patch("mpiloc.storage.posix.filesystem._renameat2", return_value=False):
         assert sweep(folder, overwrite="partitions", old=DAYS, new=DAYS) == 2 * AROUND_A_GAP
 
 
-def local_a_repair_spares_what_another_program_has_written_since(folder):
+@pytest.mark.local
+def test_a_repair_spares_what_another_program_has_written_since(folder):
     table = folder / "t"
     for change in count():
         table.fs.remove(table.path)
@@ -212,6 +216,3 @@ def local_a_repair_spares_what_another_program_has_written_since(folder):
     begin(table, "partitions", DAYS).staging.discard()
     assert (names_in(table / "day=tue"), load(table / "day=tue/sparks.csv")) == (["sparks.csv"], b"later")
     assert names_in(table) == ["_SUCCESS", *DAYS]
-
-
-serve_cases(globals())

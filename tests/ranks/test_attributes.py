@@ -1,4 +1,4 @@
-"""attribute_cases.py DIRECTORY: a replacement changes the rows, and nothing else. One rank, so that errors raise.
+"""A replacement changes the rows, and nothing else. One rank, so that errors raise.
 
 A `case_` holds on any storage, a `local_` only on a mounted one, and an `hdfs_` only on HDFS.
 """
@@ -9,9 +9,11 @@ from pathlib import Path
 from subprocess import run
 from unittest.mock import patch
 
+import outputs
+import pytest
 from handles import DATA, WRITE, opened
 from outputs import access_of, days_in, kept_in, mode, set_acl, warned, write_days, write_output
-from resident import load, names_in, raises, serve_cases, store
+from resident import load, names_in, raises, store
 
 import mpiloc
 from mpiloc.apps.copy import copy_in_parallel
@@ -54,7 +56,7 @@ def status(location):
     return ask(location, "GET", "GETFILESTATUS")
 
 
-def case_a_files_acl_survives(folder):
+def test_a_files_acl_survives(folder):
     store(file := folder / "d/f", b"x")
     set_acl(file, FOR_BOB)
     before = access_of(file)
@@ -63,7 +65,7 @@ def case_a_files_acl_survives(folder):
         assert (access_of(file), load(file)) == (before, b"y")
 
 
-def case_a_file_without_an_acl_gains_none(folder):
+def test_a_file_without_an_acl_gains_none(folder):
     store(file := folder / "d/f", b"x")
     before = access_of(file)
     set_acl(file.parent, BOB_BY_DEFAULT)
@@ -72,7 +74,7 @@ def case_a_file_without_an_acl_gains_none(folder):
         assert access_of(file) == before
 
 
-def case_the_acls_of_an_output_and_its_parts_survive(folder):
+def test_the_acls_of_an_output_and_its_parts_survive(folder):
     out = folder / "out"
     write_output(out, "old", report=str(out / "report"))
     acls = {out: DIRECTORY_FOR_BOB, out / "part-00000": FOR_BOB, out / "report": FOR_BOB}
@@ -83,7 +85,7 @@ def case_the_acls_of_an_output_and_its_parts_survive(folder):
     assert (list(map(access_of, acls)), load(out / "part-00000")) == (before, b"new\n")
 
 
-def case_each_partition_keeps_its_own_acl(folder):
+def test_each_partition_keeps_its_own_acl(folder):
     table = folder / "t"
     write_days(table, ["mon", "tue"], "old")
     set_acl(table / "day=tue", BOB_BY_DEFAULT)
@@ -95,7 +97,7 @@ def case_each_partition_keeps_its_own_acl(folder):
         assert [access_of(table / name) for name in ("day=mon", "day=tue", "day=tue/part-00000.parquet")] == before
 
 
-def case_a_default_acl_takes_the_umasks_place(folder):
+def test_a_default_acl_takes_the_umasks_place(folder):
     team = folder / "team"
     write_output(team / "old")
     for directory in (team, team / "old"):
@@ -113,7 +115,7 @@ def case_a_default_acl_takes_the_umasks_place(folder):
         team.fs.remove((team / "f").path)
 
 
-def case_a_copied_file_inherits_from_its_own_directory(folder):
+def test_a_copied_file_inherits_from_its_own_directory(folder):
     for name in ("source/team/f", "source/f", "target/team/_other"):
         store(folder / name, b"x")
     set_acl(folder / "target/team", TEAM)
@@ -121,7 +123,7 @@ def case_a_copied_file_inherits_from_its_own_directory(folder):
     assert (mode(folder / "target/team/f"), mode(folder / "target/f")) == (0o664, mode(folder / "source/f"))
 
 
-def case_what_is_kept_is_no_more_open_than_it_was(folder):
+def test_what_is_kept_is_no_more_open_than_it_was(folder):
     store(folder / "t/day=mon/secret", b"x")
     folder.fs.set_permission((folder / "t").path, 0o700)
     with warned():
@@ -129,7 +131,7 @@ def case_what_is_kept_is_no_more_open_than_it_was(folder):
     assert mode(folder / kept_in(folder)) == 0o700
 
 
-def case_private_rows_stay_private(folder):
+def test_private_rows_stay_private(folder):
     for name in ("hive/day=mon/000000_0", "flat/a.parquet", "file", "closed/day=mon/a.parquet"):
         store(folder / name, b"x")
         folder.fs.set_permission((folder / name).path, 0o644 if name.startswith("closed") else 0o600)
@@ -143,7 +145,8 @@ def case_private_rows_stay_private(folder):
     assert [mode(folder / name / "part-00000.parquet") for name in folders] == [0o600] * 4
 
 
-def local_extended_attributes_survive(folder):
+@pytest.mark.local
+def test_extended_attributes_survive(folder):
     write_output(folder / "out")
     store(folder / "f", b"x")
     for name in ("out", "f"):
@@ -153,7 +156,8 @@ def local_extended_attributes_survive(folder):
     assert [os.getxattr((folder / name).path, "user.origin") for name in ("out", "f")] == [b"survey"] * 2
 
 
-def local_a_lustre_layout_survives(folder):
+@pytest.mark.local
+def test_a_lustre_layout_survives(folder):
     """No Lustre runs here. A user's attribute stands for its layout, and likewise can be set only before `open`."""
     attribute, unopened = "user.layout-of-lustre", set()
     mknod, setxattr = os.mknod, os.setxattr
@@ -185,7 +189,8 @@ def local_a_lustre_layout_survives(folder):
             assert (os.getxattr(file.path, attribute), load(file)) == (FILE_LAYOUT, b"y")
 
 
-def local_all_is_on_disk_before_the_old_version_goes(folder):
+@pytest.mark.local
+def test_all_is_on_disk_before_the_old_version_goes(folder):
     """What a crash would leave is what was synced: an inode's data, and a directory's names as they were then."""
     synced, fsync, unlink, checked = {}, os.fsync, os.unlink, []
 
@@ -219,7 +224,8 @@ def local_all_is_on_disk_before_the_old_version_goes(folder):
                 assert synced.get(at.stat().st_ino) == state(at), at
 
 
-def hdfs_policies_and_attributes_survive(folder):
+@pytest.mark.hdfs
+def test_policies_and_attributes_survive(folder):
     folder.fs._web._call("PUT", "/", "ENABLEECPOLICY", ecpolicy="XOR-2-1-1024k")
     out, table = folder / "out", folder / "t"
     write_output(out, "old")
@@ -243,7 +249,8 @@ def hdfs_policies_and_attributes_survive(folder):
     assert status(out / "_plain/part-00000")["replication"] == 3
 
 
-def hdfs_quotas_and_snapshots_survive(folder):
+@pytest.mark.hdfs
+def test_quotas_and_snapshots_survive(folder):
     out, table, snapped = folder / "out", folder / "t", folder / "snapped"
     for directory in (out, snapped):
         write_output(directory, "old")
@@ -268,7 +275,8 @@ def hdfs_quotas_and_snapshots_survive(folder):
     assert (days_in(table), names_in(folder)) == ([("tue", "new")], ["out", "snapped", "t"])
 
 
-def hdfs_a_file_that_leaves_erasure_coding_is_replicated(folder):
+@pytest.mark.hdfs
+def test_a_file_that_leaves_erasure_coding_is_replicated(folder):
     folder.fs._web._call("PUT", "/", "ENABLEECPOLICY", ecpolicy="XOR-2-1-1024k")
     folder.fs.makedirs((folder / "coded").path)
     ask(folder / "coded", "PUT", "SETECPOLICY", ecpolicy="XOR-2-1-1024k")
@@ -286,7 +294,7 @@ def as_user(user, program, *arguments):
     """Give what a program prints, with its warnings."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("PMI", "_MPILOC"))}
     command = [sys.executable, "-c", f"import sys, mpiloc; from outputs import *; {program}", *map(str, arguments)]
-    environment |= {"HADOOP_USER_NAME": user, "PYTHONPATH": str(Path(__file__).parent)}
+    environment |= {"HADOOP_USER_NAME": user, "PYTHONPATH": str(Path(outputs.__file__).parent)}
     done = run(command, env=environment, timeout=60, capture_output=True, text=True)
     assert not done.returncode, done.stderr
     return done.stdout + done.stderr
@@ -301,7 +309,8 @@ def alices_directory(location):
     return location
 
 
-def hdfs_users_who_are_no_superusers(folder):
+@pytest.mark.hdfs
+def test_users_who_are_no_superusers(folder):
     out = alices_directory(folder / "out")
     before = access_of(out)
     for parents_mode, user in ((0o755, "alice"), (0o755, "bob"), (0o777, "bob")):
@@ -311,7 +320,8 @@ def hdfs_users_who_are_no_superusers(folder):
         assert (access_of(out), out.find().owner, names_in(folder)) == (before, ("alice", "team"), ["out"])
 
 
-def hdfs_a_colleagues_replacement_takes_nobodys_access(folder):
+@pytest.mark.hdfs
+def test_a_colleagues_replacement_takes_nobodys_access(folder):
     table, file = alices_directory(folder / "t"), folder / "t/_file"
     write = "write_days(sys.argv[1], ['mon'], 'new', 'partitions'); mpiloc.open(sys.argv[2], 'wb').close()"
     as_user("alice", write, table, file)
@@ -322,7 +332,8 @@ def hdfs_a_colleagues_replacement_takes_nobodys_access(folder):
     assert access_of(file) == [0o660, ["user:alice:rw-", "user:bob:rw-", "user:carol:r--", "group::---"]]
 
 
-def hdfs_others_read_a_table_in_which_a_job_is_staged(folder):
+@pytest.mark.hdfs
+def test_others_read_a_table_in_which_a_job_is_staged(folder):
     table, counts = alices_directory(folder / "t"), []
     ask(table, "PUT", "SETQUOTA", namespacequota=1000)
     write_days(table, ["mon"], "old", "partitions")
@@ -331,7 +342,8 @@ def hdfs_others_read_a_table_in_which_a_job_is_staged(folder):
     assert counts == ["1\n"]
 
 
-def hdfs_what_cannot_be_deleted_is_kept_and_blocks_no_later_job(folder):
+@pytest.mark.hdfs
+def test_what_cannot_be_deleted_is_kept_and_blocks_no_later_job(folder):
     folder.fs.set_permission(folder.path, 0o777)
     table = folder / "t"
     write = "write_days(sys.argv[1], sys.argv[3:], 'new', sys.argv[2])"
@@ -343,6 +355,3 @@ def hdfs_what_cannot_be_deleted_is_kept_and_blocks_no_later_job(folder):
     assert "is kept in" in as_user("alice", write, table, "all", "thu")
     assert as_user("alice", write, table, "all", "fri") == ""
     assert (days_in(table), names_in(table / kept_in(table))) == ([("fri", "new")], ["day=mon", "day=tue"])
-
-
-serve_cases(globals())

@@ -1,4 +1,4 @@
-"""job_cases.py DIRECTORY: the library's features, each checked against plain Python on all ranks."""
+"""The library's features, each checked against plain Python on all ranks."""
 
 import io
 import json
@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from mpi4py import MPI
-from resident import WORLD, load, names_in, raises, serve_cases, store
+from resident import WORLD, load, names_in, raises, store
 
 import mpiloc
 from mpiloc import COUNT, MAX, MEAN, MIN, SUM, Job, MpilocError, Result, lines
@@ -49,7 +49,7 @@ def grouped(pairs):
     return groups
 
 
-def case_aggregates_on_keys_of_every_type(folder):
+def test_aggregates_on_keys_of_every_type(folder):
     random = Random(1)
     for last in (3, 0.5):
         pairs = [*((random.choice(KEYS), random.randint(-99, 99)) for _ in range(5000)), ("pear", last)]
@@ -60,7 +60,7 @@ def case_aggregates_on_keys_of_every_type(folder):
             assert {type(value) for _, value in rows} == {float if is_real else int}
 
 
-def case_batch_keys_keep_their_type(folder):
+def test_batch_keys_keep_their_type(folder):
     columns = {
         pa.int16(): [-3, 5, -3],
         pa.large_string(): ["é", "b", "é"],
@@ -79,7 +79,7 @@ def case_batch_keys_keep_their_type(folder):
             assert everything(job.run(Result.of([0]), **QUIET)) == sorted([(first, 4 * RANKS), (second, 2 * RANKS)])
 
 
-def case_a_combiner_shrinks_the_shuffle_and_keeps_the_answer(folder):
+def test_a_combiner_shrinks_the_shuffle_and_keeps_the_answer(folder):
     pairs = [(number % 10, (number, 1)) for number in range(30_000)]
 
     def add(key, values):
@@ -90,14 +90,14 @@ def case_a_combiner_shrinks_the_shuffle_and_keeps_the_answer(folder):
     assert shrunk.report.shuffle_bytes <= plain.report.shuffle_bytes / 20
 
 
-def case_a_partitioner_chooses_the_rank(folder):
+def test_a_partitioner_chooses_the_rank(folder):
     job = Job(reduce=COUNT, partition=lambda key, ranks: key % ranks)
     result = job.run(Result.of((number, None) for number in range(50)), **QUIET)
     assert sorted(result) == [(number, RANKS) for number in range(RANK, 50, RANKS)]
     assert (result.count(), len(result.gather())) == (50, 0 if RANK else 50)
 
 
-def case_a_batch_reducer_gets_each_key_whole_and_in_order(folder):
+def test_a_batch_reducer_gets_each_key_whole_and_in_order(folder):
     def runs(batches):
         keys = [key for batch in batches for key in batch["key"].to_pylist()]
         for key, run in groupby(keys):
@@ -111,7 +111,7 @@ def case_a_batch_reducer_gets_each_key_whole_and_in_order(folder):
         Job(reduce_batches=runs, reduce=COUNT)
 
 
-def case_map_only_with_counters_and_idle_ranks(folder):
+def test_map_only_with_counters_and_idle_ranks(folder):
     store(folder / "in", b"a")
 
     def shout(line):
@@ -124,7 +124,7 @@ def case_map_only_with_counters_and_idle_ranks(folder):
     assert (report.counters, report.shuffle_bytes) == ({"lines": 1, "letters": 2}, 0)
 
 
-def case_json_lines_and_parquet(folder):
+def test_json_lines_and_parquet(folder):
     rows = [("é\t\n", (1, b"x")), ("b", (2.5, b"y"))]
     Job(sort=True).run(spread(rows), mpiloc.jsonl(str(folder / "json")), **QUIET)
     found = [json.loads(line) for part in parts(folder / "json") for line in part.splitlines()]
@@ -138,7 +138,7 @@ def case_json_lines_and_parquet(folder):
     assert sorted(everything(again)) == sorted(rows)
 
 
-def case_a_parquet_schema_goes_by_name(folder):
+def test_a_parquet_schema_goes_by_name(folder):
     schema = pa.schema({"b": pa.float64(), "a": pa.int64()})
     job = Job(map_batch=lambda _: pa.record_batch({"a": [1], "b": [2]}))
     job.run(Result.of([0]), mpiloc.to_parquet(str(folder / "out"), schema=schema), **QUIET)
@@ -146,7 +146,7 @@ def case_a_parquet_schema_goes_by_name(folder):
     assert pq.ParquetFile(io.BytesIO(own)).read().to_pylist() == [{"b": 2.0, "a": 1}]
 
 
-def case_partition_columns_are_columns_like_any_other(folder):
+def test_partition_columns_are_columns_like_any_other(folder):
     for region, columns in (("north", {"shop": [1], "sold": [10]}), ("south", {"sold": [20], "shop": [1]})):
         pq.write_table(pa.table(columns), file := io.BytesIO())
         store(folder / f"region={region}/part", file.getvalue())
@@ -161,7 +161,7 @@ def case_partition_columns_are_columns_like_any_other(folder):
     assert everything(south) == [{"shop": 1, "sold": 20, "region": "south"}]
 
 
-def case_a_copy_of_a_table_has_dicts_whatever_its_format(folder):
+def test_a_copy_of_a_table_has_dicts_whatever_its_format(folder):
     rows = [{"shop": 1, "sold": 10}]
     table = Result.of(pa.Table.from_pylist(rows))
     for write, read in (
@@ -175,7 +175,7 @@ def case_a_copy_of_a_table_has_dicts_whatever_its_format(folder):
         assert everything(Job(reduce=SUM).run(read(path), **QUIET)) == [(1, 10 * RANKS)]
 
 
-def case_a_format_of_ones_own(folder):
+def test_a_format_of_ones_own(folder):
     class Bytes(mpiloc.Format):
         def read(self, split):
             yield pa.record_batch({"byte": list(split.read(split.end - split.start))})
@@ -184,7 +184,7 @@ def case_a_format_of_ones_own(folder):
     assert dict(everything(Job(reduce=COUNT).run(Bytes(str(folder / "in")), split_size=100))) == Counter(data)
 
 
-def case_a_hot_key_streams_through_a_small_budget(folder):
+def test_a_hot_key_streams_through_a_small_budget(folder):
     pairs = ((0 if number % 10 else number, number) for number in range(RANK, 400_000, RANKS))
     source = Result.of(pairs)
     result = Job(reduce=lambda key, values: sum(values)).run(source, memory="1MiB", **QUIET)
@@ -204,7 +204,7 @@ def numbered(start, end, width=8):
     return pa.record_batch({"key": keys, "value": pa.array([b"v" * width] * len(keys), pa.binary(width))})
 
 
-def case_a_sort_of_sorted_input_moves_its_rows_once(folder):
+def test_a_sort_of_sorted_input_moves_its_rows_once(folder):
     """Any prefix of this input would mislead."""
     rows = 100_000 * RANKS
     store(folder / "in", b"".join(b"%099d\n" % number for number in range(rows)))
@@ -217,7 +217,7 @@ def case_a_sort_of_sorted_input_moves_its_rows_once(folder):
     assert result.report.input_bytes == result.report.local_bytes == 100 * rows
 
 
-def case_a_sort_stays_balanced_when_its_first_rows_mislead(folder):
+def test_a_sort_stays_balanced_when_its_first_rows_mislead(folder):
     def rising(_):
         for start in range(0, 300_000, 10_000):
             mpiloc.count("batches")
@@ -233,7 +233,7 @@ def case_a_sort_stays_balanced_when_its_first_rows_mislead(folder):
         assert result.report.counters == {"batches": 30 * RANKS}
 
 
-def case_rows_that_fit_half_the_budget_stay_in_memory_and_others_are_spilled_once(folder):
+def test_rows_that_fit_half_the_budget_stay_in_memory_and_others_are_spilled_once(folder):
     def rows_of(count, width):
         keys = np.random.default_rng(RANK).integers(0, 2**62, count)
         batch = pa.record_batch({"key": keys, "value": numbered(0, count, width)["value"]})
@@ -250,7 +250,7 @@ def case_rows_that_fit_half_the_budget_stay_in_memory_and_others_are_spilled_onc
         assert pq.read_metadata(io.BytesIO(parts(folder / "out", ".parquet")[RANK])).num_rows > 2.7 * fitting
 
 
-def case_the_shuffle_streams_to_a_rank_that_is_held_in_its_map(folder):
+def test_the_shuffle_streams_to_a_rank_that_is_held_in_its_map(folder):
     """Rank 0 goes on only after the others have sent it many times what they may have under way."""
     gates = [Path(folder.path, f"sent-{rank}") for rank in range(1, RANKS)]
 
@@ -267,7 +267,7 @@ def case_the_shuffle_streams_to_a_rank_that_is_held_in_its_map(folder):
     assert result.report.ranks[0].work_seconds["sort"] > 0
 
 
-def case_huge_keys_and_values_pass_a_small_budget(folder):
+def test_huge_keys_and_values_pass_a_small_budget(folder):
     def emit(number):
         yield "k" * (3 << 20) * (number % 2) + str(number % 3), bytes([number]) * (2 << 20)
         yield "small", b""
@@ -278,19 +278,19 @@ def case_huge_keys_and_values_pass_a_small_budget(folder):
     assert sorted(found) == sorted([*expected, [5, [b""] * 18]])
 
 
-def case_wide_rows_are_sorted(folder):
+def test_wide_rows_are_sorted(folder):
     keys = np.random.default_rng(1).permutation(2000)
     batch = pa.record_batch({f"c{number}": keys[RANK::RANKS] + number for number in range(800)})
     result = Job(map_batch=lambda _: batch, sort=True).run(Result.of([0]), memory="2MiB", **QUIET)
     assert everything(result) == [tuple(range(key, key + 800)) for key in range(2000)]
 
 
-def case_a_reducer_may_leave_values_unread(folder):
+def test_a_reducer_may_leave_values_unread(folder):
     result = Job(reduce=lambda key, values: next(values)).run(Result.of((n % 3, n % 3) for n in range(99_000)), **QUIET)
     assert sorted(everything(result)) == [(0, 0), (1, 1), (2, 2)]
 
 
-def case_all_shuffles_agree_and_leave_nothing(folder):
+def test_all_shuffles_agree_and_leave_nothing(folder):
     pairs = [(f"key {number % 20_000}", number) for number in range(50_000)]
     expected, source = {key: sum(values) for key, values in grouped(pairs).items()}, spread(pairs)
     for shuffle, compress in (("mpi", "lz4"), ("files", None), ("files", "zstd"), ("indexed", None), ("served", "lz4")):
@@ -300,7 +300,7 @@ def case_all_shuffles_agree_and_leave_nothing(folder):
     assert names_in(folder) == []
 
 
-def case_gathers_and_broadcasts_above_the_cap_of_a_message_arrive(folder):
+def test_gathers_and_broadcasts_above_the_cap_of_a_message_arrive(folder):
     rows = [{"rank": rank, "bytes": Random(rank).randbytes(100_000)} for rank in range(RANKS)]
     with patch.object(group, "MESSAGE_BYTES", 1000):
         assert everything(Job().run(mpiloc.join(spread(rows), spread(rows), "rank"), **QUIET)) == [
@@ -308,14 +308,14 @@ def case_gathers_and_broadcasts_above_the_cap_of_a_message_arrive(folder):
         ]
 
 
-def case_a_job_runs_on_part_of_the_ranks(folder):
+def test_a_job_runs_on_part_of_the_ranks(folder):
     comm = MPI.COMM_WORLD.Split(RANK % 2)
     result = Job(reduce=SUM).run(Result.of([("ranks", 1)], comm=comm), comm=comm, **QUIET)
     assert everything(result) == [("ranks", comm.size)]
     comm.Free()
 
 
-def case_idle_ranks_steal_or_sleep(folder):
+def test_idle_ranks_steal_or_sleep(folder):
     """The last rank stands still until another has stolen from it, or until rank 0 has slept many times."""
     store(folder / "in", b"line\n" * 20 * RANKS)
     sleep, pauses = time.sleep, []
@@ -345,7 +345,7 @@ def case_idle_ranks_steal_or_sleep(folder):
         assert (result.report.ranks[-1].input_bytes < 100) == (result.report.stolen_bytes > 0) == steals
 
 
-def case_mistakes_before_the_map_raise_on_every_rank(folder):
+def test_mistakes_before_the_map_raise_on_every_rank(folder):
     store(folder / "in", b"a")
     source, out = lines(str(folder / "in")), mpiloc.tsv(str(folder / "out"))
     with raises(FileNotFoundError, "nothing"):
@@ -360,6 +360,3 @@ def case_mistakes_before_the_map_raise_on_every_rank(folder):
         Job().run("in", out)
     WORLD.barrier()
     assert names_in(folder) == ["in"]
-
-
-serve_cases(globals())

@@ -1,4 +1,4 @@
-"""table_cases.py DIRECTORY: named columns, joins and the sinks for tables, where DuckDB has no like feature."""
+"""Named columns, joins and the sinks for tables, where DuckDB has no like feature."""
 
 import io
 import math
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from resident import WORLD, load, names_in, raises, serve_cases, store
+from resident import WORLD, load, names_in, raises, store
 
 import mpiloc
 from mpiloc import COUNT, COUNT_DISTINCT, MAX, MEAN, MIN, SUM, Job, MpilocError, Result, csv, join, parquet
@@ -38,7 +38,7 @@ def stored(location, columns, **options):
     return parquet(str(location))
 
 
-def case_pairs_may_have_nulls_decimals_and_dates(folder):
+def test_pairs_may_have_nulls_decimals_and_dates(folder):
     tenth, fifth = Decimal("0.10"), Decimal("0.20")
     table = stored(
         folder / "in", {"shop": [1, None, 1, None, 2], "sold": [tenth, fifth, fifth, None, None]}, row_group_size=1
@@ -61,13 +61,13 @@ def case_pairs_may_have_nulls_decimals_and_dates(folder):
     assert rows_of(Job(map=lambda _: inexact, reduce=SUM, sort=True), spread([0])) == [("a", 0.5), ("b", 1e20)]
 
 
-def case_a_sum_is_a_float_in_every_partition_if_one_value_is(folder):
+def test_a_sum_is_a_float_in_every_partition_if_one_value_is(folder):
     pairs = [*((number, 1) for number in range(30_000)), (7, 0.5)]
     values = [value for _, value in rows_of(Job(reduce=SUM, sort=True), spread(pairs), memory="1MiB")]
     assert repr(values) == repr([1.0] * 7 + [1.5] + [1.0] * 29_992)
 
 
-def case_nan_is_one_group_and_the_greatest_value(folder):
+def test_nan_is_one_group_and_the_greatest_value(folder):
     rows = Result.of(pa.table({"x": [math.nan, -math.nan, 1.0, math.inf], "pause": [timedelta(1)] * 4}))
     assert repr([row["x"] for row in rows_of(Job(by="x", reduce={}, sort=True), rows)]) == "[1.0, inf, nan]"
     (row,) = rows_of(
@@ -76,7 +76,7 @@ def case_nan_is_one_group_and_the_greatest_value(folder):
     assert repr(row) == repr({"least": 1.0, "most": math.nan, "all": timedelta(4 * RANKS), "mean": timedelta(1)})
 
 
-def case_functions_take_and_give_dicts(folder):
+def test_functions_take_and_give_dicts(folder):
     store(folder / "in", b"shop,day,sold\n" + b"a,2031-12-24,\n" * 20 + b"a,2031-12-24,2\nb,2031-12-25,3\n")
     orders = csv(str(folder / "in"))
 
@@ -101,7 +101,7 @@ def case_functions_take_and_give_dicts(folder):
     assert rows_of(job, orders)[0] == {"shop": "a", "day": DAY, "rows": 21, "key": ("a", DAY)}
 
 
-def case_numpy_arrays_are_records_and_values(folder):
+def test_numpy_arrays_are_records_and_values(folder):
     np.save(file := io.BytesIO(), np.arange(12.0).reshape(6, 2))
     store(folder / "points", file.getvalue())
     job = Job(
@@ -118,7 +118,7 @@ def case_numpy_arrays_are_records_and_values(folder):
     assert result.to_arrow(everywhere=True)["value"].to_pylist() == [[6, 9], [24, 27]]
 
 
-def case_a_result_shows_its_rows(folder):
+def test_a_result_shows_its_rows(folder):
     result = Job(by="n", sort=True).run(Result.of(pd.DataFrame({"n": range(RANK, 60, RANKS), "text": "x"})), **QUIET)
     assert result.head(25, everywhere=True) == [{"n": number, "text": "x"} for number in range(25)]
     assert (len(result.head()), len(result.to_arrow())) == ((0, 0) if RANK else (10, 60))
@@ -129,7 +129,7 @@ def case_a_result_shows_its_rows(folder):
         Result.of([pa.table({"a": [1]}), pa.table({"a": ["x"]})]).to_arrow()
 
 
-def case_a_limit_spares_the_sort_and_the_read(folder):
+def test_a_limit_spares_the_sort_and_the_read(folder):
     store(folder / "in", b"n\n" + b"".join(b"%d\n" % number for number in range(1_000_000)))
     top = Job(by="n", sort="descending", limit=3).run(csv(str(folder / "in")), **QUIET)
     assert top.gather(everywhere=True) == [{"n": 999_999}, {"n": 999_998}, {"n": 999_997}]
@@ -139,7 +139,7 @@ def case_a_limit_spares_the_sort_and_the_read(folder):
     assert some.report.local_bytes < 1_000_000
 
 
-def case_aggregates_are_combined_before_the_shuffle(folder):
+def test_aggregates_are_combined_before_the_shuffle(folder):
     numbers = np.arange(300_000)
     job = Job(by=["a", "b"], reduce={"n": COUNT, "sum": SUM("c"), "kinds": COUNT_DISTINCT("c")})
     result = job.run(
@@ -149,7 +149,7 @@ def case_aggregates_are_combined_before_the_shuffle(folder):
     assert result.report.shuffle_bytes < 30_000
 
 
-def case_a_small_side_is_broadcast_whichever_it_is(folder):
+def test_a_small_side_is_broadcast_whichever_it_is(folder):
     numbers = np.arange(400_000)
     large = stored(folder / "large", {"shop": (numbers % 100).astype("i4"), "n": numbers}, row_group_size=9999)
     small = stored(folder / "small", {"id": [5, 5, 999], "name": ["a", "b", "none"]})
@@ -163,7 +163,7 @@ def case_a_small_side_is_broadcast_whichever_it_is(folder):
         assert result.report.input_bytes == sum((folder / name).find().size for name in ("large", "small"))
 
 
-def case_a_limit_invents_no_unmatched_rows(folder):
+def test_a_limit_invents_no_unmatched_rows(folder):
     store(folder / "orders", b"id,n\n" + b"9,0\n" * 5000 + b"1,1\n" * 5000 + b"2,1\n")
     store(folder / "customers", b"id\n1\n2\n")
     store(folder / "nothing", b"id,n\n")
@@ -174,7 +174,7 @@ def case_a_limit_invents_no_unmatched_rows(folder):
     ]
 
 
-def case_two_large_sides_with_hot_keys_pass_a_small_budget(folder):
+def test_two_large_sides_with_hot_keys_pass_a_small_budget(folder):
     # The key 0 is hot on the left, 1 on the right, and 2 on both sides; 3 has no match.
     left_keys = [*[0] * 40_000, 1, *[2] * 30, *[3] * 5, *range(10, 50_000)]
     right_keys = [0, *[1] * 40_000, *[2] * 30, *range(10, 50_000)]
@@ -195,7 +195,7 @@ def case_two_large_sides_with_hot_keys_pass_a_small_budget(folder):
     assert result.report.spill_bytes > 0
 
 
-def case_joins_nest_and_take_any_input(folder):
+def test_joins_nest_and_take_any_input(folder):
     store(folder / "words", b"ash\nelm\nash\n")
     store(folder / "trees.csv", b"name,height,kind\nash,30,1\nelm,40,2\n")
     kinds = spread([{"kind": 1, "name": "olive"}, {"kind": 2, "name": None}])
@@ -208,7 +208,7 @@ def case_joins_nest_and_take_any_input(folder):
     assert rows_of(Job(reduce=COUNT("name")), join(Result.of([]), trees, "kind")) == [{"count_name": 0}]
 
 
-def case_partitioned_output_is_read_by_others_and_replaced_whole(folder):
+def test_partitioned_output_is_read_by_others_and_replaced_whole(folder):
     regions = ["a/b=c", "süd 1%", None, "a/b=c"]
     table = pa.table({"region": regions, "day": [DAY] * 4, "n": [3, 2, 1, 0], "text": ['"a",\nb', "", None, "x"]})
     source, names = Result.of(table[: 0 if RANK else None]), ["region", "day"]
@@ -225,7 +225,7 @@ def case_partitioned_output_is_read_by_others_and_replaced_whole(folder):
     assert names_in(folder) == ["CsvSink", "ParquetSink"]
 
 
-def case_a_copy_mixes_no_partitions(folder):
+def test_a_copy_mixes_no_partitions(folder):
     for name in ("old", "new"):
         rows = Result.of(pa.table({"a": [name], "b": [2]}))
         Job().run(rows, mpiloc.to_parquet(str(folder / name), partition_by="a"), **QUIET)
@@ -234,7 +234,7 @@ def case_a_copy_mixes_no_partitions(folder):
     assert names_in(folder / "old") == ["_SUCCESS", "a=old"]
 
 
-def case_a_users_file_in_a_partition_is_kept(folder):
+def test_a_users_file_in_a_partition_is_kept(folder):
     sink = mpiloc.to_parquet(str(folder / "out"), partition_by="a")
     job, source = Job(), Result.of(pa.table({"a": [1], "b": [2]}))
     job.run(source, sink, **QUIET)
@@ -249,7 +249,7 @@ def case_a_users_file_in_a_partition_is_kept(folder):
     assert names_in(folder / "elsewhere") == ["part-00000.parquet"]
 
 
-def case_csv_text_and_suffixes(folder):
+def test_csv_text_and_suffixes(folder):
     rows = [("EU", 'a "b",\n', 1.0), ("", None, 0.1)]
     schema = pa.schema({"region": pa.string(), "text": pa.string(), "share": pa.float64()})
     source = Result.of([] if RANK else rows)
@@ -264,7 +264,7 @@ def case_csv_text_and_suffixes(folder):
     assert load(folder / "text/part-00000.txt") == b"a\tb\nc\t1\n"
 
 
-def case_an_empty_table_keeps_its_columns(folder):
+def test_an_empty_table_keeps_its_columns(folder):
     stored(folder / "in/year=1/part", {"a": ["x"], "b": [1.5]})
     nothing = parquet(str(folder / "in"), filter=[("year", ">", 1)])
     Job(by="a", reduce=SUM("b")).run(nothing, mpiloc.to_parquet(str(folder / "out"), partition_by="a"), **QUIET)
@@ -273,7 +273,7 @@ def case_an_empty_table_keeps_its_columns(folder):
     assert load(folder / "csv/part-00000.csv") == b"a,b,year\n"
 
 
-def case_mistakes_in_columns_raise_on_every_rank(folder):
+def test_mistakes_in_columns_raise_on_every_rank(folder):
     table = stored(folder / "in", {"shop": ["a"], "sold": [1], "tags": [["x"]]})
     out = mpiloc.to_csv(str(folder / "out"))
     for job, source, phrase in (
@@ -297,6 +297,3 @@ def case_mistakes_in_columns_raise_on_every_rank(folder):
         with raises(MpilocError):
             Job(**settings)
     assert names_in(folder) == ["in"]
-
-
-serve_cases(globals())

@@ -1,4 +1,4 @@
-"""file_cases.py DIRECTORY: the calls and reads that the differential test cannot compare. At least two ranks.
+"""The calls and reads that the differential test cannot compare. At least two ranks.
 
 A `case_` holds on any storage, and an `hdfs_` only on HDFS.
 """
@@ -10,9 +10,10 @@ from contextlib import nullcontext
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from handles import COMM, DATA, RANK, RANKS, UNSUPPORTED, UPDATE, WRITE, opened
 from mpi4py import MPI
-from resident import WORLD, load, names_in, raises, serve_cases, store
+from resident import WORLD, load, names_in, raises, store
 
 import mpiloc
 from mpiloc.storage import ReadCount
@@ -20,7 +21,7 @@ from mpiloc.storage.hdfs.reader import HdfsReader
 from mpiloc.storage.posix.reader import PosixReader
 
 
-def case_open_refuses_with_mpis_classes(folder):
+def test_open_refuses_with_mpis_classes(folder):
     store(folder / "f", DATA)
     for location, amode, kind, phrase in (
         (folder / "missing", MPI.MODE_RDONLY, MPI.ERR_NO_SUCH_FILE, "missing"),
@@ -40,7 +41,7 @@ def case_open_refuses_with_mpis_classes(folder):
     assert (load(folder / "f"), names_in(folder)) == (DATA, ["f"])
 
 
-def case_one_ranks_bad_hint_fails_all(folder):
+def test_one_ranks_bad_hint_fails_all(folder):
     bad = {"hdfs_blocksize": "1000", "hdfs_replication": "0", "hdfs_buffersize": "lots", "write_mode": "SOON"}
     for name, value in (bad | {"hdfs_set_locality": "2"}).items():
         with raises(MPI.ERR_INFO_VALUE, name):
@@ -48,7 +49,7 @@ def case_one_ranks_bad_hint_fails_all(folder):
     assert names_in(folder) == []
 
 
-def case_calls_refuse_with_mpis_classes(folder):
+def test_calls_refuse_with_mpis_classes(folder):
     store(folder / "f", DATA)
     fh = opened(folder / "f")
     fh.Set_view(0, MPI.INT)
@@ -87,7 +88,7 @@ def case_calls_refuse_with_mpis_classes(folder):
     fh.Close()
 
 
-def case_the_current_displacement_counts_a_late_ranks_write(folder):
+def test_the_current_displacement_counts_a_late_ranks_write(folder):
     fh = opened(folder / "f", WRITE | MPI.MODE_SEQUENTIAL)
     if RANK == 1:
         time.sleep(0.1)
@@ -98,7 +99,7 @@ def case_the_current_displacement_counts_a_late_ranks_write(folder):
     assert load(folder / "f") == b"head" + bytes(range(RANKS))
 
 
-def case_one_ranks_mistake_in_a_collective_read_holds_up_nobody(folder):
+def test_one_ranks_mistake_in_a_collective_read_holds_up_nobody(folder):
     store(folder / "f", DATA)
     fh, buffer = opened(folder / "f", UPDATE), bytearray(1000)
     fh.Set_view(RANK, MPI.BYTE, MPI.BYTE.Create_resized(0, RANKS).Commit())
@@ -109,7 +110,7 @@ def case_one_ranks_mistake_in_a_collective_read_holds_up_nobody(folder):
     assert buffer == (bytes(1000) if RANK == 1 else DATA[RANK::RANKS][:1000])
 
 
-def case_every_form_of_buffer(folder):
+def test_every_form_of_buffer(folder):
     store(folder / "f", DATA)
     fh, status = opened(folder / "f"), MPI.Status()
     backwards = MPI.INT.Create_indexed([1, 1], [1, 0]).Commit()
@@ -134,7 +135,7 @@ def case_every_form_of_buffer(folder):
     fh.Close()
 
 
-def case_requests_are_waited_for_with_ordinary_ones(folder):
+def test_requests_are_waited_for_with_ordinary_ones(folder):
     store(folder / "f", DATA)
     fh, buffer, received = opened(folder / "f"), bytearray(30_000), bytearray(1)
     ring = [COMM.Irecv(received, (RANK - 1) % RANKS), COMM.Isend(bytes([RANK]), (RANK + 1) % RANKS)]
@@ -150,7 +151,7 @@ def case_requests_are_waited_for_with_ordinary_ones(folder):
     fh.Close()
 
 
-def case_shared_pointer_moves_while_its_holder_computes(folder):
+def test_shared_pointer_moves_while_its_holder_computes(folder):
     store(folder / "f", DATA)
     fh, buffer = opened(folder / "f"), bytearray(10)
     if RANK == 0:
@@ -163,7 +164,7 @@ def case_shared_pointer_moves_while_its_holder_computes(folder):
     fh.Close()
 
 
-def case_unbound_calls_copies_and_pickling(folder):
+def test_unbound_calls_copies_and_pickling(folder):
     store(folder / "f", DATA)
     fh, buffer = opened(folder / "f"), bytearray(5)
     mpiloc.File.Read_at(fh, 3, buffer)
@@ -176,7 +177,7 @@ def case_unbound_calls_copies_and_pickling(folder):
     assert not fh
 
 
-def case_splits_keep_to_whole_records(folder):
+def test_splits_keep_to_whole_records(folder):
     store(folder / "f", DATA, block_size=4096)
     fh = opened(folder / "f")
     fh.Set_view(8, MPI.DOUBLE.Create_contiguous(3).Commit())
@@ -209,14 +210,14 @@ def read_column_bands(location, rows, **hints):
     return np.sum(WORLD.allgather(np.sum(counts, axis=0)), axis=0).tolist()[:2]
 
 
-def case_interleaved_collective_reads_read_each_byte_once_and_locally(folder):
+def test_interleaved_collective_reads_read_each_byte_once_and_locally(folder):
     fh = opened(folder / "f", WRITE)
     fh.Write_ordered(DATA)
     fh.Close()
     assert read_column_bands(folder / "f", 200, hdfs_buffersize=4096) == [2 * RANKS * len(DATA), 0]
 
 
-def case_a_pending_collective_read_holds_up_no_independent_call(folder):
+def test_a_pending_collective_read_holds_up_no_independent_call(folder):
     store(folder / "f", DATA)
     fh, buffer = opened(folder / "f"), bytearray(1000)
     fh.Set_view(RANK, MPI.BYTE, MPI.BYTE.Create_resized(0, RANKS).Commit())
@@ -231,7 +232,7 @@ def case_a_pending_collective_read_holds_up_no_independent_call(folder):
     fh.Close()
 
 
-def case_one_files_hints_open_another(folder):
+def test_one_files_hints_open_another(folder):
     first = opened(folder / "f", WRITE)
     second = opened(folder / "g", WRITE, **dict(first.Get_info().items()))
     assert dict(second.Get_info().items()) == dict(first.Get_info().items())
@@ -239,7 +240,8 @@ def case_one_files_hints_open_another(folder):
     second.Close()
 
 
-def hdfs_hints_in_force(folder):
+@pytest.mark.hdfs
+def test_hints_in_force(folder):
     fh = opened(folder / "f", WRITE, hdfs_blocksize="8KiB", hdfs_replication=2, hdfs_buffersize=4096)
     expected = {"hdfs_blocksize": "8192", "hdfs_replication": "2", "write_mode": "WRITE_ON_CLOSE"}
     assert dict(fh.Get_info().items()) == expected | {"hdfs_buffersize": "4096", "hdfs_set_locality": "1"}
@@ -252,6 +254,3 @@ def hdfs_hints_in_force(folder):
     with raises(MPI.ERR_INFO_VALUE, "hdfs_replication"):
         opened(folder / "g", WRITE, hdfs_replication=1000)
     assert names_in(folder) == ["f"]
-
-
-serve_cases(globals())

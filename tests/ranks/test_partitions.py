@@ -1,4 +1,4 @@
-"""partition_cases.py DIRECTORY: replacing the partitions of a table. One rank, so that a job's errors raise.
+"""Replacing the partitions of a table. One rank, so that a job's errors raise.
 
 A `case_` holds on any storage, and a `local_` only on a mounted one.
 """
@@ -13,8 +13,9 @@ from unittest.mock import patch
 import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet as pq
+import pytest
 from outputs import days_in, kept_in, warned, write_days, write_output
-from resident import load, names_in, raises, serve_cases, store
+from resident import load, names_in, raises, store
 
 import mpiloc
 from mpiloc import Job, MpilocError, Result, csv, parquet, to_csv, to_parquet
@@ -46,7 +47,7 @@ def by_every_reader(table):
     return rows
 
 
-def case_overwrite_true_drops_no_partition(folder):
+def test_overwrite_true_drops_no_partition(folder):
     table = folder / "t"
     write_days(table, DAYS, "old")
     for days in (["tue"], []):
@@ -59,7 +60,7 @@ def case_overwrite_true_drops_no_partition(folder):
     assert days_in(table) == [(day, "new") for day in sorted([*DAYS, "thu"])]
 
 
-def case_partitions_or_all(folder):
+def test_partitions_or_all(folder):
     table = folder / "t"
     with warned() as caught:
         write_days(table, DAYS, "old", "partitions")
@@ -73,7 +74,7 @@ def case_partitions_or_all(folder):
     assert (days_in(table), names_in(folder), caught) == ([("tue", "newer")], ["t"], [])
 
 
-def case_partitions_of_two_levels(folder):
+def test_partitions_of_two_levels(folder):
     table = folder / "t"
     for days, version in ((DAYS, "old"), (["tue"], "new"), (["tue", "tue"], "old")):
         rows = pa.table({"day": days, "version": [version] * len(days), "n": range(len(days))})
@@ -82,14 +83,14 @@ def case_partitions_of_two_levels(folder):
     assert days_in(table) == [("mon", "old"), ("tue", "new"), ("tue", "old"), ("tue", "old"), ("wed", "old")]
 
 
-def case_a_first_night_with_no_rows(folder):
+def test_a_first_night_with_no_rows(folder):
     for name, sink, source in (("p", to_parquet, parquet), ("c", partial(to_csv, suffix=".csv.gz"), csv)):
         for days in ([], [], ["mon"]):
             write_days(folder / name, days, "new", "partitions", sink=sink)
         assert (days_in(folder / name, source), names_in(folder / name)) == ([("mon", "new")], ["_SUCCESS", "day=mon"])
 
 
-def case_partitions_go_only_into_a_table_of_the_same_columns(folder):
+def test_partitions_go_only_into_a_table_of_the_same_columns(folder):
     write_days(folder / "flat", DAYS, "old", partition_by=None)
     write_days(folder / "other", DAYS, "old", partition_by=["version"])
     for name in ("flat", "other"):
@@ -108,7 +109,7 @@ def case_partitions_go_only_into_a_table_of_the_same_columns(folder):
         write_output(folder / "flat", overwrite="no")
 
 
-def case_a_partition_is_one_however_it_is_escaped(folder):
+def test_a_partition_is_one_however_it_is_escaped(folder):
     table = folder / "t"
     for name in ("day=good%20friday", "day=good friday"):
         store_parquet(table / name / "0.parquet", version=["old"])
@@ -117,7 +118,7 @@ def case_a_partition_is_one_however_it_is_escaped(folder):
     assert by_every_reader(table) == [("good friday", "new")]
 
 
-def case_a_partition_is_one_however_its_value_is_written(folder):
+def test_a_partition_is_one_however_its_value_is_written(folder):
     values = {"01": 1, "7": 7.0, "2031-01-02 00%3A00%3A00": datetime(2031, 1, 2), "True": True}
     for number, (text, value) in enumerate(values.items()):
         table = folder / str(number)
@@ -131,7 +132,7 @@ def case_a_partition_is_one_however_its_value_is_written(folder):
     assert days_in(folder / "text") == [("01", "new"), ("1", "new")]
 
 
-def case_one_partition_as_the_output(folder):
+def test_one_partition_as_the_output(folder):
     for name in ("pandas", "ours"):
         table = folder / name / "t"
         if name == "ours":
@@ -146,7 +147,7 @@ def case_one_partition_as_the_output(folder):
     assert names_in(folder / "pandas" / kept_in(folder / "pandas")) == ["data.parquet.kept"]
 
 
-def case_a_table_whose_directories_are_not_named_for_a_column(folder):
+def test_a_table_whose_directories_are_not_named_for_a_column(folder):
     table = folder / "t"
     for day in DAYS:
         store_parquet(table / day / "data.parquet", day=[day], version=["old"])
@@ -155,7 +156,7 @@ def case_a_table_whose_directories_are_not_named_for_a_column(folder):
     assert by_every_reader(table) == NEW_TUESDAY
 
 
-def case_staged_rows_are_seen_by_no_reader(folder):
+def test_staged_rows_are_seen_by_no_reader(folder):
     table, seen = folder / "t", []
     for day in DAYS:
         store_parquet(table / day / "data.parquet", day=[day], version=["old"])
@@ -170,7 +171,7 @@ def case_staged_rows_are_seen_by_no_reader(folder):
     assert seen == [OLD, sorted([*OLD, ("thu", "new")])]
 
 
-def case_an_edited_part_is_kept_after_other_nights(folder):
+def test_an_edited_part_is_kept_after_other_nights(folder):
     table = folder / "t"
     write_days(table, DAYS, "old")
     time.sleep(0.02)
@@ -183,7 +184,7 @@ def case_an_edited_part_is_kept_after_other_nights(folder):
     assert load(folder / kept_in(folder) / "day=mon/part-00000.parquet.kept") == edit
 
 
-def case_jobs_conflict_only_over_one_partition(folder):
+def test_jobs_conflict_only_over_one_partition(folder):
     table = folder / "t"
     with warned() as caught:
         for version in ("old", "new"):
@@ -195,7 +196,7 @@ def case_jobs_conflict_only_over_one_partition(folder):
     assert (days_in(table), names_in(folder), caught) == ([("mon", "new"), ("tue", "2")], ["t"], [])
 
 
-def case_a_failed_rename_puts_every_partition_back(folder):
+def test_a_failed_rename_puts_every_partition_back(folder):
     table = folder / "t"
     write_days(table, DAYS, "old")
     rename = table.fs.rename
@@ -211,7 +212,7 @@ def case_a_failed_rename_puts_every_partition_back(folder):
     assert names_in(table) == ["_SUCCESS", "day=mon", "day=tue", "day=wed"]
 
 
-def case_the_partitions_of_a_managed_table_are_not_replaced(folder):
+def test_the_partitions_of_a_managed_table_are_not_replaced(folder):
     store_parquet(folder / "t/day=mon/data.parquet", version=["old"])
     store(folder / "t/_delta_log/00000000000000000000.json", b"")
     for write in (
@@ -233,7 +234,8 @@ def case_the_partitions_of_a_managed_table_are_not_replaced(folder):
         write_days(folder / "acid", ["mon"], "new", "partitions")
 
 
-def local_a_year_that_is_a_link_to_an_archive(folder):
+@pytest.mark.local
+def test_a_year_that_is_a_link_to_an_archive(folder):
     def write(version):
         write_days(folder / "t", DAYS[:1], version, "partitions", partition_by=["version", "n"], extra={"n": [1]})
 
@@ -246,7 +248,8 @@ def local_a_year_that_is_a_link_to_an_archive(folder):
     assert days_in(folder / "t") == [("mon", "2020"), ("mon", "2021")]
 
 
-def local_a_partition_that_is_a_link(folder):
+@pytest.mark.local
+def test_a_partition_that_is_a_link(folder):
     table = folder / "t"
     write_days(table, DAYS, "old")
     Path(table.path, "day=wed").rename(Path(folder.path, "archive"))
@@ -257,6 +260,3 @@ def local_a_partition_that_is_a_link(folder):
         write_days(table, ["wed"], "new", "partitions")
     assert days_in(table) == [*OLD[:2], ("wed", "new")]
     assert names_in(folder / "archive") == ["part-00000.parquet"]
-
-
-serve_cases(globals())
