@@ -25,10 +25,13 @@ class State(NamedTuple):
         return sum(each.length for each in self.ranges)
 
     def to_footer(self) -> dict[str, Any]:
-        return self._asdict() | {
+        return {
             "ranges": [each[:3] for each in merged(self.ranges)],
+            "rows_files": self.rows_files,
             "counters": list(self.counters.items()),
             "layout": self.stage_schema and self.stage_schema.serialize().to_pybytes().hex(),
+            "observed": self.observed,
+            "split_count": self.split_count,
         }
 
     @classmethod
