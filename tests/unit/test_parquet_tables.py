@@ -213,3 +213,9 @@ def test_columns_of_one_name_do_no_harm_unless_they_are_read(tmp_path):
     assert records_of(parquet(tmp_path, columns=["b"])) == [{"b": 2}]
     with pytest.raises(MpilocError, match="2 columns named 'a'"):
         records_of(parquet(tmp_path))
+
+
+def test_a_small_row_group_straddles_even_by_a_few_bytes(tmp_path):
+    save(tmp_path, {"f": {"a": range(20_000), "b": range(20_000)}}, row_group_size=1000)
+    starts = [pq.read_metadata(tmp_path / "f").row_group(at).column(0).dictionary_page_offset for at in (15, 16)]
+    assert straddling_in(tmp_path / "f", starts[0] + 10) == (tuple(starts),)

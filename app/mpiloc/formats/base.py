@@ -18,6 +18,8 @@ PathLike = str | os.PathLike[str]
 
 # For the rest of a row group or a stripe it is not worth narrowing the choice of its host.
 NEARLY_ALL = 15 / 16
+# But a small one hardly unbalances a plan, and the few columns that are read may lie just at the edge.
+SMALL_SHARE_OF_BLOCK = 1 / 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +30,14 @@ class WideFile(StoredFile):
 
 
 def straddling(file: StoredFile, extents: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
-    """Give those of which no one block holds nearly all."""
+    """Give those that should be read on a host which holds all of their blocks."""
     for start, end in extents:
         blocks = file.blocks_within(start, end) or ()
         shares = [min(end, block.offset + block.length) - max(start, block.offset) for block in blocks]
-        if shares and max(shares) < NEARLY_ALL * (end - start):
+        if len(shares) < 2:
+            continue
+        is_small = end - start <= SMALL_SHARE_OF_BLOCK * max(block.length for block in blocks)
+        if is_small or max(shares) < NEARLY_ALL * (end - start):
             yield start, end
 
 

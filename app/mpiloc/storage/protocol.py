@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field, replace
 from operator import add
 from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
@@ -260,6 +260,14 @@ class ReadableFileSystem(Protocol):
 
     def open(self, file: StoredFile, *, host: str, direct: bool = True) -> Reader:
         """Read as a process on `host`. Without `direct`, never from a replica's own file."""
+
+    def read_whole(self, path: str) -> bytes:
+        """Read a small file that is never changed, in as few calls as may be."""
+        file = self.locate(self.stat(path), None, briefly=True)
+        content = bytearray(file.size)
+        with closing(self.open(file, host="")) as reader:
+            reader.read_into(0, memoryview(content))
+        return bytes(content)
 
     def check_access(self, path: str, *, write: bool) -> None:
         """Raise PermissionError unless this user may read the path, or write it."""

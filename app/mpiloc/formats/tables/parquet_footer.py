@@ -92,7 +92,7 @@ class Footer:
 
 
 def straddling_groups(metadata: Metadata, split: SplitFile) -> Iterator[tuple[int, int]]:
-    """Give the extents of the row groups of which no one block holds nearly all."""
+    """Give the extents of the row groups that are `straddling`."""
     if len(split.stored.blocks or ()) < 2 or not metadata.leaf_paths:
         return
     first_and_last = [0, len(metadata.leaf_paths) - 1]

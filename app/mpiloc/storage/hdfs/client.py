@@ -107,6 +107,9 @@ class Client:
         with translated(self._origin + path):
             yield from reader.read_range_stream(0, reader.file_length())
 
+    def read_whole(self, path: str) -> bytes:
+        return b"".join(self.stream(path))
+
     def open_new(
         self, path: str, replication: int | None, block_size: int | None, *, prompt: bool = False
     ) -> HdfsWriter:

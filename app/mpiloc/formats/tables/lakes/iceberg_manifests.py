@@ -24,7 +24,6 @@ from mpiloc.formats.tables.lakes.columns import Column, id_of, plain_field
 from mpiloc.formats.tables.lakes.deletes import packed, positions_in
 from mpiloc.formats.tables.lakes.snapshot import Snapshot
 from mpiloc.storage import Location
-from mpiloc.storage.fileobject import open_readable
 
 
 class _Input(InputFile):
@@ -140,8 +139,7 @@ class Manifests:
 
 
 def _content_of(file: Location) -> bytes:
-    with open_readable(file) as opened:
-        return opened.read()
+    return file.readable.read_whole(file.path)
 
 
 def _mapped_names(fields: Iterable[MappedField]) -> Iterator[tuple[int | None, Sequence[str]]]:
