@@ -5,6 +5,7 @@ fails ends all the others.
 """
 
 import os
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -23,27 +24,37 @@ del globals()["sql"]
 
 if TYPE_CHECKING:
     from mpiloc.api import *  # noqa: F403
-    from mpiloc.api import csv as csv
-    from mpiloc.api import join as join
     from mpiloc.file.api.handle import File as File
+    from mpiloc.formats.tables.csv.format import Csv
+    from mpiloc.sql.sources import join as join
     from mpiloc.storage.opening import open_file
 
+    csv = Csv
     open = open_file  # noqa: A001
     __version__: str
 
 
 def __dir__() -> list[str]:
-    return [*import_module("mpiloc.api").__all__, "File", "csv", "join", "open", "__version__"]
+    return [*_origins(), "__version__"]
 
 
 def __getattr__(name: str) -> object:
     if name == "__version__":
         return import_module("importlib.metadata").version("mpiloc")
-    if name.startswith("__") and name != "__all__":
-        raise AttributeError(name)
+    if name != "__all__" and (name.startswith("_") or name not in _origins()):
+        raise AttributeError(f"module 'mpiloc' has no attribute {name!r}")
+    module, original_name = _origins().get(name, ("mpiloc.api", "__all__"))
     with without_collection():
-        module = import_module("mpiloc.file.api.handle" if name == "File" else "mpiloc.api")
-    try:
-        return getattr(module, name)
-    except AttributeError:
-        raise AttributeError(f"module 'mpiloc' has no attribute {name!r}") from None
+        return getattr(import_module(module), original_name)
+
+
+@cache
+def _origins() -> dict[str, tuple[str, str]]:
+    """Give each public name's module, and its name there."""
+    import ast
+    from pathlib import Path
+
+    statements = ast.parse(Path(__file__).with_name("api.py").read_bytes()).body
+    imports = [statement for statement in statements if isinstance(statement, ast.ImportFrom)]
+    origins = {name.asname or name.name: (str(each.module), name.name) for each in imports for name in each.names}
+    return origins | {"File": ("mpiloc.file.api.handle", "File")}

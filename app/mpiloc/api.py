@@ -1,4 +1,7 @@
-"""The names that `mpiloc` offers, but for `File`, whose import starts MPI."""
+"""The names that `mpiloc` offers, but for `File`, whose import starts MPI.
+
+The package reads these imports as a table, and runs only those of the names that a program uses.
+"""
 
 from mpiloc.engine.current import count, input_position
 from mpiloc.engine.report.figures import Report
@@ -17,7 +20,7 @@ from mpiloc.formats.fixed import FixedWidth as fixed_width
 from mpiloc.formats.npy import Npy as npy
 from mpiloc.formats.sequences import Sequences as sequences
 from mpiloc.formats.split_file import SplitFile
-from mpiloc.formats.tables.csv.format import Csv
+from mpiloc.formats.tables.csv.format import Csv as csv  # noqa: F401
 from mpiloc.formats.tables.json_lines import JsonLines as json_lines
 from mpiloc.formats.tables.lakes.delta import Delta as delta
 from mpiloc.formats.tables.lakes.iceberg import Iceberg as iceberg
@@ -37,8 +40,6 @@ from mpiloc.sql.sources import join as join
 from mpiloc.storage import Block
 from mpiloc.storage.arrow import filesystem
 from mpiloc.storage.opening import open_file as open  # noqa: A004, F401
-
-csv = Csv
 
 # Without `csv`, `join` and `open`, which would hide Python's own from a program that imports `*`.
 __all__ = [

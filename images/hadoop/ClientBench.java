@@ -1,7 +1,11 @@
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.LongBuffer;
+import java.util.Arrays;
+import java.util.DoubleSummaryStatistics;
+import java.util.EnumSet;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.CreateFlag;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FileSystem;
@@ -14,14 +18,20 @@ public class ClientBench {
         long size = Long.parseLong(arguments[2]);
         byte[] buffer = new byte[Integer.parseInt(arguments[3])];
         FileSystem fs = path.getFileSystem(new Configuration());
-        double least = Double.MAX_VALUE;
-        for (int tries = Integer.parseInt(arguments[4]); tries > 0; tries--) {
-            least = Math.min(least, seconds(fs, path, size, buffer, arguments[0].equals("java-write")));
-        }
-        System.out.println("{\"seconds\": " + least + "}");
+        int tries = Integer.parseInt(arguments[4]);
+        short replication = Short.parseShort(arguments.length > 5 ? arguments[5].replace("hdfs_replication=", "") : "1");
+        // The first try compiles the client's loops, and does not count.
+        double[] times = new double[1 + tries];
+        for (int i = 0; i < times.length; i++) times[i] = seconds(fs, path, size, buffer, arguments[0], replication);
+        DoubleSummaryStatistics counted = Arrays.stream(times).skip(1).summaryStatistics();
+        System.out.println("{\"seconds\": " + counted.getMin() + ", \"mean seconds\": " + counted.getAverage() + "}");
     }
 
-    static double seconds(FileSystem fs, Path path, long size, byte[] buffer, boolean writing) throws Exception {
+    static double seconds(FileSystem fs, Path path, long size, byte[] buffer, String way, short replication)
+            throws Exception {
+        boolean writing = way.contains("write");
+        EnumSet<CreateFlag> flags = EnumSet.of(CreateFlag.CREATE);
+        if (way.endsWith("+sync")) flags.add(CreateFlag.SYNC_BLOCK);
         LongBuffer counters = ByteBuffer.wrap(buffer).order(ByteOrder.LITTLE_ENDIAN).asLongBuffer();
         if (writing) {
             fs.delete(path, false);
@@ -31,7 +41,8 @@ public class ClientBench {
 
         long began = System.nanoTime();
         if (writing) {
-            try (FSDataOutputStream file = fs.create(path, (short) 1)) {
+            long block = fs.getDefaultBlockSize(path);
+            try (FSDataOutputStream file = fs.create(path, null, flags, 128 << 10, replication, block, null)) {
                 for (long offset = 0; offset < size; offset += buffer.length) {
                     file.write(buffer, 0, (int) Math.min(buffer.length, size - offset));
                 }

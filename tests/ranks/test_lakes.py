@@ -27,7 +27,7 @@ def copy_of(name, folder):
     def write(member):
         target = folder / member.removeprefix("warehouse/")
         target.fs.makedirs(target.parent.path)
-        with target.fs.create(target.path, prompt=True) as file:
+        with target.fs.create(target.path) as file:
             file.write(SPARKS[member])
 
     def write_all():

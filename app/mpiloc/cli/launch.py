@@ -1,5 +1,6 @@
 """Starts the ranks of a command, or joins those that a launcher has started."""
 
+import gc
 import json
 import os
 import shutil
@@ -67,6 +68,8 @@ def launch(program: str, arguments: dict[str, Any], ranks: int | None, hostfile:
                 arguments = arguments | {"checkpoint": attempting.enter_context(_place_beside(arguments["output"]))}
         rank_command = [sys.executable, "-P", "-m", "mpiloc.cli.programs", program, json.dumps(arguments)]
         status = run_ranks(Ranks(rank_command, ranks, hostfile), retries)
+    # This spares the last collection of garbage.
+    gc.freeze()
     sys.exit(1 if retries and status == attempts.CONFLICT_STATUS else status)
 
 

@@ -8,6 +8,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from mpiloc.cli.messages import plain_messages
+from mpiloc.comm.exits import exit_at_once
 from mpiloc.errors import MpilocError
 from mpiloc.sizes import GIB
 
@@ -145,10 +146,13 @@ def run_program(name: str, arguments: dict[str, Any]) -> None:
     prepare_for_failure(MPI.COMM_WORLD)
     with plain_messages(quiet=MPI.COMM_WORLD.rank != 0):
         globals()[name](**arguments)
+    # A user's planner may count on Python's own end, as for closing its files.
+    if ":" not in arguments.get("placement", ""):
+        MPI.Finalize()
+        exit_at_once(0)
 
 
 if __name__ == "__main__":
     # Most objects are made by imports, and last to the end: looking through them is time lost.
     gc.set_threshold(100_000)
     run_program(sys.argv[1], json.loads(sys.argv[2]))
-    gc.freeze()

@@ -90,6 +90,12 @@ def exit_status() -> int:
     return attempts.CONFLICT_STATUS if attempts.is_final(error) else 1
 
 
+def exit_at_once(status: int) -> NoReturn:
+    """For mpiloc's own commands. Taking the interpreter apart would be a tenth of a small job's time."""
+    _flush_streams()
+    os._exit(status)
+
+
 def _is_interactive() -> bool:
     return hasattr(sys, "ps1") or bool(sys.flags.inspect)
 
@@ -101,7 +107,7 @@ def _running_mpi() -> bool:
 
 def _guard_immediate_exit() -> None:
     """Hydra kills the others when a rank vanishes before MPI_Finalize, and then reports that rank's status, even 0."""
-    exit_at_once = os._exit
+    real_exit = os._exit
 
     def exit_unless_needed(status: int) -> NoReturn:
         is_rank = os.getpid() == _process and _running_mpi()
@@ -110,7 +116,7 @@ def _guard_immediate_exit() -> None:
 
             problem = f"rank {world.Get_rank()} has called os._exit before MPI.Finalize, which ends all the ranks"
             end_program(f"mpiloc: {problem}")
-        exit_at_once(status)
+        real_exit(status)
 
     os._exit = exit_unless_needed
 
@@ -134,6 +140,10 @@ def _outwait_threads() -> None:
 
 def _tidy_up() -> None:
     cleanup.briefly(*cleanup.registered())
+    _flush_streams()
+
+
+def _flush_streams() -> None:
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError, AttributeError):
             stream.flush()

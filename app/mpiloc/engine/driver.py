@@ -15,7 +15,6 @@ from mpiloc.comm.group import Group
 from mpiloc.engine import current
 from mpiloc.engine.arguments import check_option_types
 from mpiloc.engine.budget import Budget
-from mpiloc.engine.checkpoint.resumption import open_checkpoint
 from mpiloc.engine.inputs import Request, Site, find_inputs
 from mpiloc.engine.options import Options
 from mpiloc.engine.report.figures import Report
@@ -134,6 +133,8 @@ class _Job:
                         "this job has no checkpoint, since that would not keep its bad rows", MpilocWarning, 2
                     )
             elif options.checkpoint and any(stage.scans for stage in self._plan.stages):
+                from mpiloc.engine.checkpoint.resumption import open_checkpoint
+
                 placed = replace(options, checkpoint=folders.checkpoint_place(options.checkpoint))
                 output = sink.path if sink else None
                 checkpoint = open_checkpoint(request.identity, list(scans.values()), output, placed, group)

@@ -4,18 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from mpiloc.comm.group import Group
 from mpiloc.engine.budget import Budget
-from mpiloc.engine.checkpoint.resumption import Identity
 from mpiloc.engine.options import Options
 from mpiloc.engine.plan import Plan, Scan
 from mpiloc.engine.scheduling.tasks import locate_inputs, survey_inputs
 from mpiloc.engine.spool import SpillArea
 from mpiloc.formats.base import Format
-from mpiloc.formats.tables.base import TableFormat
-from mpiloc.formats.tables.lakes.format import LakeFormat
+from mpiloc.formats.tables.base import SnapshotFormat, TableFormat
 from mpiloc.runtime.imports import without_collection
 from mpiloc.storage import HostNames, Location, StoredFile
 
@@ -35,6 +33,16 @@ class Site:
 
     def scan_of(self, source: Format) -> Scan:
         return self.scans[id(source)]
+
+
+class Identity(NamedTuple):
+    """What tells a job from others, beside its input."""
+
+    # All of the user's code that runs before the first exchange.
+    functions: object
+    definition: object
+    # With one, the user vouches for what cannot be observed.
+    code_version: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ def find_inputs(formats: Sequence[Format], hosts: Sequence[str], group: Group) -
     with group.sharing_errors():
         _load_libraries(formats)
         if group.rank == 0:
-            lakes = {number: source for number, source in numbered.items() if isinstance(source, LakeFormat)}
+            lakes = {number: source for number, source in numbered.items() if isinstance(source, SnapshotFormat)}
             listed = {number: source for number, source in numbered.items() if number not in lakes}
             located = locate_inputs(listed, hosts)
             wanted, surveys = survey_inputs(listed, located)

@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mpiloc.comm.caches import ask_caches
 from mpiloc.comm.group import Group
@@ -13,7 +13,6 @@ from mpiloc.comm.waiting import has_core_for_each_rank
 from mpiloc.engine.checkpoint.directory import CheckpointDirectory, Restored
 from mpiloc.engine.checkpoint.observer import Observer
 from mpiloc.engine.checkpoint.recorder import Recorder
-from mpiloc.engine.checkpoint.resumption import Checkpoint
 from mpiloc.engine.options import Options
 from mpiloc.engine.plan import ByRange, Exchange, Output, Stage
 from mpiloc.engine.report.timeline import Timeline
@@ -24,6 +23,9 @@ from mpiloc.engine.spool import SpillArea
 from mpiloc.errors import MpilocWarning
 from mpiloc.storage.cache.holders import bridged
 from mpiloc.storage.cache.local import Cache
+
+if TYPE_CHECKING:
+    from mpiloc.engine.checkpoint.resumption import Checkpoint
 
 
 class Work(NamedTuple):
@@ -57,7 +59,7 @@ class Scheduler:
         options: Options,
         area: SpillArea,
         timeline: Timeline,
-        checkpoint: Checkpoint | None,
+        checkpoint: "Checkpoint | None",
     ) -> None:
         self._group = group
         self._hosts = hosts

@@ -21,3 +21,14 @@ def without_collection() -> Iterator[None]:
             gc.unfreeze()
         if was_collecting:
             gc.enable()
+
+
+@contextmanager
+def hidden(module: str) -> Iterator[None]:
+    """Within the block, a module that has not been imported yet cannot be."""
+    sys.modules.setdefault(module, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules.get(module) is None:
+            sys.modules.pop(module, None)

@@ -331,14 +331,12 @@ class FileSystem(ReadableFileSystem, Protocol):
         scratch: str | None = None,
         reread: Reread | None = None,
         like: str | None = None,
-        prompt: bool = False,
         durable: bool = False,
     ) -> AbstractContextManager[Writer]:
         """Write a new file in a directory that exists. If the block raises, the file is removed.
 
         `scratch` is a local directory for bytes that may have to be sent again, unless `reread` gives them.
         `like` is a file whose striping the new one takes, if it exists.
-        `prompt` spends a few more calls to the NameNode on closing the file sooner.
         `durable` includes a `flush`.
         """
 

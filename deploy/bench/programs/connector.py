@@ -106,9 +106,11 @@ def main() -> None:
     folder = posixpath.dirname(PATH)
     CLIENT.mkdirs(folder, create_parent=True)
     fs.stat("/")
-    GROUP.from_root(lambda: [fs.locate(entry, HostNames([])) for entry in fs.listdir(folder)[:1]])
+    files = [entry for entry in fs.listdir(folder) if not entry.is_directory]
+    GROUP.from_root(lambda: [fs.locate(entry, HostNames([])) for entry in files[:1]])
     import_module("mpiloc.file.api.hdfs_file")
-    seconds = [seconds_of(move) for _ in range(TRIES)]
+    # As for the Java client, the first try does not count.
+    seconds = [seconds_of(move) for _ in range(1 + TRIES)][1:]
     if GROUP.rank == 0:
         if "write" in WAY.lower():
             check_written()

@@ -7,20 +7,11 @@ from typing import NamedTuple
 from mpiloc.comm.group import Group
 from mpiloc.engine.checkpoint.directory import CheckpointDirectory
 from mpiloc.engine.checkpoint.identity import MapIdentity, digest_of_input, digest_of_job
+from mpiloc.engine.inputs import Identity
 from mpiloc.engine.options import Options
 from mpiloc.engine.plan import Scan
 from mpiloc.errors import MpilocWarning
 from mpiloc.formats.base import PathLike
-
-
-class Identity(NamedTuple):
-    """What tells a job from others, beside its input."""
-
-    # All of the user's code that runs before the first exchange.
-    functions: object
-    definition: object
-    # With one, the user vouches for what cannot be observed.
-    code_version: str | None = None
 
 
 class Checkpoint(NamedTuple):

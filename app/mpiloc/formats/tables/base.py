@@ -17,7 +17,7 @@ from mpiloc.formats.tables.table import Contents, Table
 from mpiloc.formats.types import type_without_views
 from mpiloc.kernels.python_values import python_dicts
 from mpiloc.sizes import KIB, MIB
-from mpiloc.storage import Location, StoredFile
+from mpiloc.storage import HostNames, Location, StoredFile
 from mpiloc.storage.listing import glob_base
 
 
@@ -112,6 +112,14 @@ class TableFormat(Format):
 
     def _needed(self, names: Sequence[str]) -> list[str]:
         return list(dict.fromkeys([*names, *(self.filter.columns if self.filter else ())]))
+
+
+class SnapshotFormat(TableFormat):
+    """Its files come from `survey_snapshot`, and not from a listing of its path."""
+
+    @abstractmethod
+    def survey_snapshot(self, hosts: HostNames) -> tuple[Sequence[StoredFile], Table]:
+        """Fix the version that the job reads, and give what `survey` would."""
 
 
 def known_table(source: Format, survey: Any) -> Table | None:

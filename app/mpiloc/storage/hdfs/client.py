@@ -17,7 +17,7 @@ from mpiloc.storage.hdfs import native
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.hdfs.failures import RemoteError, translated
 from mpiloc.storage.hdfs.stalls import StallGuard
-from mpiloc.storage.hdfs.writer import HdfsWriter
+from mpiloc.storage.hdfs.writer import HdfsWriter, await_closes
 from mpiloc.storage.protocol import Acl, Entry
 
 if TYPE_CHECKING:
@@ -110,13 +110,11 @@ class Client:
     def read_whole(self, path: str) -> bytes:
         return b"".join(self.stream(path))
 
-    def open_new(
-        self, path: str, replication: int | None, block_size: int | None, *, prompt: bool = False
-    ) -> HdfsWriter:
+    def open_new(self, path: str, replication: int | None, block_size: int | None) -> HdfsWriter:
         permission = self._masked(0o666, posixpath.dirname(path))
         options = native.library().WriteOptions(block_size, replication, permission, create_parent=False)
         file = self._ask(path, lambda: self._native.create(path, options))
-        return HdfsWriter(file, partial(self._send, path), partial(self._close_if_stored, path) if prompt else None)
+        return HdfsWriter(file, partial(self._send, path), partial(self._close_if_stored, path))
 
     def _close_if_stored(self, path: str, size: int) -> bool:
         """The NameNode learns a new file's full size only once its DataNodes have acknowledged every byte."""
@@ -139,6 +137,7 @@ class Client:
 
     def open_at_end(self, path: str, *, new_lease: bool = False) -> HdfsWriter:
         """`new_lease` writes under another client's name, which shuts out a writer of ours that has stalled."""
+        await_closes()
         client = self._ask(path, lambda: self._connect() if new_lease else self._native)
         return HdfsWriter(self._ask(path, lambda: client.append(path)), partial(self._send, path))
 

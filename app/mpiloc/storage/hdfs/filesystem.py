@@ -227,10 +227,9 @@ class Hdfs(Client, FileSystem):
         scratch: str | None = None,
         reread: Reread | None = None,
         like: str | None = None,
-        prompt: bool = False,
         durable: bool = False,
     ) -> Iterator[Writer]:
-        open_new = partial(self.open_new, replication=replication, block_size=block_size, prompt=prompt)
+        open_new = partial(self.open_new, replication=replication, block_size=block_size)
         can_concat = partial(self._can_concat, posixpath.dirname(path))
         with closing(ResumingWriter(self, self._relay, path, scratch, open_new, can_concat, reread)) as writer:
             try:

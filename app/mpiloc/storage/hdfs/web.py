@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 from mpiloc.runtime.forks import PerProcess
+from mpiloc.runtime.imports import hidden
 from mpiloc.runtime.timeouts import Timeout
 from mpiloc.storage.hdfs.failures import RemoteError, from_java
 from mpiloc.storage.hdfs.stalls import StallGuard
@@ -190,7 +191,9 @@ class WebHdfs:
     def _connect(self) -> "httpx.Client":
         import ssl
 
-        import httpx
+        # Where click is installed, httpx would load its command line too, which takes as long as all the rest of it.
+        with hidden("httpx._main"):
+            import httpx
 
         from mpiloc.storage.hdfs.kerberos import Spnego
 
@@ -222,6 +225,8 @@ class WebHdfs:
         raise ConnectionError(errno.EHOSTUNREACH, f"No answer from WebHDFS at {self._problem}", self._origin + path)
 
     def _ask_each_namenode(self, method: str, path: str, query: dict[str, str | int]) -> "httpx.Response":
+        # The client first, which imports httpx in the quicker way.
+        client = self._client
         import httpx
 
         problems = []
@@ -229,7 +234,7 @@ class WebHdfs:
             try:
                 if self._is_other_than_active(url):
                     raise _NoAnswer("it is a standby")
-                response = self._client.request(method, f"{url}/webhdfs/v1{quote(path)}", params=query)
+                response = client.request(method, f"{url}/webhdfs/v1{quote(path)}", params=query)
                 self._check(response, path)
                 self._urls = sorted(self._urls, key=url.__ne__)
                 return response

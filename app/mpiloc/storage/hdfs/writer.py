@@ -21,10 +21,15 @@ GATHER_BYTES = 256 * KIB
 FIRST_POLL_SECONDS = 0.005
 LAST_POLL_SECONDS = 0.25
 
-# A thread must not come back from the client while Python ends.
+# Calls of the client's `close` that are still asleep, although their files are closed.
 _closing: set[Future[None]] = set()
-atexit.register(lambda: wait(list(_closing), 2))
 os.register_at_fork(after_in_child=_closing.clear)
+
+
+@atexit.register
+def await_closes() -> None:
+    """One that woke during an append would close that file too. One that woke while Python ends would abort it."""
+    wait(list(_closing), 2)
 
 
 class HdfsWriter:

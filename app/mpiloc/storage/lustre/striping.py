@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import subprocess
 import sys
 import warnings
 from functools import cache
@@ -66,6 +65,8 @@ def set_striping(path: str, wanted: Striping) -> None:
         return
     is_directory = Path(path).is_dir()
     command = ["lfs", "setstripe", *_flags(wanted, path if is_directory else str(Path(path).parent)), path]
+    import subprocess
+
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise MpilocError(f"cannot stripe {path}: {done.stderr.strip()}")

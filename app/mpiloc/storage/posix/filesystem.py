@@ -117,7 +117,6 @@ class PosixFileSystem(FileSystem):
         scratch: str | None = None,
         reread: Reread | None = None,
         like: str | None = None,
-        prompt: bool = False,
         durable: bool = False,
     ) -> Iterator[Writer]:
         exists = like is not None and striping.create_like(path, like)

@@ -229,7 +229,7 @@ def _save(target: Target, turn: Location, record: Record, listed: Pieces) -> Non
     fs = turn.plain_fs
     staged = turn / record.name
     records = turn.parent
-    with fs.create(staged.path, replication=target.replication or None, prompt=True) as writer:
+    with fs.create(staged.path, replication=target.replication or None) as writer:
         writer.write(encode(listed))
     fs.set_permission(staged.path, FILE_PERMISSION)
     fs.flush(staged.path)

@@ -83,9 +83,7 @@ class Target:
     def create(self, file: Location, reread: Reread | None = None) -> AbstractContextManager[Writer]:
         replication = self.replication or None  # an erasure-coded file has none
         like = self.location.path if self.old else None
-        return file.fs.create(
-            file.path, replication=replication, block_size=self.block_size, reread=reread, like=like, prompt=True
-        )
+        return file.fs.create(file.path, replication=replication, block_size=self.block_size, reread=reread, like=like)
 
     def unwritten(self, start: int, end: int, kept: int, host: str) -> Iterator[memoryview]:
         """Give what a range holds where nobody writes: the old file's bytes below `kept`, and zeros from there on."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 from mpiloc.errors import MpilocError
 from mpiloc.formats.base import WideFile
 from mpiloc.formats.split_file import SplitFile
-from mpiloc.formats.tables.base import rows_where
+from mpiloc.formats.tables.base import SnapshotFormat, rows_where
 from mpiloc.formats.tables.lakes.columns import id_of, renamed
 from mpiloc.formats.tables.lakes.deletes import DeletedRows
 from mpiloc.formats.tables.lakes.snapshot import LakeTable, Snapshot
@@ -28,9 +28,7 @@ class LakeFile(WideFile):
     deleted: bytes = b""
 
 
-class LakeFormat(Parquet):
-    """Its files come from `survey_snapshot`, and not from a listing of its path."""
-
+class LakeFormat(Parquet, SnapshotFormat):
     # The format's name, and that of the extra which installs its library.
     title: ClassVar[str]
     extra: ClassVar[str]
@@ -39,7 +37,6 @@ class LakeFormat(Parquet):
     def _snapshot(self, location: Location) -> Snapshot: ...
 
     def survey_snapshot(self, hosts: HostNames) -> tuple[Sequence[StoredFile], Table]:
-        """Fix the version that the job reads, and give what `survey` would."""
         location = Location.parse(self.paths[0])
         location.readable.stat(location.path)
         with self._translated_errors():
