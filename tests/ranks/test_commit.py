@@ -29,7 +29,7 @@ from mpiloc.storage import Location
 from mpiloc.storage.commit import Staging
 from mpiloc.storage.commit.locks import locked
 from mpiloc.storage.commit.staging import hidden_sibling
-from mpiloc.storage.hdfs import resuming
+from mpiloc.storage.hdfs import resuming, segments
 from mpiloc.storage.hdfs.filesystem import Hdfs
 
 
@@ -406,7 +406,7 @@ def test_a_snapshot_does_not_keep_parts_apart(folder):
 @pytest.mark.hdfs
 def test_a_part_of_several_segments(folder):
     text = DATA.hex()
-    with patch.object(resuming, "SEGMENT_BYTES", 5000):
+    with patch.object(segments, "LEAST_SEGMENT_BYTES", 5000), patch.object(resuming, "COPY_BYTES", 7000):
         # Concat cannot name a path with a comma, so there the segments go on in one file.
         for directory in (folder / "plain", folder / "with,comma"):
             write_output(directory / "out", text)

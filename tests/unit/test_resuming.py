@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from mpiloc import MpilocWarning
 from mpiloc.storage import Entry
-from mpiloc.storage.hdfs import relay, resuming
+from mpiloc.storage.hdfs import relay, resuming, segments
 from mpiloc.storage.hdfs.failures import RemoteError
 from mpiloc.storage.hdfs.relay import Relay
 from mpiloc.storage.hdfs.resuming import ResumingWriter
@@ -23,10 +23,8 @@ DATA = Random(1).randbytes(400)
 class FailingClient:
     """A failure loses a random part of what was neither synced nor closed."""
 
-    file_id = None
-
     def __init__(self, failures, number=errno.EIO, kind=OSError, web=None):
-        self.files, self.safe, self.modified, self._kind = {}, 0, 0, kind
+        self.files, self.modified, self._kind = {}, 0, kind
         self.relay = Relay(web(self) if web else ClosedWeb(), {"dfs.data.transfer.protection": ""})
         self._failures, self._number, self._calls, self._random = failures, number, itertools.count(), Random(1)
 
@@ -35,9 +33,7 @@ class FailingClient:
         return self.open_at_end(path)
 
     def open_at_end(self, path, new_lease=False):
-        self._open = self.files[path]
-        self.safe = len(self._open)
-        return self
+        return FailingFile(self, self.files[path])
 
     def stat(self, path):
         return Entry(path, False, len(self.files[path]), 16, 3, modified=self.modified)
@@ -49,15 +45,25 @@ class FailingClient:
         self.modified += 1
         return True
 
-    def write(self, data):
-        self._open += data
+    def may_fail(self, content, safe):
         if next(self._calls) in self._failures:
-            del self._open[self._random.randint(self.safe, len(self._open)) :]
+            del content[self._random.randint(safe, len(content)) :]
             raise self._kind(self._number, "A DataNode is gone")
+
+
+class FailingFile:
+    file_id = None
+
+    def __init__(self, client, content):
+        self._client, self._content, self._safe = client, content, len(content)
+
+    def write(self, data):
+        self._content += data
+        self._client.may_fail(self._content, self._safe)
 
     def sync(self):
         self.write(b"")
-        self.safe = len(self._open)
+        self._safe = len(self._content)
 
     close = sync
 
@@ -104,7 +110,8 @@ class Web:
 @pytest.fixture(autouse=True)
 def short_segments():
     with (
-        patch.object(resuming, "SEGMENT_BYTES", 50),
+        patch.object(resuming, "COPY_BYTES", 70),
+        patch.object(segments, "LEAST_SEGMENT_BYTES", 50),
         patch.object(relay, "UPLOAD_BYTES", 30),
         patch.object(resuming.time, "sleep"),
     ):
@@ -122,11 +129,12 @@ def short_segments():
 def test_every_byte_arrives_once(failures, cuts, way, reread, web):
     client, old = FailingClient(failures, web=web), b"old" * (way == "append")
     client.files["/f"] = bytearray(old)
-    with closing(
-        ResumingWriter(
-            client, client.relay, "/f", None, None if old else client.open_new, lambda: way == "concat", reread
-        )
-    ) as writer:
+
+    def open_segment(path, start):
+        own = reread and not old and (lambda offset, length: reread(start + offset, length))
+        return ResumingWriter(client, client.relay, path, None, None if old else client.open_new, own or None)
+
+    with closing(segments.SegmentedWriter("/f", open_segment, lambda: 64 if way == "concat" else None)) as writer:
         for start, end in itertools.pairwise([0, *sorted(cuts), 400]):
             writer.write(DATA[start:end])
             if end % 2:
@@ -134,6 +142,21 @@ def test_every_byte_arrives_once(failures, cuts, way, reread, web):
         writer.finish()
     assert b"".join(client.files[path] for path in writer.paths) == old + DATA
     assert [len(client.files[path]) for path in writer.paths[:-1]] == [64] * 6 * (way == "concat")
+
+
+def test_a_segment_that_cannot_be_closed_fails_the_whole():
+    client = FailingClient(set())
+    full = FailingClient({1}, errno.EDQUOT)
+
+    def open_segment(path, start):
+        own = client if start else full
+        return ResumingWriter(own, own.relay, path, None, own.open_new)
+
+    with closing(segments.SegmentedWriter("/f", open_segment, lambda: 50)) as writer:
+        writer.write(DATA[:60])
+        with pytest.raises(OSError) as raised:
+            writer.finish()
+    assert raised.value.errno == errno.EDQUOT
 
 
 def test_a_full_quota_is_not_tried_again_and_fails_the_file():

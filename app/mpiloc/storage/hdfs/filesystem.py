@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Self
 from mpiloc.errors import MpilocWarning, describe
 from mpiloc.runtime import attempts
 from mpiloc.runtime.forks import PerProcess
-from mpiloc.storage.hdfs import attributes, blocks
+from mpiloc.storage.hdfs import attributes, blocks, segments
 from mpiloc.storage.hdfs.client import Client
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.hdfs.failures import NameNodeUnreachable, translated
@@ -24,7 +24,7 @@ from mpiloc.storage.hdfs.reader import HdfsReader, LocalReadPath
 from mpiloc.storage.hdfs.relay import Relay
 from mpiloc.storage.hdfs.remote import DataNodeStream
 from mpiloc.storage.hdfs.replica import open_in_folders
-from mpiloc.storage.hdfs.resuming import ResumingWriter
+from mpiloc.storage.hdfs.resuming import COPY_BYTES, ResumingWriter
 from mpiloc.storage.hdfs.short_circuit import Refused, ShortCircuit
 from mpiloc.storage.hdfs.web import WebHdfs, concat_batches
 from mpiloc.storage.hosts import HostNames
@@ -230,8 +230,12 @@ class Hdfs(Client, FileSystem):
         durable: bool = False,
     ) -> Iterator[Writer]:
         open_new = partial(self.open_new, replication=replication, block_size=block_size)
-        can_concat = partial(self._can_concat, posixpath.dirname(path))
-        with closing(ResumingWriter(self, self._relay, path, scratch, open_new, can_concat, reread)) as writer:
+
+        def open_segment(segment: str, start: int) -> ResumingWriter:
+            own = (lambda offset, length: reread(start + offset, length)) if reread else None
+            return ResumingWriter(self, self._relay, segment, scratch, open_new, own)
+
+        with closing(segments.SegmentedWriter(path, open_segment, partial(self._segment_bytes, path))) as writer:
             try:
                 yield writer
                 writer.finish()
@@ -293,6 +297,14 @@ class Hdfs(Client, FileSystem):
             return "," not in directory and not self._web.status(directory).get("encBit")
         except ConnectionError:
             return False
+
+    def _segment_bytes(self, path: str) -> int | None:
+        """Whole blocks, or the file would have short ones in its middle."""
+        if not self._can_concat(posixpath.dirname(path)):
+            return None
+        # Each segment of an erasure-coded file ends a whole group of blocks.
+        least = segments.LEAST_SEGMENT_BYTES if self.can_sync(path) else COPY_BYTES
+        return least + -least % self.stat(path).block_size
 
     def try_concat(self, target: str, sources: Sequence[str]) -> bool:
         """The NameNode refuses files that are in a snapshot, for one."""

@@ -1,11 +1,11 @@
 """Writing that outlasts a DataNode.
 
 The client mends a pipeline that breaks, but gives up on a block whose pipeline is set up with a dead DataNode, and the
-NameNode offers that one until it has missed it. So the bytes go out in segments, and the latest stays on local disk, to
-be sent again through the `relay`. Where that cannot serve, they are sent until the NameNode has missed the DataNode.
+NameNode offers that one until it has missed it. So the latest bytes stay on local disk, to be sent again through
+the `relay`. Where that cannot serve, they are sent until the NameNode has missed the DataNode.
 
-A segment of a new file is a file of its own, which is simply written again; concat joins them in the end. A segment at
-the end of a file that must stay is resumed from the length that the NameNode's lease recovery arrives at.
+A new file is simply written again. An old one, or one that has outgrown the copy, is resumed from the length that the
+NameNode's lease recovery arrives at.
 """
 
 import errno
@@ -25,7 +25,7 @@ from mpiloc.storage.hdfs.relay import Relay
 from mpiloc.storage.hdfs.writer import HdfsWriter
 from mpiloc.storage.protocol import Reread
 
-SEGMENT_BYTES = 256 * MIB
+COPY_BYTES = 256 * MIB
 # Hadoop's default.
 HEARTBEAT_SECONDS = 3
 LONGEST_PAUSE_SECONDS = 10
@@ -34,7 +34,7 @@ MOST_REFUSALS = 6
 
 
 class ResumingWriter:
-    """With `open_new` it writes a new file, and else at the end of one. The caller joins `paths` after `finish`."""
+    """With `open_new` it writes a new file, and else at the end of one. `reread` takes offsets in a new file."""
 
     def __init__(
         self,
@@ -43,36 +43,32 @@ class ResumingWriter:
         path: str,
         scratch: str | None = None,
         open_new: Callable[[str], HdfsWriter] | None = None,
-        can_concat: Callable[[], bool] = lambda: False,
         reread: Reread | None = None,
     ) -> None:
-        self.paths = [path]
+        self._path = path
         self._client = client
         self._open_new = open_new
-        self._can_concat = can_concat
         self._relay = relay
         self._scratch = scratch
         self._use(open_new(path) if open_new else client.open_at_end(path))
-        # Where the segment starts in its file, and that file's time, which stays as it is while the file is open.
+        # Where the copy starts in the file, and the file's time, which stays as it is while the file is open.
         self._start = self._modified = 0
         if not open_new:
             entry = client.stat(path)
             self._start = entry.size
             self._modified = entry.modified
         self._size = 0
-        self._longest = SEGMENT_BYTES
         self._reread = reread
-        self._before_segment = 0
         self._copy = None if reread else tempfile.SpooledTemporaryFile(MIB, dir=scratch)  # noqa: SIM115
         self._failure: OSError | None = None
 
     def write(self, data: bytes | memoryview) -> None:
         rest = memoryview(data).cast("B") if len(data) else memoryview(b"")
         while rest:
-            if self._size == self._longest:
-                self._end_segment()
+            if self._size == COPY_BYTES:
+                self._begin_new_copy()
             # A piece at a time, so that it is still in cache when it is sent.
-            piece = rest[: min(4 * MIB, self._longest - self._size)]
+            piece = rest[: min(4 * MIB, COPY_BYTES - self._size)]
             self._keep(piece)
             self._retrying(lambda: self._writer.write(piece), repeat=False)  # noqa: B023
             rest = rest[len(piece) :]
@@ -84,14 +80,15 @@ class ResumingWriter:
         self._retrying(lambda: self._writer.close())
 
     def close(self) -> None:
-        """Free the local copy."""
+        """Free the local copy. Nothing is sent again from then on."""
+        self._reread = None
         if self._copy:
             with suppress(OSError):
                 self._copy.close()
         self._copy = None
 
     def _use(self, writer: HdfsWriter) -> None:
-        self._writer = self._relay.around(writer, self.paths[-1], self._scratch)
+        self._writer = self._relay.around(writer, self._path, self._scratch)
 
     def _keep(self, piece: memoryview) -> None:
         self._size += len(piece)
@@ -102,30 +99,19 @@ class ResumingWriter:
             # A full local disk costs only the second chance.
             self.close()
 
-    def _end_segment(self) -> None:
-        entry = self._client.stat(self.paths[-1])
-        if self._open_new and self._can_concat():
-            if self._size % entry.block_size:
-                # Whole blocks, or the file would have short ones in its middle.
-                self._longest += -self._size % entry.block_size
-                return
-            self.finish()
-            self.paths.append(f"{self.paths[0]}.{len(self.paths)}")
-            self._use(self._open_new(self.paths[-1]))
-        else:
-            # An erasure-coded file cannot be synced, and a single replica cannot be recovered.
-            if entry.replication > 1:
-                self.sync()
-            self._open_new = None
-            self._start = self._start + self._size
-            self._modified = self._client.stat(self.paths[-1]).modified
-        self._before_segment = self._before_segment + self._size
+    def _begin_new_copy(self) -> None:
+        # An erasure-coded file cannot be synced, and a single replica cannot be recovered.
+        if self._client.stat(self._path).replication > 1:
+            self.sync()
+        self._open_new = None
+        self._start += self._size
+        self._modified = self._client.stat(self._path).modified
         self._size = 0
         if self._copy:
             self._copy.seek(0)
 
     def _retrying(self, action: Callable[[], None], *, repeat: bool = True) -> None:
-        """If the action fails for a DataNode's sake, send the segment again, and then perhaps repeat the action."""
+        """If the action fails for a DataNode's sake, send the copy again, and then perhaps repeat the action."""
         if self._failure:
             raise self._failure
         failures: list[OSError] = []
@@ -157,10 +143,10 @@ class ResumingWriter:
             # Or the file would stay locked until its lease ran out.
             with suppress(OSError):
                 self._check_file_is_ours()
-                self._client.recover_lease(self.paths[-1], wait=False)
+                self._client.recover_lease(self._path, wait=False)
 
     def _send_again(self) -> None:
-        path = self.paths[-1]
+        path = self._path
         sent = 0
         if self._open_new:
             self._client.remove(path)
@@ -174,7 +160,7 @@ class ResumingWriter:
 
     def _read_back(self, offset: int, length: int) -> bytes | memoryview:
         if self._reread:
-            return self._reread(self._before_segment + offset, length)
+            return self._reread(self._start + offset, length)
         assert self._copy is not None
         self._copy.seek(offset)
         return self._copy.read(length)
@@ -191,7 +177,7 @@ class ResumingWriter:
         return entry.size
 
     def _check_file_is_ours(self) -> None:
-        path = self.paths[-1]
+        path = self._path
         file_id = self._writer.file_id
         is_ours = (
             self._relay.web.file_id(path) == file_id if file_id else self._client.stat(path).modified == self._modified
