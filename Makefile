@@ -79,7 +79,7 @@ chaos: $(VENV)/.deploy ## run random jobs under random faults, on a testbed of i
 
 BENCH := $(DEPLOY) bench --profile="$$ARG_PROFILE" --runs="$$ARG_RUNS" --scale="$$ARG_SCALE" $(ON_CLUSTER)
 
-bench: $(VENV)/.report ## run the experiments, and write work/bench: [ONLY=name,name] [PLACEMENT=module:function] [PROFILE=paper] [SCALE=0.1] [RUNS=5]
+bench: $(VENV)/.report ## run the experiments, and write work/bench: [ONLY=name,name|all] [PLACEMENT=module:function] [PROFILE=paper] [SCALE=0.1] [RUNS=5]
 	$(BENCH) --only="$$ARG_ONLY" --placement="$$ARG_PLACEMENT"
 
 bench-peers: $(VENV)/.report ## race DuckDB, ClickHouse, seqkit, KMC, Jellyfish, Sail, Spark and Hadoop, into the same report
@@ -87,12 +87,15 @@ bench-peers: $(VENV)/.report ## race DuckDB, ClickHouse, seqkit, KMC, Jellyfish,
 
 # The tests wait much of their time.
 TEST_PROCESSES := 3
+# Under PYTHONDONTWRITEBYTECODE, which CI images often set, every rank of every test would compile the package anew.
+COMPILE := $(VENV)/bin/python -m compileall -q app deploy tests/programs
 
 ifeq ($(shell command -v $(CXX)),)
 test: $(VENV)/.deploy
 	$(DEPLOY) test-in-image --select="$$ARG_TESTS"
 else
 test: $(VENV)/.native ## run the tests that need no Docker: [TESTS='a pytest -k expression']
+	$(COMPILE)
 	$(VENV)/bin/python -m pytest -k "$$ARG_TESTS" --numprocesses $(TEST_PROCESSES) --dist worksteal
 endif
 
@@ -100,6 +103,7 @@ test-sanitized: $(VENV)/.native ## run the kernels' tests under AddressSanitizer
 	$(VENV)/bin/python tests/sanitized.py
 
 test-integration: $(VENV)/.libraries ## test containers and jobs, on testbeds of its own: [TESTS=...]
+	$(COMPILE)
 	$(VENV)/bin/python -m pytest tests/integration -k "$$ARG_TESTS"
 
 # Ruff's cache misses that a new file can change how other files' imports are sorted.

@@ -20,6 +20,8 @@ from deploy.testbed import Testbed, console
 
 
 def run_suite(names: Sequence[str], profile: Profile, inventory: Path | None) -> None:
+    if list(names) == ["all"]:
+        names = [name for name in EXPERIMENTS if not name.startswith("peers-")]
     if unknown := set(names) - EXPERIMENTS.keys():
         sys.exit(f"There is no experiment {min(unknown)}: choose from {', '.join(EXPERIMENTS)}.")
     chosen = [EXPERIMENTS[name] for name in names or (["locality"] if profile.placement else DEFAULT)]

@@ -21,15 +21,13 @@ from deploy.bench.experiments import (
     tpch,
 )
 
-DEFAULT = (
-    *("connector", "short-calls", "near", "syncs", "locality", "links", "storage"),
-    *("cache", "cache-network", "cache-passes", "cache-scale", "lakes", "scan", "scale", "startup", "growth"),
-)
+DEFAULT = ("connector", "writes", "locality", "links", "scale", "startup")
 
 EXPERIMENTS = {
     experiment.name: experiment
     for experiment in (
         connector.CONNECTOR,
+        connector.WRITES,
         connector.LANGUAGES,
         connector.WRITERS,
         programs.SHORT_CALLS,

@@ -6,10 +6,13 @@ from math import gcd
 
 from deploy.bench.lab import Lab
 from deploy.bench.ledger import Metrics
-from deploy.bench.model import Average, Cell, Claim, Experiment, ratio
+from deploy.bench.model import Average, Cell, Claim, Experiment, figure, ratio
 from deploy.bench.profiles import MIB
 
 _REQUESTS = (1, 128)
+_READS = ("Read_at", "Read_shared", "Read")
+_WRITES = (("bare client", "bare-write"), ("Write", "Write"), ("Write_at_all", "Write_at_all"))
+_WRITERS = {"Write": "Write", "Java client": "java-write", "Java client, syncing": "java-write+sync"}
 _JAVA = ("java", "-Xmx1g", "-Dhadoop.log.level=ERROR", "-cp", "/etc/hadoop:/opt/hadoop/web:/opt/hadoop/lib/*")
 
 
@@ -28,7 +31,6 @@ def _move(
     link: str = "",
     tries: int = 1,
     in_c: bool = False,
-    figure: str = "seconds",
 ) -> Metrics:
     """With no ranks it runs on the launcher, which holds no replica."""
     lab.shape(link)
@@ -41,7 +43,7 @@ def _move(
         program = ["mpiloc", "exec", lab.compiled("connector")]
     # Requests of a scaled-down file shrink until they divide each rank's share.
     result = lab.answer_of(*start, *program, way, url, size, gcd(request * MIB, size // (ranks or 1)), tries, *hints)
-    return {"MiB/s": size / MIB / result[figure]}
+    return {"MiB/s": size / MIB / result["mean seconds"]}
 
 
 def _cells(lab: Lab) -> Iterator[Cell]:
@@ -54,18 +56,27 @@ def _cells(lab: Lab) -> Iterator[Cell]:
         few = lab.profile.whole_matrix or request == 1
         for name, way in [("bare client", "bare"), *java]:
             yield Cell(f"remote read, {request} MiB", name, partial(_move, lab, f"{way}-read", url, size, request), 1)
-        for way in ("Read", "Read_at", "Read_shared") if few else ("Read_at",):
+        for way in _READS[: 3 if few else 1]:
             runs = None if way == "Read_at" else 1
             yield Cell(f"remote read, {request} MiB", way, partial(_move, lab, way, url, size, request), runs)
         yield Cell(f"local read, {request} MiB", "Read_at", partial(_move, lab, "Read_at", url, size, request, ranks=1))
-        for way in ("Read_at", "Read_shared") if few else ():
+        for way in _READS[: 2 if few else 0]:
             yield Cell(f"8 ranks read, {request} MiB", way, partial(_move, lab, way, spread, size, request, ranks=8))
-        writers = [("bare client", "bare-write"), *((name, f"{way}-write") for name, way in java), ("Write", "Write")]
-        for name, way in [*writers, *([("Write_at_all", "Write_at_all")] if few else [])]:
-            measure = partial(
-                _move, lab, way, _written(lab), size // 2, request, "hdfs_replication=1", ranks=1, tries=4
-            )
-            yield Cell(f"one rank writes, {request} MiB", name, measure, None if way in ("bare-write", "Write") else 1)
+        for name, way in _WRITES[: 3 if few else 2]:
+            measure = partial(_move, lab, way, _written(lab), size // 2, request, "hdfs_replication=1", ranks=1)
+            yield Cell(f"one rank writes, {request} MiB", name, measure, 1 if way == "Write_at_all" else None)
+
+
+def _write_cells(lab: Lab) -> Iterator[Cell]:
+    size = lab.profile.scaled(lab.profile.file_bytes) // 2
+    for replication in (1, 3):
+        hint = f"hdfs_replication={replication}"
+        for name, way in _WRITERS.items():
+            measure = partial(_move, lab, way, _written(lab), size, 1, hint, ranks=1, tries=3)
+            yield Cell(f"replication {replication}", name, measure)
+    for name in ("mpiloc.open", "bare client"):
+        command = "mpiexec", "-n", 1, "python", lab.program("small_files"), name, f"{lab.hdfs}/data/small"
+        yield Cell("a small file", name, partial(lab.answer_of, *command), 1)
 
 
 def _over_best_bare(group: str, series: str, *bare_groups: str) -> Callable[[Average], float]:
@@ -100,7 +111,7 @@ def _writer_cells(lab: Lab) -> Iterator[Cell]:
 def _language_cells(lab: Lab) -> Iterator[Cell]:
     size = lab.profile.scaled(lab.profile.file_bytes)
     url = lab.on_hdfs("counters", size, 1, ranks=1).url
-    mean = partial(_move, lab, tries=6, figure="mean seconds")
+    mean = partial(_move, lab, tries=4)
     written = _written(lab), size // 2, 1, "hdfs_replication=1"
     for language, in_c in (("Python", False), ("C", True)):
         yield Cell("remote read", language, partial(mean, "Read_at", url, size, 1, tries=2, in_c=in_c))
@@ -112,9 +123,8 @@ def _language_cells(lab: Lab) -> Iterator[Cell]:
 LANGUAGES = Experiment(
     name="languages",
     title="C through libmpiloc, and a rewritten header",
-    method="As in the connector's experiment, with requests of 1 MiB on one rank. A run is the mean of six tries, or "
-    "of two remote reads. The best try would favour the handle that closes one part over the one that closes two, "
-    "since each close may sleep.",
+    method="As in the connector's experiment, with requests of 1 MiB on one rank. A run is the mean of four tries, or "
+    "of two remote reads.",
     plotted="MiB/s",
     cells=_language_cells,
     claims=[
@@ -136,11 +146,30 @@ CONNECTOR = Experiment(
     title="Connector overhead (paper, figures 3 to 5)",
     method="One file is moved in requests of the size named, timed from before Open to after Close. The bare client "
     "is hdfs-native, on which the connector stands. Remote reads run on the launcher; writes have replication 1. "
-    "A run of writes is the best of four, since every client sleeps in about half of its closes, for longer than the "
-    "clients differ.",
+    "Each process moves the file once before the clock starts.",
     plotted="MiB/s",
     cells=_cells,
     claims=list(_claims()),
+)
+
+WRITES = Experiment(
+    name="writes",
+    title="One rank's write, with its close",
+    method="256 MiB in requests of 1 MiB, on a DataNode's host. A run is the mean of three tries, after one that does "
+    "not count. hdfs-native has the DataNodes sync each block to disk; the Java client does that only where it is "
+    "called syncing. The small files are 40 of 1 KiB, at replication 1.",
+    plotted="MiB/s",
+    cells=_write_cells,
+    claims=[
+        *(
+            Claim(f"{group}: Write over the Java client", ratio("MiB/s", (group, "Write"), (group, "Java client")), 1)
+            for group in ("replication 1", "replication 3")
+        ),
+        Claim(
+            "a small file: the mean time over the best", figure("a small file", "mpiloc.open", "mean over best"), most=2
+        ),
+    ],
+    needs_testbed=True,
 )
 
 WRITERS = Experiment(

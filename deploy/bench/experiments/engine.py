@@ -35,8 +35,8 @@ def _start(lab: Lab, local: bool, empty_job: bool) -> Metrics:
 def _startup_cells(lab: Lab) -> Iterator[Cell]:
     lab.run("touch", f"{lab.folder}/data/empty")
     for group, local in (("2 local ranks", True), ("a rank on each node", False)):
-        yield Cell(group, "imports alone", partial(_start, lab, local, False), 5)
-        yield Cell(group, "empty job", partial(_start, lab, local, True), 5)
+        yield Cell(group, "imports alone", partial(_start, lab, local, False), 9)
+        yield Cell(group, "empty job", partial(_start, lab, local, True), 9)
 
 
 def _memory_cells(lab: Lab) -> Iterator[Cell]:
@@ -89,7 +89,7 @@ STARTUP = Experiment(
         Claim(
             f"an empty job over the imports alone, {group}",
             ratio("seconds", (group, "empty job"), (group, "imports alone")),
-            most=1.5,
+            most=1.2,
         )
         for group in ("2 local ranks", "a rank on each node")
     ],

@@ -135,10 +135,10 @@ ON_FILES = Experiment(
     plotted="seconds",
     cells=_file_cells,
     claims=[
-        faster("word count", "ClickHouse", "local", 3),
+        faster("word count", "ClickHouse", "local", 3.5),
         faster("word count", "DuckDB", "local", 5),
         faster("word count in Python", "PySpark RDD", "local", 3),
-        faster("RGDS", "seqkit", "local", 6),
+        faster("RGDS", "seqkit", "local", 10),
         faster(MOTIF, "seqkit", "local", 15),
     ],
     needs_testbed=True,
@@ -157,7 +157,7 @@ WORDCOUNT = Experiment(
     method=_ON_HDFS,
     plotted="seconds",
     cells=_wordcount_cells,
-    claims=[faster("word count", "Spark", "HDFS", 10), faster("word count", "Hadoop", "HDFS", 25)],
+    claims=[faster("word count", "Spark", "HDFS", 20), faster("word count", "Hadoop", "HDFS", 25)],
     needs_testbed=True,
     needs_peers=True,
 )

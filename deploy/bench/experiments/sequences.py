@@ -108,7 +108,7 @@ RACE = Experiment(
     "text. The peers write only their own databases, which are dumped and checked after the clock has stopped.",
     plotted="seconds",
     cells=_peer_cells,
-    claims=[faster(form, peer, "local", least) for form in FORMS for peer, least in (("KMC", 2), ("Jellyfish", 5))],
+    claims=[faster(form, peer, "local", least) for form in FORMS for peer, least in (("KMC", 3), ("Jellyfish", 5))],
     needs_testbed=True,
     needs_peers=True,
 )

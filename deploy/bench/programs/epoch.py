@@ -32,6 +32,7 @@ else:
 
     # The peer has loaded its libraries by now, too.
     mpiloc.Job().run(mpiloc.Result.of([]))
+    list(mpiloc.scan(mpiloc.Result.of([]), seed=1))
 comm.Barrier()
 began = time.perf_counter()
 if reader == "job":
