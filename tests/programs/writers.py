@@ -21,7 +21,8 @@ from mpiloc.storage.commit import StagedTree
 from mpiloc.storage.commit.repairs import repair
 from mpiloc.storage.listing import walk
 
-lines, tsv = mpiloc.lines, mpiloc.tsv
+# Loaded here, and not by every child.
+lines, tsv, _ = mpiloc.lines, mpiloc.tsv, mpiloc.__all__
 children = {}
 
 

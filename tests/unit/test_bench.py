@@ -38,11 +38,11 @@ def test_cells_take_turns_and_go_on_where_they_stopped(tmp_path):
 
 def test_the_report_judges_medians_and_needs_no_other_file(tmp_path):
     ledger = Ledger(tmp_path, "<b>host</b>")
-    for series, times in {"mpiloc": [1.9, 2, 2.3], "Spark": [24], "Hadoop": [40], "not run yet": []}.items():
+    for series, times in {"mpiloc": [1.9, 2, 2.3], "Spark": [48], "Hadoop": [40], "not run yet": []}.items():
         ledger.runs("peers-wordcount", "word count", series).extend({"seconds": time} for time in times)
     page = write_report(ledger, choose_profile("", "", ""), on_testbed=True).read_text()
     assert re.findall(r'(\w+)&#39;s time over.*?≥.*?"figure">(.*?)\s*<td[^>]*>(\w+)', page, re.S) == [
-        ("Spark", "12 (10.4 to 12.6)", "met"),
+        ("Spark", "24 (20.9 to 25.3)", "met"),
         ("Hadoop", "20 (17.4 to 21.1)", "missed"),
     ]
     assert "2 (1.9 to 2.3)" in page

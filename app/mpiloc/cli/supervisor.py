@@ -87,7 +87,7 @@ def run_launcher(
         if signalling.relay:
             threading.Thread(target=relay_each, args=[signalling.relay], name="mpiloc-relay", daemon=True).start()
         lost = watch_logins(process, hosts) if hosts else []
-        status = process.wait()
+        status = _status_of(process)
     signal.setitimer(signal.ITIMER_REAL, 0)
     to_relay.put(None)
     # A launcher that is killed may leave its ranks, and none ends what has left a rank's process group.
@@ -102,6 +102,15 @@ def run_launcher(
     if lost:
         return 1, False
     return status if status >= 0 else 128 - status, False
+
+
+def _status_of(process: subprocess.Popen[bytes]) -> int:
+    """A signal that another thread happens to take does not wake this one, which alone runs the handlers."""
+    waiting = threading.Thread(target=process.wait, name="mpiloc-wait", daemon=True)
+    waiting.start()
+    while waiting.is_alive():
+        waiting.join(0.5)
+    return process.returncode
 
 
 def _run_relay(command: list[str]) -> bool:

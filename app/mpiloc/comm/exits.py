@@ -92,8 +92,12 @@ def exit_status() -> int:
 
 def exit_at_once(status: int) -> NoReturn:
     """For mpiloc's own commands. Taking the interpreter apart would be a tenth of a small job's time."""
+    import ctypes
+
     _flush_streams()
-    os._exit(status)
+    # Not os._exit: MPICH tells its launcher of MPI_Finalize only in C's exit handlers. The GIL stays with this thread.
+    ctypes.PyDLL(None).exit(status)
+    raise AssertionError("exit has returned")
 
 
 def _is_interactive() -> bool:
