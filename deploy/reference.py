@@ -23,8 +23,8 @@ _SECTIONS = {
 _HEAD = """# API reference
 
 `make docs` writes this page from the docstrings. Every name is in the package `mpiloc`. `from mpiloc import *` leaves
-out `File`, whose import starts MPI, and `csv`, `join` and `open`. [The file API](file-api.md), [Writing jobs](jobs.md)
-and [Tables](tables.md) show how they go together."""
+out `File`, whose import starts MPI, and `csv`, `join` and `open`. `help(mpiloc.NAME)` gives the whole docstring,
+which says whether a call is collective, and how it fails."""
 # Their values differ between MPI libraries.
 _MPI_DEFAULTS = {"amode": "MODE_RDONLY", "etype": "BYTE", "info": "INFO_NULL", "whence": "SEEK_SET"}
 # Users call the methods of these. Those of formats and sinks are for the engine.
@@ -40,20 +40,27 @@ def paragraphs() -> Iterator[str]:
     for title, names in _SECTIONS.items():
         yield f"## {title}"
         for text, family in _families((name, getattr(mpiloc, name)) for name in names.split()):
-            yield "### " + ", ".join(f"`{name}`" for name in family)
-            for name, value in family.items():
-                if (inspect.isclass(value) or inspect.isfunction(value)) and name not in _WITHOUT_ARGUMENTS:
-                    yield f"`{_call(name, value)}`"
-                if name in _WITH_METHODS:
-                    text += "\n\n" + "\n".join(_methods(value))
-            yield text
+            lines = [f"- {', '.join(_entry(name, value) for name, value in family.items())}: {_summary(text)}"]
+            for name in family.keys() & _WITH_METHODS:
+                lines += _methods(family[name])
+            yield "\n".join(lines)
+
+
+def _entry(name: str, value: object) -> str:
+    is_called = (inspect.isclass(value) or inspect.isfunction(value)) and name not in _WITHOUT_ARGUMENTS
+    return f"`{_call(name, value) if is_called else name}`"
+
+
+def _summary(docstring: str) -> str:
+    """Give the first sentence."""
+    return re.split(r"(?<=\.) (?=[A-Z`])", " ".join(docstring.split()))[0]
 
 
 def _methods(kind: type) -> Iterator[str]:
     members = ((name, getattr(kind, name)) for name in vars(kind) if not name.startswith("_"))
     for text, family in _families((name, value) for name, value in members if inspect.isroutine(value)):
         calls = ", ".join(f"`{_call(name, value)}`" for name, value in family.items())
-        yield f"- {calls}: {' '.join(text.split())}"
+        yield f"  - {calls}: {_summary(text)}"
 
 
 def _families(named: Iterable[tuple[str, Any]]) -> Iterable[tuple[str, dict[str, Any]]]:

@@ -70,7 +70,8 @@ for name in dir(MPI.File):
 """
     owners = dict(line.split(" ") for line in run(sys.executable, "-c", program).stdout.splitlines())
     assert [name for name, is_ours in owners.items() if is_ours != "True"] == ["Create_errhandler", "Delete", "Open"]
-    assert set(owners) <= set(re.findall(r"`(\w+)`", (CHECKOUT / "docs/file-api.md").read_text()))
+    pages = CHECKOUT / "docs/file-api.md", CHECKOUT / "docs/api.md"
+    assert set(owners) <= set(re.findall(r"`(\w+)[`(]", "".join(page.read_text() for page in pages)))
 
 
 def test_the_tiled_array_example_on_a_local_file(tmp_path):

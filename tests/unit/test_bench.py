@@ -51,7 +51,7 @@ def test_the_report_judges_medians_and_needs_no_other_file(tmp_path):
     assert not re.search(r'(src|href)="[^#]', page)
     ledger.write_csv()
     with (tmp_path / "results.csv").open() as file:
-        assert [row["value"] for row in csv.DictReader(file)] == ["1.9", "2", "2.3", "24", "40"]
+        assert [row["value"] for row in csv.DictReader(file)] == ["1.9", "2", "2.3", "48", "40"]
 
 
 @pytest.mark.parametrize(

@@ -168,7 +168,7 @@ class Receiver(Protocol):
         """Start anew, and give back all that it had, in a form that `add` takes."""
 
     def rows(self, schema: pa.Schema | None) -> Batches:
-        """`schema` is the schema on which the senders have agreed."""
+        """`schema` is the one on which the senders have agreed."""
 
 
 class Reducer(Protocol):

@@ -1,6 +1,7 @@
 """Puts a synced file together. Concat takes the data files that count whole, and all else is copied.
 
-After a kill at any step, the file still reads as it was synced.
+After a kill at any step, the file still reads as it was synced: the first data file is renamed to `joined-OFFSET`
+before concat consumes the others, and a reader that misses one finds its bytes there.
 """
 
 import socket

@@ -9,5 +9,5 @@
         joined-<offset>        while the file is put together: the data files that concat has consumed
 
 `layout` has these names, `pieces` and `state` what the records say, and `reader` the bytes. `filesystem` shows such a
-file as it was synced. The writers are in `staged_files`, and find each other through `peers`.
+file as it was synced. The writers are in `staged`, and find each other through `peers`.
 """
