@@ -27,7 +27,7 @@ def scan(
     equal: bool = False,
     seed: int | None = None,
     start: int = 0,
-    shuffle_buffer: int | str = "32MiB",
+    shuffle_buffer: int | str = "16MiB",
     **options: Any,
 ) -> Share:
     """Give each rank its own `Share` of an input. The call is collective, and going through the share is not.

@@ -35,8 +35,8 @@ def _start(lab: Lab, local: bool, empty_job: bool) -> Metrics:
 def _startup_cells(lab: Lab) -> Iterator[Cell]:
     lab.run("touch", f"{lab.folder}/data/empty")
     for group, local in (("2 local ranks", True), ("a rank on each node", False)):
-        yield Cell(group, "imports alone", partial(_start, lab, local, False), 9)
-        yield Cell(group, "empty job", partial(_start, lab, local, True), 9)
+        yield Cell(group, "imports alone", partial(_start, lab, local, False), 15)
+        yield Cell(group, "empty job", partial(_start, lab, local, True), 15)
 
 
 def _memory_cells(lab: Lab) -> Iterator[Cell]:

@@ -11,7 +11,7 @@ from mpi4py import MPI
 
 BATCH_SIZE = 256
 # About as many rows as mpiloc's buffer holds.
-SHUFFLED_ROWS = 131_072
+SHUFFLED_ROWS = 65_536
 
 reader, path, *cache = sys.argv[1:]
 comm = MPI.COMM_WORLD
