@@ -24,6 +24,13 @@ def add(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     return iter(())
 
 
+def await_all_ranks() -> None:
+    """A blocking call would spin, and take the cores from the ranks that are still reading."""
+    request = comm.Ibarrier()
+    while not request.Test():
+        time.sleep(0.001)
+
+
 if reader == "datasets":
     import datasets
     from datasets.distributed import split_dataset_by_node
@@ -33,7 +40,7 @@ else:
     # The peer has loaded its libraries by now, too.
     mpiloc.Job().run(mpiloc.Result.of([]))
     list(mpiloc.scan(mpiloc.Result.of([]), seed=1))
-comm.Barrier()
+await_all_ranks()
 began = time.perf_counter()
 if reader == "job":
     mpiloc.Job(map_batch=add).run(mpiloc.parquet(path), progress=False)
@@ -48,7 +55,9 @@ else:
     own = split_dataset_by_node(rows.shuffle(seed=1, buffer_size=SHUFFLED_ROWS), comm.rank, comm.size)
     for batch in own.with_format("arrow").iter(BATCH_SIZE):
         add(batch)
-ranks = comm.gather((total, local_bytes, remote_bytes, time.perf_counter() - began))
+own_seconds = time.perf_counter() - began
+await_all_ranks()
+ranks = comm.gather((total, local_bytes, remote_bytes, own_seconds))
 if ranks:
     totals, local, remote, seconds = zip(*ranks, strict=True)
     figures = {"seconds": max(seconds)}
