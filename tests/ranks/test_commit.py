@@ -419,3 +419,10 @@ def test_a_part_of_several_segments(folder):
         with patch.object(Hdfs, "concat", autospec=True, side_effect=Hdfs.concat) as concat:
             store(folder / "f", DATA, block_size=2048)
         assert (len(concat.call_args.args[2]), load(folder / "f")) == (3, DATA)
+
+
+@pytest.mark.parametrize("name", ["_out", ".out", "_results/out"])
+def test_an_output_may_lie_in_an_input_under_a_hidden_name(folder, name):
+    store(folder / "in", b"word")
+    Job().run(lines(str(folder)), tsv(str(folder / name)), progress=False)
+    assert load(folder / name / "part-00000") == b"word\n"

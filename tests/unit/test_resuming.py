@@ -2,8 +2,10 @@
 
 import errno
 import itertools
+import threading
 from contextlib import closing
 from random import Random
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -16,6 +18,7 @@ from mpiloc.storage.hdfs import relay, resuming, segments
 from mpiloc.storage.hdfs.failures import RemoteError
 from mpiloc.storage.hdfs.relay import Relay
 from mpiloc.storage.hdfs.resuming import ResumingWriter
+from mpiloc.storage.hdfs.writer import HdfsWriter, NewFile
 
 DATA = Random(1).randbytes(400)
 
@@ -204,3 +207,47 @@ def test_protected_data_is_not_relayed_in_the_clear_but_waits(protection):
 def test_a_servers_refusal_is_not_waited_out():
     with pytest.raises(RemoteError):
         write_new(FailingClient(range(resuming.MOST_REFUSALS), kind=RemoteError))
+
+
+def test_a_file_that_is_given_up_during_a_pause_does_not_come_back():
+    client = FailingClient({1})
+    writer = ResumingWriter(client, client.relay, "/f", None, client.open_new)
+    writer.write(DATA[:20])
+    resuming.time.sleep.side_effect = lambda _: writer.close()
+    with pytest.raises(OSError, match="given up"):
+        writer.finish()
+    assert client.files == {}
+
+
+def test_a_segment_that_is_longer_than_the_usual_copy_is_written_again_whole():
+    client = FailingClient({2})
+
+    def open_segment(path, start):
+        return ResumingWriter(client, client.relay, path, None, client.open_new)
+
+    with closing(segments.SegmentedWriter("/f", open_segment, lambda: 400)) as writer:
+        writer.write(DATA[:100])
+        writer.write(DATA[100:])
+        writer.finish()
+    assert (client.files, client.modified) == ({"/f": DATA}, 0)
+
+
+@pytest.mark.parametrize("sizes", [[3], [3, 2]], ids=["recovery goes on", "recovery has cut the file"])
+def test_a_close_that_loses_its_lease_to_its_own_recovery_is_a_datanodes_failure(sizes):
+    has_lost = threading.Event()
+
+    def close():
+        assert has_lost.wait(10)
+        raise RuntimeError("LeaseExpiredException")
+
+    def recover_lease():
+        has_lost.set()
+        return len(sizes) > 1
+
+    answers = itertools.chain(sizes, itertools.repeat(sizes[-1]))
+    file = SimpleNamespace(write=len, close=close)
+    writer = HdfsWriter(file, lambda call: call(), NewFile(lambda: next(answers), recover_lease))
+    writer.write(b"abc")
+    with pytest.raises(OSError) as raised:
+        writer.close()
+    assert raised.value.errno == errno.EIO

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 from mpiloc.comm.group import Group
 from mpiloc.engine.budget import Budget
 from mpiloc.engine.options import Options
-from mpiloc.engine.plan import Plan, Scan
+from mpiloc.engine.plan import Identity, Plan, Scan
 from mpiloc.engine.scheduling.tasks import locate_inputs, survey_inputs
 from mpiloc.engine.spool import SpillArea
 from mpiloc.formats.base import Format
@@ -33,16 +33,6 @@ class Site:
 
     def scan_of(self, source: Format) -> Scan:
         return self.scans[id(source)]
-
-
-class Identity(NamedTuple):
-    """What tells a job from others, beside its input."""
-
-    # All of the user's code that runs before the first exchange.
-    functions: object
-    definition: object
-    # With one, the user vouches for what cannot be observed.
-    code_version: str | None = None
 
 
 @dataclass(frozen=True)

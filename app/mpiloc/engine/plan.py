@@ -270,3 +270,13 @@ class PlanBuilder:
 
     def outcome_of(self, received: Received) -> Outcome | None:
         return self.outcomes[received.stage] if received.stage < len(self.outcomes) else None
+
+
+class Identity(NamedTuple):
+    """What tells a job from others, beside its input."""
+
+    # All of the user's code that runs before the first exchange.
+    functions: object
+    definition: object
+    # With one, the user vouches for what cannot be observed.
+    code_version: str | None = None

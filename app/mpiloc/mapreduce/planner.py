@@ -9,8 +9,8 @@ aggregates      a query. After a user's map, each batch is aggregated by itself,
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from mpiloc.engine.inputs import Identity, Request, Site
-from mpiloc.engine.plan import Plan
+from mpiloc.engine.inputs import Request, Site
+from mpiloc.engine.plan import Identity, Plan
 from mpiloc.mapreduce.pair_plans import PairPlanner
 from mpiloc.sql.sources import Source, definition_of, formats_in, is_table
 

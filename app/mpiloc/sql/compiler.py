@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from mpiloc.engine.budget import Budget
-from mpiloc.engine.inputs import Identity, Request, Site
-from mpiloc.engine.plan import Outcome, Plan, PlanBuilder, Stage
+from mpiloc.engine.inputs import Request, Site
+from mpiloc.engine.plan import Identity, Outcome, Plan, PlanBuilder, Stage
 from mpiloc.engine.result import Result
 from mpiloc.formats import duck
 from mpiloc.formats.base import Format

@@ -45,9 +45,8 @@ class Inputs:
     def refuse_to_feed(self, target: Location) -> None:
         """Raise MpilocError if the target lies in an input directory, under no name that hides it."""
         for above in target.lineage():
-            if above == target:
-                continue
-            for candidate, source in self._index.get(_key(above), {}).items():
+            inputs = {} if above == target else self._index.get(_key(above), {})
+            for candidate, source in inputs.items():
                 if candidate == source.canonical() and same_place(above, candidate):
                     raise MpilocError(
                         f"the output {target} lies inside the input {source}, so a later run would read it"

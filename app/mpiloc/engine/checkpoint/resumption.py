@@ -7,9 +7,8 @@ from typing import NamedTuple
 from mpiloc.comm.group import Group
 from mpiloc.engine.checkpoint.directory import CheckpointDirectory
 from mpiloc.engine.checkpoint.identity import MapIdentity, digest_of_input, digest_of_job
-from mpiloc.engine.inputs import Identity
 from mpiloc.engine.options import Options
-from mpiloc.engine.plan import Scan
+from mpiloc.engine.plan import Identity, Scan
 from mpiloc.errors import MpilocWarning
 from mpiloc.formats.base import PathLike
 

@@ -17,7 +17,7 @@ from mpiloc.storage.hdfs import native
 from mpiloc.storage.hdfs.config import HadoopConfig
 from mpiloc.storage.hdfs.failures import RemoteError, translated
 from mpiloc.storage.hdfs.stalls import StallGuard
-from mpiloc.storage.hdfs.writer import HdfsWriter, await_closes
+from mpiloc.storage.hdfs.writer import HdfsWriter, NewFile, await_closes
 from mpiloc.storage.protocol import Acl, Entry
 
 if TYPE_CHECKING:
@@ -114,12 +114,17 @@ class Client:
         permission = self._masked(0o666, posixpath.dirname(path))
         options = native.library().WriteOptions(block_size, replication, permission, create_parent=False)
         file = self._ask(path, lambda: self._native.create(path, options))
-        return HdfsWriter(file, partial(self._send, path), partial(self._close_if_stored, path))
+        new_file = NewFile(partial(self._stored_size, path), partial(self._try_recovery, path))
+        return HdfsWriter(file, partial(self._send, path), new_file)
 
-    def _close_if_stored(self, path: str, size: int) -> bool:
-        """The NameNode learns a new file's full size only once its DataNodes have acknowledged every byte."""
+    def _stored_size(self, path: str) -> int | None:
         with suppress(OSError):
-            return self.stat(path).size == size and self.recover_lease(path, wait=False)
+            return self.stat(path).size
+        return None
+
+    def _try_recovery(self, path: str) -> bool:
+        with suppress(OSError):
+            return self.recover_lease(path, wait=False)
         return False
 
     def is_leased(self, path: str) -> bool:

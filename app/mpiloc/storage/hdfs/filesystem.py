@@ -241,6 +241,7 @@ class Hdfs(Client, FileSystem):
                 writer.finish()
                 self.concat(path, writer.paths[1:])
             except BaseException:
+                writer.close()
                 with suppress(OSError):
                     for segment in writer.paths:
                         self.remove(segment)

@@ -61,14 +61,16 @@ class ResumingWriter:
         self._reread = reread
         self._copy = None if reread else tempfile.SpooledTemporaryFile(MIB, dir=scratch)  # noqa: SIM115
         self._failure: OSError | None = None
+        self._is_closed = False
+        self.copy_bytes = COPY_BYTES
 
     def write(self, data: bytes | memoryview) -> None:
         rest = memoryview(data).cast("B") if len(data) else memoryview(b"")
         while rest:
-            if self._size == COPY_BYTES:
+            if self._size == self.copy_bytes:
                 self._begin_new_copy()
             # A piece at a time, so that it is still in cache when it is sent.
-            piece = rest[: min(4 * MIB, COPY_BYTES - self._size)]
+            piece = rest[: min(4 * MIB, self.copy_bytes - self._size)]
             self._keep(piece)
             self._retrying(lambda: self._writer.write(piece), repeat=False)  # noqa: B023
             rest = rest[len(piece) :]
@@ -80,12 +82,16 @@ class ResumingWriter:
         self._retrying(lambda: self._writer.close())
 
     def close(self) -> None:
-        """Free the local copy. Nothing is sent again from then on."""
-        self._reread = None
-        if self._copy:
-            with suppress(OSError):
-                self._copy.close()
+        """Free the local copy. From then on nothing is sent again, by any thread."""
+        self._is_closed = True
+        self._drop_copy()
+
+    def _drop_copy(self) -> None:
+        copy = self._copy
         self._copy = None
+        if copy:
+            with suppress(OSError):
+                copy.close()
 
     def _use(self, writer: HdfsWriter) -> None:
         self._writer = self._relay.around(writer, self._path, self._scratch)
@@ -97,7 +103,7 @@ class ResumingWriter:
                 self._copy.write(piece)
         except OSError:
             # A full local disk costs only the second chance.
-            self.close()
+            self._drop_copy()
 
     def _begin_new_copy(self) -> None:
         # An erasure-coded file cannot be synced, and a single replica cannot be recovered.
@@ -135,7 +141,8 @@ class ResumingWriter:
 
     def _is_worth_resending(self, failures: list[OSError]) -> bool:
         refusals = sum(isinstance(error, RemoteError) for error in failures)
-        return _is_from_datanode(failures[-1]) and bool(self._copy or self._reread) and refusals < MOST_REFUSALS
+        has_bytes = bool(self._copy or self._reread) and not self._is_closed
+        return _is_from_datanode(failures[-1]) and has_bytes and refusals < MOST_REFUSALS
 
     def _give_up(self, error: OSError) -> None:
         self._failure = error
@@ -151,6 +158,10 @@ class ResumingWriter:
         if self._open_new:
             self._client.remove(path)
             self._use(self._open_new(path))
+            if self._is_closed:
+                # The caller has given the file up during the pause, and may have removed it already.
+                self._client.remove(path)
+                raise OSError(errno.ECANCELED, "The write was given up", path)
         else:
             sent = self._reopen_at_end(path) - self._start
             if not 0 <= sent <= self._size:

@@ -1,11 +1,12 @@
 """Writes through the client, in pieces of the size that it takes fastest."""
 
 import atexit
+import errno
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mpiloc.runtime.threads import in_thread
 from mpiloc.sizes import KIB
@@ -32,11 +33,16 @@ def await_closes() -> None:
     wait(list(_closing), 2)
 
 
-class HdfsWriter:
-    """`send` makes a call in a thread, and gives up if it stalls. So a `write` should be of a few MiB at most.
+class NewFile(NamedTuple):
+    """Two questions to the NameNode. Neither raises OSError."""
 
-    `close_if_stored` has the NameNode close a new file, if that has reached the size given.
-    """
+    stored_size: Callable[[], int | None]
+    # Tells whether the file is closed.
+    recover_lease: Callable[[], bool]
+
+
+class HdfsWriter:
+    """`send` makes a call in a thread, and gives up if it stalls. So a `write` should be of a few MiB at most."""
 
     # Only a writer that is relayed knows it.
     file_id: int | None = None
@@ -45,9 +51,9 @@ class HdfsWriter:
         self,
         file: "RawFileWriter",
         send: Callable[[Callable[[], object]], None],
-        close_if_stored: Callable[[int], bool] | None = None,
+        new_file: NewFile | None = None,
     ) -> None:
-        self._close_if_stored = close_if_stored
+        self._new_file = new_file
         self._size = 0
         self._file = file
         self._send = send
@@ -66,26 +72,35 @@ class HdfsWriter:
     def sync(self) -> None:
         self._send_gathered()
         # From here on, the size that the NameNode knows says nothing of the close.
-        self._close_if_stored = None
+        self._new_file = None
         self._send(self._file.hsync)
 
     def close(self) -> None:
         self._send_gathered()
-        if self._close_if_stored and self._size:
-            self._send(partial(self._close_promptly, self._close_if_stored))
+        if self._new_file and self._size:
+            self._send(partial(self._close_promptly, self._new_file))
         else:
             self._send(self._file.close)
 
-    def _close_promptly(self, close_if_stored: Callable[[int], bool]) -> None:
-        """The client sleeps for half a second if the NameNode hears from it before it hears from a DataNode."""
+    def _close_promptly(self, file: NewFile) -> None:
+        """The client sleeps for half a second if the NameNode hears from it before it hears from a DataNode.
+
+        The NameNode learns the full size once every byte is acknowledged, and the file can then be closed without the
+        client. But it learns it earlier from a pipeline that is mended, and then the recovery takes the client's lease.
+        """
         closing = in_thread(self._file.close)
         _closing.add(closing)
         closing.add_done_callback(_closing.discard)
         pause = FIRST_POLL_SECONDS
+        has_asked_for_recovery = False
         while not wait([closing], pause).done:
-            if close_if_stored(self._size):
-                return
+            if file.stored_size() == self._size:
+                has_asked_for_recovery = True
+                if file.recover_lease() and file.stored_size() == self._size:
+                    return
             pause = min(LAST_POLL_SECONDS, 1.3 * pause)
+        if has_asked_for_recovery and closing.exception():
+            raise OSError(errno.EIO, "A DataNode has failed while the file was being closed")
         closing.result()
 
     def _write_pieces(self, data: bytes | memoryview) -> None:
