@@ -1,5 +1,6 @@
 """What each rank of a command runs."""
 
+import atexit
 import gc
 import json
 import sys
@@ -8,7 +9,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from mpiloc.cli.messages import plain_messages
-from mpiloc.comm.exits import exit_at_once
+from mpiloc.comm.exits import exit_without_teardown
 from mpiloc.errors import MpilocError
 from mpiloc.sizes import GIB
 
@@ -148,8 +149,11 @@ def run_program(name: str, arguments: dict[str, Any]) -> None:
         globals()[name](**arguments)
     # A user's planner may count on Python's own end, as for closing its files.
     if ":" not in arguments.get("placement", ""):
-        MPI.Finalize()
-        exit_at_once(0)
+        from mpiloc.storage.hdfs.writer import await_closes
+
+        # Without a teardown, a close that is still asleep does no harm.
+        atexit.unregister(await_closes)
+        exit_without_teardown()
 
 
 if __name__ == "__main__":

@@ -90,13 +90,16 @@ def exit_status() -> int:
     return attempts.CONFLICT_STATUS if attempts.is_final(error) else 1
 
 
-def exit_at_once(status: int) -> NoReturn:
-    """For mpiloc's own commands. Taking the interpreter apart would be a tenth of a small job's time."""
+def exit_without_teardown() -> NoReturn:
+    """End one of mpiloc's own commands with success. Taking the interpreter apart is a tenth of a small job's time."""
     import ctypes
 
+    # Libraries count on these: Arrow's client for S3 crashes at the end without its own.
+    atexit._run_exitfuncs()
     _flush_streams()
+    sys.modules["mpi4py.MPI"].Finalize()
     # Not os._exit: MPICH tells its launcher of MPI_Finalize only in C's exit handlers. The GIL stays with this thread.
-    ctypes.PyDLL(None).exit(status)
+    ctypes.PyDLL(None).exit(0)
     raise AssertionError("exit has returned")
 
 
