@@ -41,9 +41,12 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> object:
     if name == "__version__":
         return import_module("importlib.metadata").version("mpiloc")
-    if name != "__all__" and (name.startswith("_") or name not in _origins()):
+    if name == "__all__":
+        with without_collection():
+            return import_module("mpiloc.api").__all__
+    if name.startswith("_") or name not in _origins():
         raise AttributeError(f"module 'mpiloc' has no attribute {name!r}")
-    module, original_name = _origins().get(name, ("mpiloc.api", "__all__"))
+    module, original_name = _origins()[name]
     with without_collection():
         return getattr(import_module(module), original_name)
 
