@@ -60,3 +60,16 @@ def test_a_bin_that_overflows_its_table_is_divided(k):
 
 def test_rna_counts_as_its_dna():
     assert count([b"AUGuuuU"], 3, canonical=False) == {b"ATG": 1, b"TGT": 1, b"GTT": 1, b"TTT": 2}
+
+
+@pytest.mark.parametrize("k", [5, 21, 31, 41])
+def test_deep_coverage_counts_every_read(k):
+    """One bin has more distinct super-k-mers than are remembered at a time, and most of them repeat."""
+    random = Random(k)
+    genome = bytes(random.choices(b"ACGT", k=12_000))
+    starts = [random.randrange(len(genome) - 100) for _ in range(2_500)]
+    sequences = [genome[at : at + 100] for at in starts] + [bytes(random.choices(b"ACGT", k=100_000))]
+    counter = KmerCounter(k, canonical=True, table_bytes=1 << 26)
+    (batch,) = binned_kmers(pa.array(sequences, pa.binary()), k)
+    rows = pa.Table.from_batches(map(counter.rows, counter.count([batch["kmers"]]))).to_pydict()
+    assert dict(zip(rows["kmer"], rows["count"], strict=True)) == plain_count(sequences, k)

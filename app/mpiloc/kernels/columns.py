@@ -1,7 +1,7 @@
 """Arrow arrays as the kernels take and return them; src/column.hpp is the other side."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
+import _mpiloc_native as native
 from mpiloc.kernels.extents import Extents, Ints
 
 WITH_OFFSETS, WITH_VIEWS, FIXED_WIDTH = range(3)
@@ -54,6 +55,15 @@ def _values_of(column: pa.Array) -> Column:
     if kind in _WITH_OFFSETS:
         return Column(WITH_OFFSETS, rows, values.slice(4 * first, 4 * rows + 4), data[0])
     return _values_of(column.cast(pa.binary()))
+
+
+def spread_column(parts: Sequence[pa.Array]) -> native.SpreadColumn:
+    """See arrays without nulls as one column, uncopied. Their type is binary, string or of a fixed width."""
+    kind = parts[0].type
+    parts = [part for part in parts if len(part)]
+    if kind in _WITH_OFFSETS:
+        return native.SpreadColumn([(each.positions, each.data) for each in map(as_column, parts)])
+    return native.SpreadColumn(list(map(fixed_width_bytes, parts)), kind.byte_width)
 
 
 def fixed_width_bytes(column: pa.Array) -> pa.Buffer:

@@ -1,4 +1,4 @@
-"""Counting k-mers; src/kmers.cpp explains how."""
+"""Counting k-mers; src/super_kmers.hpp explains how."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 import _mpiloc_native as native
-from mpiloc.kernels.columns import as_column, fixed_width_array, fixed_width_bytes
+from mpiloc.kernels.columns import as_column, fixed_width_array, fixed_width_bytes, spread_column
 from mpiloc.kernels.partition import nulls_first
-from mpiloc.kernels.row_sizes import is_fixed_width
 from mpiloc.kernels.rows import RowCodec
 
 # While it sorts, for each row: two entries and a place in the order.
@@ -42,12 +41,7 @@ def inverted(keys: pa.Array) -> pa.Array:
 
 def sort_order(*parts: pa.Array) -> pa.Array:
     """Give the rows' numbers in the order of their keys, as if the parts were joined. Equal keys keep their order."""
-    parts = tuple(map(comparable, parts))
-    if is_fixed_width(kind := parts[0].type):
-        spread = native.SpreadColumn([fixed_width_bytes(part) for part in parts if len(part)], kind.byte_width)
-        return fixed_width_array(pa.int32(), native.sort_order_of_spread(spread))
-    whole = pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
-    return fixed_width_array(pa.int32(), native.sort_order(as_column(whole)))
+    return fixed_width_array(pa.int32(), native.sort_order(spread_column(list(map(comparable, parts)))))
 
 
 def group_starts(keys: pa.Array) -> list[int]:

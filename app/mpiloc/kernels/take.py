@@ -7,11 +7,11 @@ import pyarrow as pa
 
 import _mpiloc_native as native
 from mpiloc.kernels.columns import (
-    as_column,
     binary_array,
     fixed_width_array,
     fixed_width_bytes,
     row_offsets,
+    spread_column,
 )
 from mpiloc.kernels.row_sizes import is_fixed_width
 
@@ -26,7 +26,7 @@ _Vectors = pa.ListArray | pa.FixedSizeListArray
 def taker(*parts: pa.Array) -> Take:
     """Give the `take` of the column that the parts would make if joined. It takes int32 rows.
 
-    Parts of a fixed width stay as they are, which spares a copy and its fresh pages.
+    Text and parts of a fixed width stay as they are, which spares a copy and its fresh pages.
     """
     kind = parts[0].type
     if isinstance(kind, pa.BaseExtensionType):
@@ -34,15 +34,15 @@ def taker(*parts: pa.Array) -> Take:
         return lambda rows: pa.ExtensionArray.from_storage(kind, take_storage(rows))
     no_nulls = not any(part.null_count for part in parts)
     if no_nulls and is_fixed_width(kind):
-        spread = native.SpreadColumn([fixed_width_bytes(part) for part in parts if len(part)], kind.byte_width)
+        spread = spread_column(parts)
         return lambda rows: fixed_width_array(kind, spread.take(fixed_width_bytes(rows)))
+    if no_nulls and kind in (pa.binary(), pa.string()):
+        spread = spread_column(parts)
+        return lambda rows: binary_array(spread.take_binary(fixed_width_bytes(rows))).view(kind)
     lists = [part for part in parts if isinstance(part, _Vectors)]
     if no_nulls and lists and (length := _length_of_vectors(lists)):
         return _vector_taker(lists, length)
     whole = pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
-    if no_nulls and kind in (pa.binary(), pa.string()):
-        column = as_column(whole)
-        return lambda rows: binary_array(native.take_binary(column, fixed_width_bytes(rows))).view(kind)
     return lambda rows: _lean(whole.take(rows))
 
 
@@ -100,7 +100,7 @@ def row_taker(batches: Sequence[pa.RecordBatch]) -> TakeRows:
 
 
 def copied_bytes(batch: pa.RecordBatch) -> int:
-    """How much of a batch `row_taker` copies."""
+    """How much of a batch `row_taker` may copy."""
     if batch.num_columns > NARROW_COLUMNS:
         return int(batch.get_total_buffer_size())
     return sum(column.nbytes for column in batch.columns if column.null_count or not is_fixed_width(column.type))

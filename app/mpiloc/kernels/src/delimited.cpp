@@ -1,8 +1,9 @@
 // Joins columns into lines: TSV, CSV or plain text.
 #include <charconv>
 #include <cmath>
-#include <deque>
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "column.hpp"
 #include "packed.hpp"
@@ -24,6 +25,9 @@ struct Fields {
 
     void bare(std::string_view value) {
         out.append(value.data(), value.size());
+        end_field();
+    }
+    void end_field() {
         separator.size() == 1 ? out.push(separator[0]) : out.append(separator.data(), separator.size());
         ++count;
     }
@@ -47,7 +51,7 @@ struct Fields {
         auto written = value < 0 ? std::to_chars(at, at + 20, static_cast<int64_t>(value))
                                  : std::to_chars(at, at + 20, static_cast<uint64_t>(value));
         out.advance(written.ptr - at);
-        bare("");
+        end_field();
     }
     // As Python's repr.
     void real(double value) {
@@ -81,16 +85,30 @@ struct Input {
     explicit Input(nb::handle parts) : content(static_cast<Content>(nb::cast<int>(parts[0]))), column(parts[1]) {}
 };
 
+// The bytes that would end a field.
+size_t count_marks(std::string_view text, char separator) {
+    size_t count = 0;
+    // A sum of one byte lets the compiler compare a whole vector at once.
+    for (size_t start = 0, step = 240; start < text.size(); start += step) {
+        uint8_t some = 0;
+        for (char byte : text.substr(start, step)) some += (byte == separator) | (byte == '\n') | (byte == '\r');
+        count += some;
+    }
+    return count;
+}
+
 // Each field is a pair: its content, and its column.
-Memory format_lines(nb::list described, nb::bytes separator, int clash, nb::bytes null) {
-    std::deque<Input> inputs;
-    for (nb::handle field : described) inputs.emplace_back(field);
+__attribute__((flatten)) Memory format_lines(nb::list described, nb::bytes separator, int clash, nb::bytes null) {
+    std::vector<std::unique_ptr<Input>> inputs;
+    for (nb::handle field : described) inputs.push_back(std::make_unique<Input>(field));
+    const size_t rows = inputs.empty() ? 0 : inputs.front()->column.rows();
     Fields fields{{separator.c_str(), separator.size()}, static_cast<Clash>(clash), {null.c_str(), null.size()}};
     {
         nb::gil_scoped_release unlocked;
-        for (size_t row = 0; !inputs.empty() && row < inputs.front().column.rows(); ++row) {
+        for (size_t row = 0; row < rows; ++row) {
             const size_t start = fields.out.size();
-            for (const auto& [content, column] : inputs) {
+            for (const auto& input : inputs) {
+                const auto& [content, column] = *input;
                 if (!column.is_valid(row)) {
                     fields.none();
                     continue;
@@ -107,11 +125,7 @@ Memory format_lines(nb::list described, nb::bytes separator, int clash, nb::byte
         }
         if (fields.clash == Clash::refuse) {
             const char mark = fields.separator[0];
-            size_t separators = 0;
-            for (char byte : std::span(fields.out.data(), fields.out.size())) {
-                separators += (byte == mark) | (byte == '\n') | (byte == '\r');
-            }
-            if (separators != fields.count) {
+            if (count_marks({fields.out.data(), fields.out.size()}, mark) != fields.count) {
                 throw std::invalid_argument(std::string("a field holds ") + (mark == '\t' ? "a tab" : "the separator") + " or a line break");
             }
         }

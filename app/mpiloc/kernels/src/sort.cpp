@@ -58,8 +58,7 @@ void sort_entries(std::span<Entry> entries, Entry* spare) {
     }
 }
 
-template <typename Keys>
-Memory sort_order(const Keys& keys) {
+Memory sort_order(const SpreadColumn& keys) {
     if (keys.rows() > INT32_MAX) throw std::length_error("too many rows for one sort");
     Output<int32_t> order;
     {
@@ -148,8 +147,7 @@ Memory ordered_numbers(nb::handle buffer, char kind) {
 }  // namespace
 
 void bind_sort(nb::module_& module) {
-    module.def("sort_order", [](nb::handle parts) { return sort_order(Column(parts)); });
-    module.def("sort_order_of_spread", sort_order<SpreadColumn>);
+    module.def("sort_order", sort_order);
     module.def("find_steps", find_steps);
     module.def("range_partitions", range_partitions);
     module.def("ordered_numbers", ordered_numbers);

@@ -31,23 +31,24 @@ Memory take_fixed(const SpreadColumn& column, nb::handle row_buffer) {
     return taken.release();
 }
 
-nb::tuple take_binary(nb::handle parts, nb::handle row_buffer) {
-    Column column(parts);
+nb::tuple take_binary(const SpreadColumn& column, nb::handle row_buffer) {
     Borrowed borrowed(row_buffer);
     auto rows = borrowed.as<uint32_t>();
     ColumnBuilder taken;
     {
         nb::gil_scoped_release unlocked;
+        Output<std::string_view> values;
         size_t size = 0;
         for (uint32_t row : rows) {
-            if (row >= column.rows()) throw std::out_of_range("there is no such row");
-            size += column[row].size();
+            const std::string_view value = column[row];
+            values.push(value);
+            size += value.size();
         }
         check_column_bytes(size);
         taken.data().room(size);
         for (size_t i = 0; i < rows.size(); ++i) {
-            prefetch(column[rows[std::min(i + ahead, rows.size() - 1)]].data());
-            taken.push(column[rows[i]]);
+            prefetch(values.data()[std::min(i + ahead, rows.size() - 1)].data());
+            taken.push(values.data()[i]);
         }
     }
     return taken.release();
@@ -56,8 +57,9 @@ nb::tuple take_binary(nb::handle parts, nb::handle row_buffer) {
 }  // namespace
 
 void bind_take(nb::module_& module) {
-    module.def("take_binary", take_binary);
     nb::class_<SpreadColumn>(module, "SpreadColumn", nb::is_final())
         .def(nb::init<nb::list, size_t>())
-        .def("take", take_fixed);
+        .def(nb::init<nb::list>())
+        .def("take", take_fixed)
+        .def("take_binary", take_binary);
 }

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from io import BufferedWriter
 from pathlib import Path
 from typing import Self
 
@@ -19,6 +18,7 @@ from mpiloc.storage.hosts import HostNames
 from mpiloc.storage.lustre import striping
 from mpiloc.storage.posix import attributes, clock, reader
 from mpiloc.storage.posix.mounts import AT_FDCWD, is_network, libc_function, revalidated_status
+from mpiloc.storage.posix.writer import PosixWriter
 from mpiloc.storage.protocol import Attributes, Entry, FileSystem, Reader, Reread, StoredFile, Striping, Writer
 
 # A directory service need not list its users, so whatever lies directly in these counts as a home too.
@@ -123,7 +123,7 @@ class PosixFileSystem(FileSystem):
         file = Path(path).open("ab" if exists else "xb")  # noqa: SIM115
         try:
             with file:
-                writer = _Writer(file)
+                writer = PosixWriter(file, will_be_synced=durable)
                 yield writer
                 if durable:
                     writer.sync()
@@ -136,7 +136,7 @@ class PosixFileSystem(FileSystem):
     @contextmanager
     def append(self, path: str) -> Iterator[Writer]:
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND), "ab") as file:
-            yield _Writer(file)
+            yield PosixWriter(file)
             if not os.fstat(file.fileno()).st_nlink:
                 raise ConflictError(errno.EBUSY, "Another program has replaced the file since it was opened", path)
 
@@ -303,15 +303,3 @@ def _renameat2(source: str, target: str, flag: int) -> bool:
     """False if the call fails, as it does off Linux and on NFS. A plain rename then tells of any real fault."""
     call = libc_function("renameat2")
     return call is not None and call(AT_FDCWD, os.fsencode(source), AT_FDCWD, os.fsencode(target), flag) == 0
-
-
-class _Writer:
-    def __init__(self, file: BufferedWriter) -> None:
-        self._file = file
-
-    def write(self, data: bytes | memoryview) -> None:
-        self._file.write(data)
-
-    def sync(self) -> None:
-        self._file.flush()
-        os.fsync(self._file.fileno())
