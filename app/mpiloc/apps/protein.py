@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
 
-import numpy as np
 import pyarrow as pa
 
 import mpiloc
@@ -13,6 +11,7 @@ from mpiloc.apps.prosite import parse_motif, with_ambiguous_residues
 from mpiloc.errors import MpilocError
 from mpiloc.kernels.columns import binary_column, fixed_width_array, gather_column, int32_array, row_offsets
 from mpiloc.kernels.motifs import Hits, MotifFinder
+from mpiloc.kernels.row_sizes import cuts
 from mpiloc.kernels.take import taker
 from mpiloc.sizes import MIB
 
@@ -43,9 +42,7 @@ class Matcher:
 
     def __call__(self, records: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         hits = self._finder.find(records["sequence"])
-        batch_numbers = np.cumsum(hits.ends - hits.starts + BYTES_A_HIT) // BATCH_BYTES
-        cuts = np.flatnonzero(np.diff(batch_numbers, prepend=-1, append=-1)).tolist()
-        for first, last in pairwise(cuts):
+        for first, last in cuts(hits.ends - hits.starts + BYTES_A_HIT, len(hits.rows), BATCH_BYTES):
             yield self._rows(records, Hits(*(column[first:last] for column in hits)))
 
     def _rows(self, records: pa.RecordBatch, hits: Hits) -> pa.RecordBatch:

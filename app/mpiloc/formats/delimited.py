@@ -65,6 +65,9 @@ def whole_records(
     is_last = False
     while not is_last:
         goal = min(window.offset + chunk, max(window.offset, end))
+        # Within the split more slack costs nothing, and spares a copy of the chunk for a long record.
+        if goal + SLACK_BYTES < (ample := goal + chunk // 64) <= end:
+            window.grow(ample)
         cut, stop = window.next_delimiter(goal, goal + longest + 1)
         if stop == window.offset:
             return
@@ -106,7 +109,7 @@ class _Window:
                 if self._end - start > longest + SLACK_BYTES:
                     raise RecordTooLong(start + 1)
                 wanted = max(wanted, self._end + max(SLACK_BYTES, self._end - start))
-            if start >= end or not self._grow(wanted):
+            if start >= end or not self.grow(wanted):
                 return False
             size = min(4 * size, CHUNK_BYTES)
         self.offset = found[1]
@@ -119,7 +122,7 @@ class _Window:
         ahead = give_up - goal if self._delimiter.undecided else self._delimiter.ahead
         while not (found := self._search(searched)):
             searched = self._undecided_from(searched)
-            if not self._grow(min(goal + max(SLACK_BYTES, 2 * (self._end - goal)), give_up + ahead)):
+            if not self.grow(min(goal + max(SLACK_BYTES, 2 * (self._end - goal)), give_up + ahead)):
                 return self._end, self._end
         return found
 
@@ -148,7 +151,8 @@ class _Window:
         match = self._delimiter.pattern.search(self._data, min(start - self._origin, len(self._data)))
         return match and (self._origin + match.start(), self._origin + match.end())
 
-    def _grow(self, stop: int) -> bool:
+    def grow(self, stop: int) -> bool:
+        """Read up to `stop`, and tell whether that has brought any bytes."""
         if stop <= self._end:
             return False
         origin = max(self._origin, self.offset - self._delimiter.behind)

@@ -12,7 +12,8 @@ from mpiloc.kernels.columns import column_with_nulls
 from mpiloc.kernels.packed import PACKED, pack, to_python
 from mpiloc.kernels.python_values import NANOSECONDS, python_values
 
-_CONTENTS = {pa.binary(): 0, pa.string(): 0, pa.int64(): 1, pa.float64(): 2, PACKED: 3}
+_VERBATIM = 0
+_CONTENTS = {pa.binary(): _VERBATIM, pa.string(): _VERBATIM, pa.int64(): 1, pa.float64(): 2, PACKED: 3}
 # From 1970 to the year 30000.
 _MOST_DAYS = 10_237_747
 
@@ -31,7 +32,7 @@ def format_lines(
     """The items of a sequence and the values of a dict are fields of their own. A refusal is a ValueError."""
 
     def joined(fields: Sequence[pa.Array]) -> memoryview:
-        described = [(_CONTENTS[field.type], column_with_nulls(field)) for field in fields]
+        described = [(_CONTENTS.get(field.type, _VERBATIM), column_with_nulls(field)) for field in fields]
         return native.format_lines(described, separator, clash, null)
 
     fields = list(map(_writable, columns))
@@ -43,7 +44,7 @@ def format_lines(
 
 def _writable(column: pa.Array) -> pa.Array:
     kind = column.type
-    if kind in _CONTENTS:
+    if kind in _CONTENTS or pa.types.is_fixed_size_binary(kind):
         return column
     if isinstance(column, pa.DictionaryArray):
         return _writable(column.dictionary_decode())
@@ -51,7 +52,7 @@ def _writable(column: pa.Array) -> pa.Array:
         return pack(map(_plain, python_values(column)))
     if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
         _refuse_far_dates(column)
-    is_bytes = pa.types.is_fixed_size_binary(kind) or kind in (pa.large_binary(), pa.binary_view())
+    is_bytes = kind in (pa.large_binary(), pa.binary_view())
     return column.cast(pa.binary() if is_bytes else pa.string())
 
 
