@@ -1,10 +1,1 @@
-"""Lets pyiceberg write to HDFS without a JVM."""
-
-from pyiceberg.io.pyarrow import PyArrowFileIO
-
-import mpiloc
-
-
-class Files(PyArrowFileIO):
-    def _initialize_hdfs_fs(self, scheme, netloc):
-        return mpiloc.filesystem()
+../../deploy/bench/programs/iceberg_files.py

@@ -10,8 +10,6 @@ from deploy.bench.model import Average, Cell, Claim, Experiment, figure, ratio
 from deploy.bench.profiles import MIB
 
 _REQUESTS = (1, 128)
-_READS = ("Read_at", "Read_shared", "Read")
-_WRITES = (("bare client", "bare-write"), ("Write", "Write"), ("Write_at_all", "Write_at_all"))
 _WRITERS = {"Write": "Write", "Java client": "java-write", "Java client, syncing": "java-write+sync"}
 _JAVA = ("java", "-Xmx1g", "-Dhadoop.log.level=ERROR", "-cp", "/etc/hadoop:/opt/hadoop/web:/opt/hadoop/lib/*")
 
@@ -53,18 +51,25 @@ def _cells(lab: Lab) -> Iterator[Cell]:
     java = [("Java client", "java")] if lab.has_testbed else []
     yield Cell("remote read, one stream", "bare client", partial(_move, lab, "bare-stream", url, size, 1))
     for request in _REQUESTS:
-        few = lab.profile.whole_matrix or request == 1
+        read = partial(_move, lab, url=url, size=size, request=request)
+        shared_read = partial(_move, lab, url=spread, size=size, request=request, ranks=8)
+        write = partial(_write, lab, size=size // 2, request=request)
         for name, way in [("bare client", "bare"), *java]:
-            yield Cell(f"remote read, {request} MiB", name, partial(_move, lab, f"{way}-read", url, size, request), 1)
-        for way in _READS[: 3 if few else 1]:
-            runs = None if way == "Read_at" else 1
-            yield Cell(f"remote read, {request} MiB", way, partial(_move, lab, way, url, size, request), runs)
-        yield Cell(f"local read, {request} MiB", "Read_at", partial(_move, lab, "Read_at", url, size, request, ranks=1))
-        for way in _READS[: 2 if few else 0]:
-            yield Cell(f"8 ranks read, {request} MiB", way, partial(_move, lab, way, spread, size, request, ranks=8))
-        for name, way in _WRITES[: 3 if few else 2]:
-            measure = partial(_move, lab, way, _written(lab), size // 2, request, "hdfs_replication=1", ranks=1)
-            yield Cell(f"one rank writes, {request} MiB", name, measure, 1 if way == "Write_at_all" else None)
+            yield Cell(f"remote read, {request} MiB", name, partial(read, f"{way}-read"), 1)
+        yield Cell(f"remote read, {request} MiB", "Read_at", partial(read, "Read_at"))
+        yield Cell(f"local read, {request} MiB", "Read_at", partial(read, "Read_at", ranks=1))
+        yield Cell(f"one rank writes, {request} MiB", "bare client", partial(write, "bare-write"))
+        yield Cell(f"one rank writes, {request} MiB", "Write", partial(write, "Write"))
+        if lab.profile.whole_matrix or request == 1:
+            for way in ("Read_shared", "Read"):
+                yield Cell(f"remote read, {request} MiB", way, partial(read, way), 1)
+            for way in ("Read_at", "Read_shared"):
+                yield Cell(f"8 ranks read, {request} MiB", way, partial(shared_read, way))
+            yield Cell(f"one rank writes, {request} MiB", "Write_at_all", partial(write, "Write_at_all"), 1)
+
+
+def _write(lab: Lab, way: str, size: int, request: int) -> Metrics:
+    return _move(lab, way, _written(lab), size, request, "hdfs_replication=1", ranks=1)
 
 
 def _write_cells(lab: Lab) -> Iterator[Cell]:

@@ -62,15 +62,19 @@ class ResumingWriter:
         self._copy = None if reread else tempfile.SpooledTemporaryFile(MIB, dir=scratch)  # noqa: SIM115
         self._failure: OSError | None = None
         self._is_closed = False
-        self.copy_bytes = COPY_BYTES
+        self._copy_bytes = COPY_BYTES
+
+    def keep_whole(self, length: int) -> None:
+        """Keep all of a file of up to this length, so that it can always be written again from its start."""
+        self._copy_bytes = length
 
     def write(self, data: bytes | memoryview) -> None:
         rest = memoryview(data).cast("B") if len(data) else memoryview(b"")
         while rest:
-            if self._size == self.copy_bytes:
+            if self._size == self._copy_bytes:
                 self._begin_new_copy()
             # A piece at a time, so that it is still in cache when it is sent.
-            piece = rest[: min(4 * MIB, self.copy_bytes - self._size)]
+            piece = rest[: min(4 * MIB, self._copy_bytes - self._size)]
             self._keep(piece)
             self._retrying(lambda: self._writer.write(piece), repeat=False)  # noqa: B023
             rest = rest[len(piece) :]

@@ -42,8 +42,8 @@ class SegmentedWriter:
                 self._end = self._length = self._segment_bytes()
             if self._size == self._end:
                 self._begin_next()
-            # So that a segment can always be written again from its start.
-            self._segment.copy_bytes = self._length or self._segment.copy_bytes
+            if self._length:
+                self._segment.keep_whole(self._length)
             piece = rest if self._end is None else rest[: self._end - self._size]
             self._segment.write(piece)
             self._size += len(piece)
