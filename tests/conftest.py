@@ -9,6 +9,8 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# `perf record` does the same to this one.
+signal.signal(signal.SIGUSR2, signal.SIG_DFL)
 
 
 def pytest_make_parametrize_id(val, argname):

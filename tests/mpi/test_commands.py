@@ -201,3 +201,11 @@ def test_a_shell_that_srun_has_started_is_no_rank_but_may_start_some(tmp_path, i
     command = [*IN_A_TERMINAL, *launcher, MPILOC, "teragen", 9, "-o", "out", "-n", 3]
     run(sys.executable, *command, cwd=tmp_path, env=inherited)
     assert len(list(tmp_path.glob("out/part-*"))) == 3
+
+
+def test_only_a_users_planner_makes_a_command_import_pandas(tmp_path):
+    (tmp_path / "planner.py").write_text("import pandas\ndef first(blocks, hosts):\n    return [blocks]\n")
+    run(MPILOC, "teragen", 10, "-o", "rows", cwd=tmp_path)
+    run(MPILOC, "terasort", "rows", "-o", "sorted", "--placement=planner:first", cwd=tmp_path)
+    imports = run(MPILOC, "teravalidate", "sorted", cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert ("pyarrow.lib" in imports, "pandas.core" in imports) == (True, False)

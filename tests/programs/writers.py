@@ -13,6 +13,7 @@ from pathlib import Path
 
 import hdfs_native  # noqa: F401 - loaded once, for all the children
 import httpx  # noqa: F401
+import pyarrow as pa
 from outputs import access_of, set_acl, whole_seconds
 
 import mpiloc
@@ -22,7 +23,7 @@ from mpiloc.storage.commit.repairs import repair
 from mpiloc.storage.listing import walk
 
 # Loaded here, and not by every child.
-lines, tsv, _ = mpiloc.lines, mpiloc.tsv, mpiloc.__all__
+lines, tsv, *_ = mpiloc.lines, mpiloc.tsv, mpiloc.Job, mpiloc.to_csv, pa.array([0])
 children = {}
 
 

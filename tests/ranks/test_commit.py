@@ -323,7 +323,7 @@ def test_a_failed_write_is_never_published(folder):
     store(folder / "f", b"old")
     file = mpiloc.open(str(folder / "f"), "wb")
     with (
-        patch("mpiloc.storage.posix.filesystem._Writer.write", side_effect=OSError(errno.ENOSPC, "No space")),
+        patch("mpiloc.storage.posix.writer.PosixWriter.write", side_effect=OSError(errno.ENOSPC, "No space")),
         raises(OSError),
     ):
         gzip.GzipFile(fileobj=file).write(DATA)

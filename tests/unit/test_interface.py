@@ -1,6 +1,8 @@
 import ast
+import itertools
 import sys
 import tomllib
+from collections import defaultdict
 
 import pytest
 
@@ -30,9 +32,11 @@ def test_the_reference_is_that_of_the_docstrings():
 def arguments_in(body, owner):
     """By name, how many arguments each function and method of a stub has, and how many the compiled one."""
     classes = {node.name: node for node in body if isinstance(node, ast.ClassDef)}
+    overloads = defaultdict(itertools.count)
     for node in body:
         if isinstance(node, ast.FunctionDef):
-            compiled = ast.parse(getattr(owner, node.name).__nb_signature__[0][0].partition(" ->")[0] + ": ...").body[0]
+            signature = getattr(owner, node.name).__nb_signature__[next(overloads[node.name])][0]
+            compiled = ast.parse(signature.partition(" ->")[0] + ": ...").body[0]
             yield node.name, *(len(each.args.posonlyargs + each.args.args) for each in (node, compiled))
         elif isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
             members = [member for each in (node, *(classes[base.id] for base in node.bases)) for member in each.body]

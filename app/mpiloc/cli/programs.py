@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from mpiloc.cli.messages import plain_messages
 from mpiloc.comm.exits import exit_without_teardown
 from mpiloc.errors import MpilocError
+from mpiloc.runtime.imports import hidden
 from mpiloc.sizes import GIB
 
 if TYPE_CHECKING:
@@ -145,15 +146,19 @@ def run_program(name: str, arguments: dict[str, Any]) -> None:
     from mpiloc.comm.group import prepare_for_failure
 
     prepare_for_failure(MPI.COMM_WORLD)
-    with plain_messages(quiet=MPI.COMM_WORLD.rank != 0):
-        globals()[name](**arguments)
-    # A user's planner may count on Python's own end, as for closing its files.
-    if ":" not in arguments.get("placement", ""):
-        from mpiloc.storage.hdfs.writer import await_closes
+    run = plain_messages(quiet=MPI.COMM_WORLD.rank != 0)(globals()[name])
+    # A user's planner may need any library, and count on Python's own end, as for closing its files.
+    if ":" in arguments.get("placement", ""):
+        run(**arguments)
+        return
+    # Arrow imports it wherever it is installed, which takes as long as all the rest of the start.
+    with hidden("pandas"):
+        run(**arguments)
+    from mpiloc.storage.hdfs.writer import await_closes
 
-        # Without a teardown, a close that is still asleep does no harm.
-        atexit.unregister(await_closes)
-        exit_without_teardown()
+    # Without a teardown, a close that is still asleep does no harm.
+    atexit.unregister(await_closes)
+    exit_without_teardown()
 
 
 if __name__ == "__main__":

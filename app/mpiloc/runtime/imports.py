@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 
 @contextmanager
@@ -23,12 +24,21 @@ def without_collection() -> Iterator[None]:
             gc.enable()
 
 
+class _Refusal(NamedTuple):
+    """An entry of None in `sys.modules` would do the same, but libraries take that for a loaded module."""
+
+    module: str
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == self.module:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
 @contextmanager
 def hidden(module: str) -> Iterator[None]:
     """Within the block, a module that has not been imported yet cannot be."""
-    sys.modules.setdefault(module, None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, refusal := _Refusal(module))
     try:
         yield
     finally:
-        if sys.modules.get(module) is None:
-            sys.modules.pop(module, None)
+        sys.meta_path.remove(refusal)
