@@ -151,3 +151,9 @@ def test_spilled_blocks_do_not_each_carry_a_whole_dictionary(tmp_path):
     sorter.add(batch)
     assert [label for rows in sorter.finish() for label in rows["label"].to_pylist()] == labels.to_pylist()[::-1]
     assert 0 < area.written_bytes < 1.2 * batch.nbytes
+
+
+@pytest.mark.parametrize("kind", [pa.binary(0), pa.binary(), pa.string()])
+def test_keys_without_a_byte_keep_their_order(kind):
+    blank = pa.array([b"", b""], kind)
+    assert sort_order(blank[:0], blank, blank[1:]).to_pylist() == [0, 1, 2]

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from mpiloc.engine.batches import Batches, in_pieces
-from mpiloc.kernels.row_sizes import is_fixed_width
+from mpiloc.kernels.columns import is_fixed_width
 from mpiloc.kernels.schema_cache import per_schema
 from mpiloc.sizes import MIB
 

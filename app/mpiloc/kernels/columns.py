@@ -27,6 +27,12 @@ class Column(NamedTuple):
     data: pa.Buffer | None
 
 
+def is_fixed_width(kind: pa.DataType) -> bool:
+    """Whether each value is the same whole number of bytes, and not zero."""
+    is_flat = pa.types.is_primitive(kind) or pa.types.is_fixed_size_binary(kind) or pa.types.is_decimal(kind)
+    return bool(is_flat and kind.id != pa.null().id and kind.bit_width >= 8)
+
+
 def as_column(column: pa.Array) -> Column:
     """See each value of an array without nulls as a byte string."""
     if column.null_count:
@@ -58,12 +64,13 @@ def _values_of(column: pa.Array) -> Column:
 
 
 def spread_column(parts: Sequence[pa.Array]) -> native.SpreadColumn:
-    """See arrays without nulls as one column, uncopied. Their type is binary, string or of a fixed width."""
+    """See arrays of one type, without nulls, as one column. Text and values of a fixed width are not copied."""
     kind = parts[0].type
     parts = [part for part in parts if len(part)]
-    if kind in _WITH_OFFSETS:
-        return native.SpreadColumn([(each.positions, each.data) for each in map(as_column, parts)])
-    return native.SpreadColumn(list(map(fixed_width_bytes, parts)), kind.byte_width)
+    if is_fixed_width(kind):
+        return native.SpreadColumn(list(map(fixed_width_bytes, parts)), kind.byte_width)
+    columns = [as_column(part if kind in _WITH_OFFSETS else part.cast(pa.binary())) for part in parts]
+    return native.SpreadColumn([(column.positions, column.data) for column in columns])
 
 
 def fixed_width_bytes(column: pa.Array) -> pa.Buffer:

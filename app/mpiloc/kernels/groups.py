@@ -6,8 +6,14 @@ from typing import Literal
 import pyarrow as pa
 
 import _mpiloc_native as native
-from mpiloc.kernels.columns import as_column, binary_array, column_with_nulls, fixed_width_array, nullable_array
-from mpiloc.kernels.row_sizes import is_fixed_width
+from mpiloc.kernels.columns import (
+    as_column,
+    binary_array,
+    column_with_nulls,
+    fixed_width_array,
+    is_fixed_width,
+    nullable_array,
+)
 from mpiloc.kernels.rows import RowCodec
 
 Operation = Literal["count", "sum", "min", "max"]

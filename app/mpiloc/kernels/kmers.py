@@ -32,7 +32,7 @@ def binned_kmers(sequences: pa.Array, k: int) -> Iterator[pa.RecordBatch]:
 
 
 class KmerCounter:
-    """Its table takes up to `table_bytes`, and half as much again while it grows or is emptied.
+    """Its table takes up to `table_bytes`, half as much again while it grows or is emptied, and 256 KiB besides.
 
     A bin with more k-mers than that is divided, by two bases at a time, among files in `spill_dir`.
     """

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from mpiloc.kernels.columns import AnyListArray, view_as
+from mpiloc.kernels.columns import AnyListArray, is_fixed_width, view_as
 from mpiloc.kernels.extents import Ints
 from mpiloc.kernels.schema_cache import per_schema
 
@@ -41,12 +41,6 @@ def _widths(schema: pa.Schema) -> tuple[int, list[int]]:
     """Give a row's bytes in the columns of a fixed width, and the numbers of the other columns."""
     widths = [kind.byte_width if is_fixed_width(kind) else 0 for kind in schema.types]
     return sum(widths), [number for number, width in enumerate(widths) if not width]
-
-
-def is_fixed_width(kind: pa.DataType) -> bool:
-    """Whether each value is the same whole number of bytes, and not zero."""
-    is_flat = pa.types.is_primitive(kind) or pa.types.is_fixed_size_binary(kind) or pa.types.is_decimal(kind)
-    return bool(is_flat and kind.id != pa.null().id and kind.bit_width >= 8)
 
 
 def cuts(sizes: RowSizes, rows: int, limit: int) -> Iterator[tuple[int, int]]:

@@ -11,11 +11,11 @@ from mpiloc.kernels.columns import (
     binary_array,
     column_with_nulls,
     fixed_width_array,
+    is_fixed_width,
     nullable_array,
     numbers_of,
     valid_rows,
 )
-from mpiloc.kernels.row_sizes import is_fixed_width
 
 _BYTES, _FIXED_BYTES, _UNSIGNED, _SIGNED, _REAL = range(5)
 # These are encoded as another type.

@@ -10,10 +10,10 @@ from mpiloc.kernels.columns import (
     binary_array,
     fixed_width_array,
     fixed_width_bytes,
+    is_fixed_width,
     row_offsets,
     spread_column,
 )
-from mpiloc.kernels.row_sizes import is_fixed_width
 
 # With more columns, a loop over them in Python costs more than Arrow's own.
 NARROW_COLUMNS = 16

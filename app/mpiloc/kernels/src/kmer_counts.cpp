@@ -75,12 +75,13 @@ private:
 
     // The bases, above a byte with their number.
     static Key key_of(const char* super_kmer, size_t skipped, size_t bases) {
+        // A table, since the compiler would branch on so long a shift.
         static constexpr auto masks = [] {
-            std::array<Key, 61> made{};
-            for (size_t count = 1; count < made.size(); ++count) made[count] = made[count - 1] << 2 | 3 << 8;
+            std::array<Key, 4 * (sizeof(Key) - 1) + 1> made{};
+            for (size_t count = 1; count < made.size(); ++count) made[count] = ~Key{0} >> (128 - 2 * count) << 8;
             return made;
         }();
-        return (load<Key>(super_kmer) >> (2 * skipped & 7) & masks[bases]) | bases;
+        return (load<Key>(super_kmer) >> 2 * (skipped % 4) & masks[bases]) | bases;
     }
 
     std::array<uint16_t, 4 * capacity> slots_{};

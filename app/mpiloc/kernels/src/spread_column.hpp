@@ -20,6 +20,7 @@ public:
     explicit SpreadColumn(nb::list pairs) : width_(0) {
         for (nb::handle pair : pairs) {
             const auto offsets = borrowed_.emplace_back(pair[0]).as<int32_t>();
+            if (offsets.empty()) throw std::invalid_argument("a part has no offsets");
             add_part(borrowed_.emplace_back(pair[1]).data(), offsets.data(), offsets.size() - 1);
         }
     }

@@ -38,6 +38,7 @@ nb::tuple take_binary(const SpreadColumn& column, nb::handle row_buffer) {
     {
         nb::gil_scoped_release unlocked;
         Output<std::string_view> values;
+        values.room(rows.size());
         size_t size = 0;
         for (uint32_t row : rows) {
             const std::string_view value = column[row];
