@@ -72,3 +72,11 @@ from mpi4py import MPI
 MPI.COMM_WORLD.Barrier()
 """
     run(*BY_PORT, sys.executable, "-c", program, status=3, timeout=30)
+
+
+def test_without_an_mpi_library_the_commands_name_the_fix(tmp_path):
+    missing = {"MPI4PY_LIBMPI": str(tmp_path / "libmpi.so")}
+    (line,) = run(MPILOC, "sql", "select 1", env=missing, status=1).stderr.splitlines()
+    assert ("cannot load MPI" in line, "[mpich]" in line) == (True, True)
+    checks = run(MPILOC, "doctor", env=missing, status=1).stdout.splitlines()
+    assert [check for check in checks if check[0] != " "][1:] == ["FAIL mpiloc and an MPI library load"]

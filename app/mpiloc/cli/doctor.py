@@ -63,7 +63,9 @@ def _checks(hostfile: str | None) -> Iterator[Check]:
         f"install mpiloc[mpich], or mpiloc and the site's MPI, so that {sys.executable} has them on every host",
     )
     facts = {host: json.loads(answer.stdout.splitlines()[-1]) for host, answer in answers.items() if host not in errors}
-    own = facts.get(here, {}).get("versions", {})
+    if here not in facts:
+        return
+    own = facts[here]["versions"]
     yield Check(
         f"versions agree: {', '.join(f'{name} {number}' for name, number in own.items())}",
         {host: ", ".join(map(" ".join, found["versions"].items() - own.items())) for host, found in facts.items()},
@@ -93,7 +95,7 @@ def _checks(hostfile: str | None) -> Iterator[Check]:
     )
     yield Check(
         "mpicc builds for the MPI library",
-        {here: facts.get(here, {}).get("mpicc")},
+        {here: facts[here]["mpicc"]},
         "put that library's mpicc first on PATH, or build mpi4py with this one: "
         "pip install --force-reinstall --no-binary mpi4py mpi4py",
     )
@@ -117,7 +119,7 @@ def _hdfs_checks(origin: str, here: str, facts: Facts, nodes: Facts) -> Iterator
         "start it, and give every host the cluster's core-site.xml and hdfs-site.xml in HADOOP_CONF_DIR; "
         "under Kerberos each also needs a ticket",
     )
-    if facts.get(here, {}).get("namenode"):
+    if facts[here]["namenode"]:
         return
     try:
         state = Hdfs(origin).state()

@@ -141,7 +141,11 @@ def _print_once(text: str) -> None:
 
 def run_program(name: str, arguments: dict[str, Any]) -> None:
     # First, since a launcher may wait for ever on ranks that end before they have joined the job.
-    from mpi4py import MPI
+    try:
+        from mpi4py import MPI
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        sys.exit(f"mpiloc: {cause}: load your site's MPI, or install mpiloc with its extra [mpich]")
 
     from mpiloc.comm.group import prepare_for_failure
 
