@@ -5,18 +5,22 @@ import io
 import os
 import tempfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
+import pytest
 from pyarrow import fs as arrow_fs
 from resident import load, names_in, raises, store
 
 import mpiloc
 from mpiloc.storage import find_files
+from mpiloc.storage.hdfs.relay import Relay
 from mpiloc.storage.locations import open_reader
 
 DATA = Random(1).randbytes(10_000)
@@ -190,3 +194,17 @@ def test_arrow_file_system(folder):
     fs.delete_file(f"{path}/moved")
     listed = fs.get_file_info(arrow_fs.FileSelector(path, recursive=True))
     assert [(info.base_name, info.is_file) for info in listed] == [("set", False), ("t.parquet", True)]
+
+
+@pytest.mark.hdfs
+def test_a_late_report_from_a_datanode_is_not_taken_for_its_failure(folder):
+    """With so many writers, the NameNode often hears of a close well before it hears of the block."""
+
+    def write(number):
+        with folder.fs.create((folder / str(number)).path, replication=1) as file:
+            file.write(b"%d" % number)
+
+    with patch.object(Relay, "note_failure") as note_failure, ThreadPoolExecutor(32) as pool:
+        list(pool.map(write, range(300)))
+    assert not note_failure.called
+    assert [load(folder / str(number)) for number in range(300)] == [b"%d" % number for number in range(300)]

@@ -2,10 +2,8 @@
 
 import errno
 import itertools
-import threading
 from contextlib import closing
 from random import Random
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -18,7 +16,6 @@ from mpiloc.storage.hdfs import relay, resuming, segments
 from mpiloc.storage.hdfs.failures import RemoteError
 from mpiloc.storage.hdfs.relay import Relay
 from mpiloc.storage.hdfs.resuming import ResumingWriter
-from mpiloc.storage.hdfs.writer import HdfsWriter, NewFile
 
 DATA = Random(1).randbytes(400)
 
@@ -230,24 +227,3 @@ def test_a_segment_that_is_longer_than_the_usual_copy_is_written_again_whole():
         writer.write(DATA[100:])
         writer.finish()
     assert (client.files, client.modified) == ({"/f": DATA}, 0)
-
-
-@pytest.mark.parametrize("sizes", [[3], [3, 2]], ids=["recovery goes on", "recovery has cut the file"])
-def test_a_close_that_loses_its_lease_to_its_own_recovery_is_a_datanodes_failure(sizes):
-    has_lost = threading.Event()
-
-    def close():
-        assert has_lost.wait(10)
-        raise RuntimeError("LeaseExpiredException")
-
-    def recover_lease():
-        has_lost.set()
-        return len(sizes) > 1
-
-    answers = itertools.chain(sizes, itertools.repeat(sizes[-1]))
-    file = SimpleNamespace(write=len, close=close)
-    writer = HdfsWriter(file, lambda call: call(), NewFile(lambda: next(answers), recover_lease))
-    writer.write(b"abc")
-    with pytest.raises(OSError) as raised:
-        writer.close()
-    assert raised.value.errno == errno.EIO

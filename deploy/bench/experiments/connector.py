@@ -79,9 +79,17 @@ def _write_cells(lab: Lab) -> Iterator[Cell]:
         for name, way in _WRITERS.items():
             measure = partial(_move, lab, way, _written(lab), size, 1, hint, ranks=1, tries=3)
             yield Cell(f"replication {replication}", name, measure)
-    for name in ("mpiloc.open", "bare client"):
-        command = "mpiexec", "-n", 1, "python", lab.program("small_files"), name, f"{lab.hdfs}/data/small"
-        yield Cell("a small file", name, partial(lab.answer_of, *command), 1)
+    yield Cell("a small file", "mpiloc.open", partial(_write_small_files, lab, "mpiloc.open"))
+    yield Cell("a small file", "bare client", partial(_write_small_files, lab, "bare client"), 1)
+
+
+def _write_small_files(lab: Lab, writer: str) -> Metrics:
+    # Or each file's sync would wait for what the large writes have left for the disk.
+    lab.run("sync")
+    figures: Metrics = lab.answer_of(
+        "mpiexec", "-n", 1, "python", lab.program("small_files"), writer, f"{lab.hdfs}/data/small"
+    )
+    return figures
 
 
 def _over_best_bare(group: str, series: str, *bare_groups: str) -> Callable[[Average], float]:

@@ -114,12 +114,13 @@ class Client:
         permission = self._masked(0o666, posixpath.dirname(path))
         options = native.library().WriteOptions(block_size, replication, permission, create_parent=False)
         file = self._ask(path, lambda: self._native.create(path, options))
-        new_file = NewFile(partial(self._stored_size, path), partial(self._try_recovery, path))
+        new_file = NewFile(partial(self._complete_size, path), partial(self._try_recovery, path))
         return HdfsWriter(file, partial(self._send, path), new_file)
 
-    def _stored_size(self, path: str) -> int | None:
+    def _complete_size(self, path: str) -> int | None:
         with suppress(OSError):
-            return self.stat(path).size
+            # Unlike a status, this leaves out a last block that is not complete.
+            return self.open_reader(path).file_length()
         return None
 
     def _try_recovery(self, path: str) -> bool:

@@ -1,7 +1,6 @@
 """Writes through the client, in pieces of the size that it takes fastest."""
 
 import atexit
-import errno
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -36,7 +35,8 @@ def await_closes() -> None:
 class NewFile(NamedTuple):
     """Two questions to the NameNode. Neither raises OSError."""
 
-    stored_size: Callable[[], int | None]
+    # The bytes of the blocks that the client has ended, and a DataNode has reported.
+    complete_size: Callable[[], int | None]
     # Tells whether the file is closed.
     recover_lease: Callable[[], bool]
 
@@ -71,8 +71,6 @@ class HdfsWriter:
 
     def sync(self) -> None:
         self._send_gathered()
-        # From here on, the size that the NameNode knows says nothing of the close.
-        self._new_file = None
         self._send(self._file.hsync)
 
     def close(self) -> None:
@@ -85,22 +83,17 @@ class HdfsWriter:
     def _close_promptly(self, file: NewFile) -> None:
         """The client sleeps for half a second if the NameNode hears from it before it hears from a DataNode.
 
-        The NameNode learns the full size once every byte is acknowledged, and the file can then be closed without the
-        client. But it learns it earlier from a pipeline that is mended, and then the recovery takes the client's lease.
+        Once all the blocks are complete, a lease recovery only closes the file. Any sooner, it would take the client's
+        lease and recover the last block.
         """
         closing = in_thread(self._file.close)
         _closing.add(closing)
         closing.add_done_callback(_closing.discard)
         pause = FIRST_POLL_SECONDS
-        has_asked_for_recovery = False
         while not wait([closing], pause).done:
-            if file.stored_size() == self._size:
-                has_asked_for_recovery = True
-                if file.recover_lease() and file.stored_size() == self._size:
-                    return
+            if file.complete_size() == self._size and file.recover_lease():
+                return
             pause = min(LAST_POLL_SECONDS, 1.3 * pause)
-        if has_asked_for_recovery and closing.exception():
-            raise OSError(errno.EIO, "A DataNode has failed while the file was being closed")
         closing.result()
 
     def _write_pieces(self, data: bytes | memoryview) -> None:
