@@ -1,6 +1,7 @@
 """timed.py OUTPUT KIND REPORT COMMAND...: removes the old output, times the whole process, and digests the new one."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -15,6 +16,8 @@ if output:
     Location.parse(output).fs.remove(Location.parse(output).path)
 Path(report).unlink(missing_ok=True)
 command = [word.replace("{report}", report) for word in command]
+# What the run before has left for the disk would slow this one.
+os.sync()
 
 began = time.perf_counter()
 done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
