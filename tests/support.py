@@ -27,17 +27,6 @@ ENVIRONMENT = {
     "FI_PROVIDER": "tcp",
     "OPENBLAS_NUM_THREADS": "1",
 }
-# The first lines of a program that must work where pandas is not installed.
-HIDE_PANDAS = """
-import sys
-
-class NoPandas:
-    def find_spec(self, name, *_):
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-sys.meta_path.insert(0, NoPandas())
-"""
 
 
 @contextmanager

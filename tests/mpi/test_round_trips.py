@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tests.support import HIDE_PANDAS, mpiexec, run
+from tests.support import mpiexec, run
 
 CSV = """
 import sys
@@ -19,19 +19,19 @@ except MpilocError as error:
     print(error)
 """
 
-NANOSECONDS = (
-    HIDE_PANDAS
-    + """
-from mpiloc import Job, join, jsonl, parquet
+NANOSECONDS = """
+from mpiloc.runtime.imports import hidden
 
-table = parquet("t")
-print(Job().run(table).gather()[0]["at"])
-print(*Job(map=lambda row: [str(row["at"])]).run(join(table, table, on="n")).gather())
-print(Job(by="n", reduce=lambda key, rows: [{"at": str(row["at"])} for row in rows].pop()).run(table).count())
-Job().run(table, jsonl("out"), progress=False)
-print(open("out/part-00000").read(), end="")
+with hidden("pandas"):
+    from mpiloc import Job, join, jsonl, parquet
+
+    table = parquet("t")
+    print(Job().run(table).gather()[0]["at"])
+    print(*Job(map=lambda row: [str(row["at"])]).run(join(table, table, on="n")).gather())
+    print(Job(by="n", reduce=lambda key, rows: [{"at": str(row["at"])} for row in rows].pop()).run(table).count())
+    Job().run(table, jsonl("out"), progress=False)
+    print(open("out/part-00000").read(), end="")
 """
-)
 
 
 def test_csv_with_spaces_and_hives_text(tmp_path):

@@ -5,20 +5,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mpiloc import parquet
-from tests.support import CHECKOUT, HIDE_PANDAS, run
+from tests.support import CHECKOUT, run
 from tests.unit.reading import records_of
 
-WITHOUT_PANDAS = (
-    HIDE_PANDAS
-    + """
-from mpiloc import parquet
-from tests.unit.reading import records_of
+WITHOUT_PANDAS = """
+import sys
+from mpiloc.runtime.imports import hidden
 
-row, nulls = records_of(parquet(sys.argv[1]))
-at, (span,) = row["at"], row["spans"]
-print(at.isoformat(), at.nanosecond, span, span.nanoseconds, nulls)
+with hidden("pandas"):
+    from mpiloc import parquet
+    from tests.unit.reading import records_of
+
+    row, nulls = records_of(parquet(sys.argv[1]))
+    at, (span,) = row["at"], row["spans"]
+    print(at.isoformat(), at.nanosecond, span, span.nanoseconds, nulls)
 """
-)
 
 
 def test_records_keep_their_nanoseconds_without_pandas(tmp_path):
