@@ -119,12 +119,13 @@ private:
     void append(uint32_t minimizer, size_t start, size_t end) {
         static_assert(bins == 1 << (64 - 53));
         Output<char>& bin = bins_[fold(minimizer, salt_a) * salt_b >> 53];
-        for (size_t taken; start < end; start += taken) {
-            taken = std::min(end - start, most_kmers);
+        while (start < end) {
+            const SuperKmerHeader header{.kmers = std::min(end - start, most_kmers), .skipped = start % 4};
             char* out = bin.room(1 + most_bytes);
-            *out = static_cast<char>(4 * taken + start % 4);
+            *out = header.encode();
             std::memcpy(out + 1, packed_ + start / 4, most_bytes);
-            bin.advance(1 + bytes_of(start % 4, taken, k_));
+            bin.advance(header.bytes(k_));
+            start += header.kmers;
         }
     }
 

@@ -25,15 +25,16 @@ public:
             Candidate candidates[stretch];
             size_t count = 0;
             for (; count < stretch && has_more(); ++count) {
-                const size_t own = static_cast<uint8_t>(data[at]) / 4, skipped = data[at] & 3;
-                const size_t size = 1 + bytes_of(skipped, own, k);
-                if (!own || own > most_kmers || size > data.size() - at) throw std::invalid_argument("these are no super-k-mers");
+                const auto header = SuperKmerHeader::decode(data[at]);
+                const size_t size = header.bytes(k);
+                const bool is_valid = header.kmers && header.kmers <= most_kmers && size <= data.size() - at;
+                if (!is_valid) throw std::invalid_argument("these are no super-k-mers");
                 // A long one gets a key that no other has.
                 const bool fits = size <= sizeof(Key) && data.size() - at >= sizeof(Key);
-                const Key key = fits ? key_of(data.data() + at, skipped, own + k - 1) : Key{at} << 8;
+                const Key key = fits ? key_of(data.data() + at, header.skipped, header.bases(k)) : Key{at} << 8;
                 candidates[count] = {key, static_cast<uint32_t>(at), slot_of(key)};
                 __builtin_prefetch(&slots_[candidates[count].slot]);
-                kmers += own;
+                kmers += header.kmers;
                 at += size;
             }
             merge({candidates, count});
@@ -105,7 +106,7 @@ template <typename Kmer>
 class KmerTable {
 public:
     KmerTable(size_t k, bool is_canonical, size_t most_table_bytes)
-        : k_(checked(k)), is_canonical_(is_canonical), most_slots_(std::bit_floor(std::clamp<size_t>(most_table_bytes / sizeof(Entry), least_slots, UINT32_MAX))) {}
+        : k_(checked(k)), is_canonical_(is_canonical), most_slots_(slots_within(most_table_bytes)) {}
 
     // Both give the bytes that they took, which are fewer than all if the table is full.
     size_t add_super_kmers(nb::handle buffer) {
@@ -174,6 +175,11 @@ private:
 
     static constexpr size_t bits = 8 * sizeof(Kmer), stretch = 256, least_slots = 2048;
 
+    static size_t slots_within(size_t bytes) {
+        const size_t slots = std::clamp<size_t>(bytes / sizeof(Entry), least_slots, UINT32_MAX);
+        return std::bit_floor(slots);
+    }
+
     size_t count_super_kmers(std::string_view data) {
         size_t at = 0;
         while (const size_t taken = repeats_.gather(data.substr(at, UINT32_MAX), k_, free_rows())) {
@@ -195,27 +201,29 @@ private:
 
     // Writes an entry for each k-mer of the first super-k-mer, and gives their number.
     size_t unpack(std::string_view data, uint64_t repeats, Entry* entries) const {
-        const size_t own = static_cast<uint8_t>(data[0]) / 4, skipped = data[0] & 3, size = 1 + bytes_of(skipped, own, k_);
+        const auto header = SuperKmerHeader::decode(data[0]);
         char padded[2 * most_bytes];
         const char* bases = data.data() + 1;
         if (data.size() <= sizeof padded) {
             std::memset(padded, 0, sizeof padded);
-            bases = static_cast<char*>(std::memcpy(padded, bases, size - 1));
+            bases = static_cast<char*>(std::memcpy(padded, bases, header.bytes(k_) - 1));
         }
-        const Kmer mask = ~Kmer{0} >> (bits - 2 * k_), first = bases_from<Kmer>(bases, skipped);
+        const Kmer mask = ~Kmer{0} >> (bits - 2 * k_);
+        const Kmer first = bases_from<Kmer>(bases, header.skipped);
         // Without its order reversed, the first k-mer's complement is already the other strand.
-        Kmer forward = reversed_bases(first) >> (bits - 2 * k_), backward = ~first & mask;
+        Kmer backward = ~first & mask;
+        Kmer forward = reversed_bases(first) >> (bits - 2 * k_);
         const Kmer never = is_canonical_ ? 0 : ~Kmer{0};
         const size_t top = 2 * k_ - 2;
-        for (size_t done = 0; done < own;) {
-            uint64_t next = bases_from<uint64_t>(bases, skipped + k_ + done);
-            for (size_t end = std::min(own, done + 32); done < end; ++done, next >>= 2) {
+        for (size_t done = 0; done < header.kmers;) {
+            uint64_t next = bases_from<uint64_t>(bases, header.skipped + k_ + done);
+            for (size_t end = std::min(header.kmers, done + 32); done < end; ++done, next >>= 2) {
                 entries[done] = {std::min(forward, backward | never), repeats};
                 forward = (forward << 2 | (next & 3)) & mask;
                 backward = backward >> 2 | static_cast<Kmer>(~next & 3) << top;
             }
         }
-        return own;
+        return header.kmers;
     }
 
     template <typename Word>
