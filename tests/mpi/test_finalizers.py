@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.support import PROGRAMS, mpiexec, run
 
 
@@ -64,3 +66,24 @@ in_thread(int).result()
 assert first() is None
 """
     run(sys.executable, "-c", program, timeout=20)
+
+
+@pytest.mark.parametrize("threads", [1, 2], ids=["kept for the next job", "closed"])
+def test_a_thread_that_collects_a_querys_garbage_at_exit_does_not_abort_the_program(tmp_path, threads):
+    program = """
+import atexit, gc, sys, threading, time
+from pathlib import Path
+is_ending = threading.Event()
+# These run last. In the sleep the other thread takes the GIL, and it keeps it until a finalizer lets go.
+atexit.register(time.sleep, 0.02)
+atexit.register(is_ending.set)
+from mpiloc.sql.instances import Limits, borrowed
+threading.Thread(target=lambda: is_ending.wait() and gc.collect(), daemon=True).start()
+with borrowed(Limits(int(sys.argv[1]), 1 << 27, Path.cwd())) as instance:
+    gc.disable()
+    cycle = [instance]
+    cycle.append(cycle)
+ballast = [[] for _ in range(1_000_000)]
+del cycle, instance
+"""
+    assert run(sys.executable, "-c", program, threads, cwd=tmp_path, timeout=60).stderr == ""

@@ -51,11 +51,18 @@ class Instance:
         }
         self.connection.execute("; ".join(f"SET {name} = {value}" for name, value in settings.items()))
         self._pid = os.getpid()
+        self._is_open = True
 
     def serves(self, limits: Limits) -> bool:
-        return limits == self.limits and os.getpid() == self._pid
+        return self._is_open and limits == self.limits and os.getpid() == self._pid
+
+    def close(self) -> None:
+        self._is_open = False
+        self.connection.close()
 
 
+# The latest job's instance stays here to the end, even if it is closed. Or a daemon thread might collect it while
+# Python ends, and DuckDB's destructor, which lets go of the GIL, would abort the process.
 _idle: list[Instance] = []
 
 
@@ -68,16 +75,26 @@ def borrowed(limits: Limits) -> Iterator[Instance]:
     if not (instance and instance.serves(limits)):
         _sweep(limits.scratch)
         instance = Instance(limits)
-    with _private_directory(instance.directory), ExitStack() as closing:
-        closing.callback(instance.connection.close)
+    with _keeping(instance), _private_directory(instance.directory), ExitStack() as closing:
+        closing.callback(instance.close)
         yield instance
         if not instance.has_spilled and limits.threads == 1:
             closing.pop_all()
-            _idle[:] = [instance]
 
 
-# Python may no longer be whole when it would drop the instance itself.
-atexit.register(_idle.clear)
+@contextmanager
+def _keeping(instance: Instance) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        _idle[:] = [instance]
+
+
+@atexit.register
+def _close_idle() -> None:
+    """Python may no longer be whole when it would drop the database itself."""
+    for instance in _idle:
+        instance.close()
 
 
 def _prefix() -> str:
